@@ -1,0 +1,77 @@
+// Package layout names every place where agentuser keeps something.
+//
+// The functions only join strings. Callers pass names that record.CheckName
+// has accepted.
+package layout
+
+import "path/filepath"
+
+// Configuration, which admins edit.
+const (
+	EtcDir      = "/etc/agentuser"
+	Config      = EtcDir + "/config.toml"
+	PoliciesDir = EtcDir + "/projects"
+	KnownHosts  = EtcDir + "/known_hosts"
+	SSHDropIn   = "/etc/ssh/ssh_config.d/agentuser.conf"
+)
+
+// Lasting state. Every folder named here belongs to root.
+const (
+	StateDir   = "/var/lib/agentuser"
+	Ledger     = StateDir + "/ledger.json"
+	HostKey    = StateDir + "/host_key"
+	RecordsDir = StateDir + "/records"
+	HomesDir   = StateDir + "/homes"
+	TmpsDir    = StateDir + "/tmp"
+	DraftsDir  = StateDir + "/drafts"
+	SecretsDir = StateDir + "/secrets"
+	KeysDir    = StateDir + "/keys"
+)
+
+// The log, the recordings, and a detached service's own diagnostics.
+const (
+	LogDir        = "/var/log/agentuser"
+	RecordingsDir = LogDir + "/recordings"
+	ServiceLog    = LogDir + "/service.log"
+)
+
+// Files that last as long as the machine is up.
+const (
+	RunDir        = "/run/agentuser"
+	ControlSocket = RunDir + "/control.sock"
+	SSHSocket     = RunDir + "/ssh.sock"
+	// PIDFile holds the monitor's pid, and the monitor holds a flock on it.
+	PIDFile = RunDir + "/agentuser.pid"
+	// LocksDir is root's alone, so that nobody else can hold a lock in it.
+	LocksDir = RunDir + "/locks"
+)
+
+// The accounts of the two unprivileged service processes.
+const (
+	GatewayUser = "agentuser-gateway"
+	FilterUser  = "agentuser-filter"
+)
+
+// AccountPrefix starts the name of every project's account.
+const AccountPrefix = "agent-"
+
+// Account is the name of a project's account, and of that account's group.
+func Account(project string) string { return AccountPrefix + project }
+
+// Policy is a project's policy file.
+func Policy(project string) string { return filepath.Join(PoliciesDir, project+".toml") }
+
+// Home is where the machine keeps a project's home. The agent owns it.
+func Home(project string) string { return filepath.Join(HomesDir, project) }
+
+// SandboxHome is where a sandbox sees Home.
+func SandboxHome(project string) string { return "/home/" + Account(project) }
+
+// Tmps holds the /tmp of a project and those of its drafts.
+func Tmps(project string) string { return filepath.Join(TmpsDir, project) }
+
+// Tmp is the /tmp of a draft, or of the project itself if draft is empty.
+func Tmp(project, draft string) string { return filepath.Join(Tmps(project), "tmp+"+draft) }
+
+// Drafts holds a project's drafts.
+func Drafts(project string) string { return filepath.Join(DraftsDir, project) }
