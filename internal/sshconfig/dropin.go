@@ -1,0 +1,95 @@
+package sshconfig
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// ProxyRole is the argument that makes the agentuser binary run Proxy.
+const ProxyRole = "proxy"
+
+// DropIn describes the file in /etc/ssh/ssh_config.d.
+type DropIn struct {
+	// Binary is the absolute path of the installed agentuser.
+	Binary string
+	// KnownHosts is the absolute path of a world-readable file that holds the
+	// result of KnownHosts.
+	KnownHosts string
+	// Foreign lists the machine's agent-* accounts that are not ours. Logins to
+	// them go to the ordinary sshd, as if the drop-in were not there.
+	Foreign []string
+}
+
+// bothEndsAreTerminals succeeds if its parent, ssh, has a terminal as both
+// stdin and stdout.
+//
+// ssh runs it in the user's $SHELL with its own stdin and stdout on /dev/null,
+// so it looks at the parent's through /proc. It opens neither, as opening a
+// pipe or a serial line can block. `exec /bin/sh` is the one spelling that
+// bash, zsh, fish and tcsh share, and it forks nothing.
+const bothEndsAreTerminals = `exec /bin/sh -c 'cd /proc/$PPID/fd 2>/dev/null` +
+	` && [ -c 0 ] && [ -c 1 ] && [ ! 0 -ef /dev/null ] && [ ! 1 -ef /dev/null ]` +
+	` && { [ 0 -ef 1 ] || [ 0 -ef /dev/tty ] || [ 1 -ef /dev/tty ]; }'`
+
+// dropInFormat uses only options that OpenSSH 7.3, the first with Include,
+// knows: an unknown one would break every ssh command on the machine.
+const dropInFormat = `# Written by "agentuser setup", which replaces it. To change an option, set it
+# in ~/.ssh/config, which ssh reads first.
+
+Match user %[1]s host localhost
+    # The kernel tells the service who connected, so no key is needed.
+    ProxyCommand %[2]s %[3]s
+    ProxyUseFdpass yes
+    PubkeyAuthentication no
+    GSSAPIAuthentication no
+
+    HostKeyAlias %[4]s
+    GlobalKnownHostsFile %[5]s
+    UserKnownHostsFile /dev/null
+    StrictHostKeyChecking yes
+    UpdateHostKeys no
+
+    # The connection never leaves the machine. These are the client's fastest.
+    KexAlgorithms ecdh-sha2-nistp256
+    Ciphers aes128-gcm@openssh.com
+
+# Give a command a terminal if ssh's stdin and stdout are both one. -T still wins.
+Match user %[1]s host localhost exec "%[6]s"
+    RequestTTY yes
+`
+
+// Text returns the drop-in. The same description always gives the same bytes.
+// ssh insists that the file is root's and writable by nobody else.
+func (d DropIn) Text() ([]byte, error) {
+	for _, path := range []string{d.Binary, d.KnownHosts} {
+		if !filepath.IsAbs(path) || strings.IndexFunc(path, needsQuoting) >= 0 {
+			return nil, fmt.Errorf("ssh_config cannot name %q: use an absolute path made of letters, digits and ./_+-", path)
+		}
+	}
+	return fmt.Appendf(nil, dropInFormat,
+		d.users(), d.Binary, ProxyRole, hostKeyAlias, d.KnownHosts, bothEndsAreTerminals), nil
+}
+
+// users returns the pattern list that matches our accounts and their drafts.
+func (d DropIn) users() string {
+	patterns := []string{"agent-*"}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(d.Foreign))) {
+		// A pattern cannot be escaped, but ? stands for any one byte.
+		pattern := []byte(name)
+		for i, b := range pattern {
+			if needsQuoting(rune(b)) {
+				pattern[i] = '?'
+			}
+		}
+		patterns = append(patterns, "!"+string(pattern))
+	}
+	return strings.Join(patterns, ",")
+}
+
+// needsQuoting reports whether ssh_config or a shell might give r a meaning.
+func needsQuoting(r rune) bool {
+	plain := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("./_+-", r)
+	return !plain
+}
