@@ -1,0 +1,114 @@
+// Package preset holds what is known about agents, editors and package managers:
+// the hosts behind each `@name`, and the settings that an agent needs in a sandbox.
+// The knowledge is data, in presets.toml.
+package preset
+
+import (
+	_ "embed"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// Preset describes one `@name`. Its slices and maps are shared: do not change them.
+type Preset struct {
+	Name  string   `toml:"name"` // without the @
+	About string   `toml:"about"`
+	Hosts []string `toml:"hosts"`
+	// Mirror is the variable through which the tool is pointed at a mirror.
+	Mirror string `toml:"mirror"`
+	// Manifests are names at a project's root that show it needs this preset.
+	Manifests []string `toml:"manifests"`
+
+	// Command is the program's name if the preset is for an agent. The rest is for agents only.
+	Command string            `toml:"command"`
+	Env     map[string]string `toml:"env"`
+	// Etc gives the content of files by their path below /etc.
+	Etc map[string]string `toml:"etc"`
+	// Protect lists project files from which the agent takes commands to run.
+	Protect []string `toml:"protect"`
+	// Seed lists files and folders of instructions, relative to a home.
+	Seed     []string   `toml:"seed"`
+	Settings []Settings `toml:"settings"`
+}
+
+// Settings names the harmless preferences in a JSON or TOML file that may also hold credentials.
+type Settings struct {
+	File string   `toml:"file"` // relative to a home
+	Keys []string `toml:"keys"` // dotted
+}
+
+//go:embed presets.toml
+var source string
+
+type catalogue struct {
+	Presets []Preset            `toml:"preset"`
+	Secrets map[string][]string `toml:"secrets"`
+}
+
+var load = sync.OnceValue(func() (c catalogue) {
+	if err := toml.NewDecoder(strings.NewReader(source)).DisallowUnknownFields().Decode(&c); err != nil {
+		panic("embedded presets.toml: " + err.Error())
+	}
+	return c
+})
+
+// All returns every preset, agents first.
+func All() []Preset { return slices.Clone(load().Presets) }
+
+// Agents returns the presets that describe an agent.
+func Agents() []Preset {
+	return slices.DeleteFunc(All(), func(p Preset) bool { return p.Command == "" })
+}
+
+// Names returns every preset's name, with its @.
+func Names() []string {
+	var names []string
+	for _, p := range load().Presets {
+		names = append(names, "@"+p.Name)
+	}
+	return names
+}
+
+// Lookup finds a preset by its name, with or without the @, in any case.
+func Lookup(name string) (Preset, bool) {
+	name = strings.TrimPrefix(strings.TrimSpace(name), "@")
+	for _, p := range load().Presets {
+		if strings.EqualFold(p.Name, name) {
+			return p, true
+		}
+	}
+	return Preset{}, false
+}
+
+// HostsFor returns what the preset allows in a session with these variables: the
+// mirrors that they name, else the tool's public registry.
+func (p Preset) HostsFor(env map[string]string) []string {
+	if value := env[p.Mirror]; value != "" {
+		return MirrorHosts(value)
+	}
+	return slices.Clone(p.Hosts)
+}
+
+// MirrorHosts returns HOST or HOST:PORT for each web address in a list that is
+// separated as GOPROXY is. Other entries ("direct", "off", file URLs) have no host.
+func MirrorHosts(list string) []string {
+	var hosts []string
+	for entry := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '|' }) {
+		u, err := url.Parse(strings.TrimSpace(entry))
+		if err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
+			hosts = append(hosts, u.Host)
+		}
+	}
+	return hosts
+}
+
+// SecretHosts returns the hosts that a well-known variable's key is for, or nil.
+func SecretHosts(variable string) []string { return slices.Clone(load().Secrets[variable]) }
+
+// SecretVariables returns the well-known variables, sorted.
+func SecretVariables() []string { return slices.Sorted(maps.Keys(load().Secrets)) }
