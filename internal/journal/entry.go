@@ -1,0 +1,122 @@
+package journal
+
+import (
+	"strings"
+	"time"
+)
+
+// Kind says what sort of event an Entry records.
+type Kind string
+
+// The kinds of event, each with the Actions that go with it.
+const (
+	Provision Kind = "provision" // provision, deprovision, fix
+	Policy    Kind = "policy"    // allow, revoke, edit, learn
+	Share     Kind = "share"     // share, unshare
+	Key       Kind = "key"       // add, remove
+	Secret    Kind = "secret"    // set, remove
+	Login     Kind = "login"     // ssh, tcp, run; with a Verdict
+	Session   Kind = "session"   // start, end, attach, stop, forward
+	Network   Kind = "network"   // connect, request, ask; with a Verdict
+	Guard     Kind = "guard"     // changed, set-aside: files that can run on the owner's side
+	Limit     Kind = "limit"     // memory, processes, disk, recording
+	Draft     Kind = "draft"     // create, apply, discard
+	Service   Kind = "service"   // setup, start, stop, restart, uninstall
+	Log       Kind = "log"       // the log's notes on itself: skipped, lost, repaired, expired
+)
+
+// Kinds lists every Kind.
+func Kinds() []Kind {
+	return []Kind{Provision, Policy, Share, Key, Secret, Login, Session, Network, Guard, Limit, Draft, Service, Log}
+}
+
+// Verdict is the outcome of a login, a connection or a request.
+type Verdict string
+
+// The verdicts. An event that nobody had to decide on has none.
+const (
+	Allowed Verdict = "allowed"
+	Refused Verdict = "refused"
+)
+
+// Entry is one event, and one line of the log. Any text in it may come from a
+// sandbox: escape it before showing it, as Summary does.
+type Entry struct {
+	// Version, Seq, Prev and Hash are set by the journal, and so is Time if it is zero.
+	Version int       `json:"v"`
+	Seq     uint64    `json:"seq"`
+	Time    time.Time `json:"time"`
+
+	Kind   Kind   `json:"kind"`
+	Action string `json:"action,omitempty"`
+	// Human is the login name of the person responsible. A project's sessions
+	// share a network, so a Network entry names all who have one open, joined
+	// by commas. It is empty only if nobody is known, as for an unknown key.
+	Human string `json:"human"`
+	// Project is set by the journal in a project's stream. In the Machine
+	// stream it is the name that the person asked for, if any.
+	Project string `json:"project,omitempty"`
+	Draft   string `json:"draft,omitempty"`
+	Session string `json:"session,omitempty"`
+
+	Verdict Verdict `json:"verdict,omitempty"`
+	Reason  string  `json:"reason,omitempty"`
+
+	Host    string `json:"host,omitempty"`
+	Port    uint16 `json:"port,omitempty"`
+	Address string `json:"address,omitempty"` // what Host resolved to
+
+	Command string  `json:"command,omitempty"`
+	Status  *int    `json:"status,omitempty"`  // exit status, at a session's end
+	Seconds float64 `json:"seconds,omitempty"` // duration, at a session's end
+
+	// Items are what the action was applied to: rules, paths, people, a key's
+	// fingerprint, a secret's name and hosts. Never a secret's value.
+	Items  []string `json:"items,omitempty"`
+	Detail string   `json:"detail,omitempty"`
+
+	// Count is the number of events that this line stands for, if the journal
+	// folded or skipped them. A caller that folds events itself may set it.
+	Count int `json:"count,omitempty"`
+
+	Prev string `json:"prev,omitempty"`
+	Hash string `json:"hash,omitempty"`
+}
+
+// Longer text is cut, with an ellipsis, so that a line has a bounded size.
+const (
+	maxWord    = 256
+	maxText    = 1024
+	maxCommand = 4096
+	maxItems   = 32
+)
+
+// clipped returns e within the size limits. It shares no memory with e.
+func (e Entry) clipped() Entry {
+	for _, s := range []*string{&e.Action, &e.Human, &e.Project, &e.Draft, &e.Session, &e.Host, &e.Address} {
+		*s = clip(*s, maxWord)
+	}
+	e.Kind, e.Verdict = Kind(clip(string(e.Kind), maxWord)), Verdict(clip(string(e.Verdict), maxWord))
+	e.Reason, e.Detail = clip(e.Reason, maxText), clip(e.Detail, maxText)
+	e.Command = clip(e.Command, maxCommand)
+	if e.Status != nil {
+		e.Status = new(*e.Status)
+	}
+	items := e.Items
+	e.Items = nil
+	for i, item := range items {
+		if i == maxItems {
+			e.Items = append(e.Items, "…")
+			break
+		}
+		e.Items = append(e.Items, clip(item, maxWord))
+	}
+	return e
+}
+
+func clip(s string, limit int) string {
+	if len(s) > limit {
+		s = s[:limit] + "…"
+	}
+	return strings.Clone(strings.ToValidUTF8(s, "\uFFFD"))
+}
