@@ -1,0 +1,152 @@
+package netrule
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// Localhost is the name by which rules and destinations mean the machine's own loopback.
+const Localhost = "localhost"
+
+// Dest is a host and port that a sandbox wants to reach.
+type Dest struct {
+	// Host is a name or an address, in the form that CanonicalHost returns.
+	Host string `json:"host"`
+	Port uint16 `json:"port"`
+}
+
+// Addr returns the host as an address, if it is one.
+func (d Dest) Addr() (netip.Addr, bool) {
+	addr, err := netip.ParseAddr(d.Host)
+	return plain(addr), err == nil
+}
+
+func (d Dest) String() string { return joinPort(d.Host, d.Port) }
+
+// Grant returns the narrowest rule that a person would write to allow d.
+// It reports false if no rule can, as for a multicast address.
+func (d Dest) Grant() (Rule, bool) {
+	text := d.String()
+	if addr, _ := d.Addr(); isWebPort(d.Port) && d.Host != Localhost && !addr.IsLoopback() {
+		text = d.Host
+	}
+	rule, err := Parse(text)
+	return rule, err == nil && rule.Matches(d)
+}
+
+// Rule names hosts and ports. Rules that mean the same are equal under ==.
+// The zero Rule matches nothing.
+type Rule struct {
+	name       string       // empty in a rule for addresses
+	subdomains bool         // the names below name, and not name itself
+	addresses  netip.Prefix // masked
+	port       uint16       // 0: 80 and 443
+}
+
+// String returns the rule's canonical text, which Parse reads back.
+func (r Rule) String() string { return joinPort(r.Host(), r.port) }
+
+// Host returns the rule without its port: a name, "*.name", an address or a range.
+func (r Rule) Host() string {
+	switch {
+	case r.subdomains:
+		return "*." + r.name
+	case !r.addresses.IsValid():
+		return r.name
+	case r.addresses.IsSingleIP():
+		return r.addresses.Addr().String()
+	}
+	return r.addresses.String()
+}
+
+// Name returns the rule's name without any "*.", or "" for an address or range.
+func (r Rule) Name() string { return r.name }
+
+// IsWildcard reports whether the rule is for the subdomains of its Name.
+func (r Rule) IsWildcard() bool { return r.subdomains }
+
+// Addresses returns the rule's range, which is invalid in a rule for names.
+func (r Rule) Addresses() netip.Prefix { return r.addresses }
+
+// Port returns the rule's port, or 0 for 80 and 443.
+func (r Rule) Port() uint16 { return r.port }
+
+// Matches reports whether the rule names d.
+func (r Rule) Matches(d Dest) bool {
+	return r.matchesHost(d) && (d.Port == r.port || r.port == 0 && isWebPort(d.Port))
+}
+
+func (r Rule) matchesHost(d Dest) bool {
+	if addr, ok := d.Addr(); ok {
+		return r.addresses.Contains(addr) || r.name == Localhost && !r.subdomains && isLocalhost(addr)
+	}
+	if r.subdomains {
+		return strings.HasSuffix(d.Host, "."+r.name)
+	}
+	return r.name != "" && d.Host == r.name
+}
+
+// Covers reports whether r matches everything that other does.
+func (r Rule) Covers(other Rule) bool {
+	if r.port != other.port && (r.port != 0 || !isWebPort(other.port)) {
+		return false
+	}
+	return r.coversHosts(other)
+}
+
+func (r Rule) coversHosts(other Rule) bool {
+	if other.addresses.IsValid() {
+		return r.addresses.Bits() <= other.addresses.Bits() && r.addresses.Contains(other.addresses.Addr())
+	}
+	if other.subdomains {
+		return r.subdomains && strings.HasSuffix("."+other.name, "."+r.name)
+	}
+	return r.matchesHost(Dest{Host: other.name})
+}
+
+// MarshalText returns String.
+func (r Rule) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText calls Parse.
+func (r *Rule) UnmarshalText(text []byte) (err error) {
+	*r, err = Parse(string(text))
+	return err
+}
+
+// Denial names hosts that the administrator forbids. It is written as a Rule
+// is, but may be as broad as "*.zip", and without a port it means every port.
+type Denial struct{ rule Rule }
+
+func (d Denial) String() string { return d.rule.String() }
+
+// Matches reports whether the denial names dest.
+func (d Denial) Matches(dest Dest) bool {
+	return d.rule.matchesHost(dest) && (d.rule.port == 0 || d.rule.port == dest.Port)
+}
+
+// Covers reports whether the denial leaves nothing of r.
+func (d Denial) Covers(r Rule) bool {
+	return d.rule.coversHosts(r) && (d.rule.port == 0 || d.rule.port == r.port)
+}
+
+// MarshalText returns String.
+func (d Denial) MarshalText() ([]byte, error) { return d.rule.MarshalText() }
+
+// UnmarshalText calls ParseDenial.
+func (d *Denial) UnmarshalText(text []byte) (err error) {
+	*d, err = ParseDenial(string(text))
+	return err
+}
+
+func isWebPort(port uint16) bool { return port == 80 || port == 443 }
+
+func joinPort(host string, port uint16) string {
+	if port == 0 {
+		return host
+	}
+	if strings.Contains(host, ":") {
+		host = "[" + host + "]"
+	}
+	return host + ":" + strconv.Itoa(int(port))
+}

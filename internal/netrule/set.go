@@ -1,0 +1,119 @@
+package netrule
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Set is all the rules of one project. The administrator's denials outrank the
+// mode, and the mode outranks grants and secrets. The zero Set allows nothing.
+type Set struct {
+	Mode   Mode     `json:"mode"`
+	Allow  []Rule   `json:"allow,omitempty"`
+	Deny   []Denial `json:"deny,omitempty"`
+	Secret []Rule   `json:"secret,omitempty"` // hosts that have a secret, and are allowed by that fact
+}
+
+// Decide judges a destination as the sandbox gave it. Unless the verdict
+// allows it, its name must not even be looked up.
+func (s Set) Decide(d Dest) Verdict {
+	addr, isAddress := d.Addr()
+	switch {
+	case s.denies(d):
+		return Verdict{Reason: DeniedByAdmin}
+	case s.Mode != Allowlist && s.Mode != Ask && s.Mode != Public:
+		return Verdict{Reason: NetworkOff}
+	case d.Host == Localhost && !s.names(d), isAddress && !s.mayDial(d, addr, false):
+		return refuse(NotPublic, d)
+	case matchAny(s.Allow, d):
+		return Verdict{Reason: Granted}
+	case matchAny(s.Secret, d):
+		return Verdict{Reason: SecretHost}
+	case s.Mode == Public:
+		return Verdict{Reason: PublicMode}
+	case s.Mode == Ask:
+		return refuse(NeedsAnswer, d)
+	}
+	return refuse(NotAllowed, d)
+}
+
+// DecideAddress judges the address that an allowed destination resolved to.
+// own says whether it is one of this machine's.
+func (s Set) DecideAddress(address netip.AddrPort, own bool) Verdict {
+	addr := plain(address.Addr())
+	d := Dest{Host: addr.String(), Port: address.Port()}
+	switch {
+	case s.denies(d):
+		return Verdict{Reason: DeniedByAdmin}
+	case s.mayDial(d, addr, own):
+		return Verdict{Reason: Granted}
+	case own && !addr.IsLoopback():
+		return refuse(OwnAddress, d)
+	}
+	return refuse(NotPublic, d)
+}
+
+// DecideClaim judges the host that an allowed connection to d names in a TLS
+// ClientHello or an HTTP request. It matters because one server may answer for
+// many hosts. claim is canonical, or empty if the message named none.
+func (s Set) DecideClaim(d Dest, claim string) Verdict {
+	_, byAddress := d.Addr()
+	switch {
+	case claim == d.Host:
+		return Verdict{Reason: Granted}
+	case claim != "":
+		return s.Decide(Dest{Host: claim, Port: d.Port})
+	case byAddress, !strings.Contains(d.Host, "."), s.Mode == Public:
+		// Clients send no server name for an address, and Java none for a bare word.
+		return Verdict{Reason: Granted}
+	}
+	return Verdict{Reason: NoServerName}
+}
+
+// LoopbackPorts returns, in order, the ports of the machine's loopback that may be reached.
+func (s Set) LoopbackPorts() []uint16 {
+	var ports []uint16
+	for _, rule := range slices.Concat(s.Allow, s.Secret) {
+		if rule.name == Localhost && s.Decide(Dest{Host: Localhost, Port: rule.port}).Allowed() {
+			ports = append(ports, rule.port)
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+func (s Set) denies(d Dest) bool {
+	// A denial holds for every spelling of the same place.
+	spellings := []Dest{d}
+	if addr, ok := d.Addr(); ok {
+		spellings = append(spellings, Dest{Host: carried(addr).String(), Port: d.Port})
+	}
+	return slices.ContainsFunc(s.Deny, func(denial Denial) bool { return slices.ContainsFunc(spellings, denial.Matches) })
+}
+
+func (s Set) names(d Dest) bool { return matchAny(s.Allow, d) || matchAny(s.Secret, d) }
+
+// mayDial reports whether addr is public or explicitly granted. A range is
+// explicit only for its own class: 169.0.0.0/8 does not grant 169.254.0.1, and
+// no range grants the machine itself.
+func (s Set) mayDial(d Dest, addr netip.Addr, own bool) bool {
+	class := Classify(addr)
+	if class == Unusable || class == Internet && !own {
+		return class == Internet
+	}
+	explicit := func(r Rule) bool {
+		if !r.Matches(d) {
+			return false
+		}
+		if !r.addresses.IsValid() || r.addresses.IsSingleIP() {
+			return true
+		}
+		return !own && Classify(r.addresses.Addr()) == class
+	}
+	return slices.ContainsFunc(s.Allow, explicit) || slices.ContainsFunc(s.Secret, explicit)
+}
+
+func matchAny(rules []Rule, d Dest) bool {
+	return slices.ContainsFunc(rules, func(r Rule) bool { return r.Matches(d) })
+}
