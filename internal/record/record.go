@@ -47,12 +47,22 @@ type Project struct {
 	Owner    string `json:"owner"`
 	OwnerUID uint32 `json:"owner_uid"`
 	OwnerGID uint32 `json:"owner_gid"`
+	Shell    string `json:"shell,omitempty"` // the owner's login shell
 	GitName  string `json:"git_name,omitempty"`
 	GitEmail string `json:"git_email,omitempty"`
 
 	Dir          string    `json:"dir"`                      // absolute, without links
 	GitCommonDir string    `json:"git_common_dir,omitempty"` // likewise; a linked worktree's
 	Ownership    Ownership `json:"ownership"`
+
+	// Granted lists the policy's write paths that carry the agent's ACL entries.
+	// A path is added before its grant and removed after its revocation.
+	Granted []string `json:"granted,omitempty"`
+	// Offered lists what provisioning has put in the policy by itself, so that
+	// a second run does not bring back what the owner took out.
+	Offered []string `json:"offered,omitempty"`
+	// PolicyAdopted says that the policy was there before the project.
+	PolicyAdopted bool `json:"policy_adopted,omitempty"`
 
 	// The users and groups that the project is shared with.
 	Users  []Member `json:"users,omitempty"`
@@ -71,6 +81,15 @@ func (p *Project) Account() string { return layout.Account(p.Name) }
 // Agent is the project's account as the machine sees it.
 func (p *Project) Agent() people.User {
 	return people.User{Name: p.Account(), UID: p.UID, GID: p.GID, Groups: []uint32{p.GID}, Home: layout.Home(p.Name)}
+}
+
+// Trees lists the folders that the agent may have ACL entries in.
+func (p *Project) Trees() []string {
+	trees := []string{p.Dir}
+	if p.GitCommonDir != "" {
+		trees = append(trees, p.GitCommonDir)
+	}
+	return append(trees, p.Granted...)
 }
 
 // MaxName is the longest name whose account fits the system's 32 characters.

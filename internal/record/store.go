@@ -3,13 +3,10 @@ package record
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"agentuser/internal/atomicfile"
 	"agentuser/internal/hint"
@@ -83,25 +80,20 @@ func Remove(name string) error {
 	return nil
 }
 
-// Lock waits until no other process or goroutine is changing the project's
-// record, policy or secrets. Reading needs no lock.
-func Lock(name string) (unlock func(), err error) {
-	if err := CheckName(name); err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(layout.LocksDir, 0o700); err != nil {
-		return nil, err
-	}
-	f, err := os.OpenFile(filepath.Join(layout.LocksDir, name+".lock"), os.O_CREATE|os.O_RDWR, 0o600)
+// Update applies change to the stored record under the project's Lock, and
+// returns the result. If change fails, nothing is saved.
+func Update(name string, change func(*Project) error) (*Project, error) {
+	unlock, err := Lock(name)
 	if err != nil {
 		return nil, err
 	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(f.Fd()), unix.LOCK_EX)
-	}
+	defer unlock()
+	p, err := Load(name)
 	if err != nil {
-		_ = f.Close()
-		return nil, fmt.Errorf("lock %s: %w", name, err)
+		return nil, err
 	}
-	return func() { _ = f.Close() }, nil
+	if err := change(p); err != nil {
+		return nil, err
+	}
+	return p, p.Save()
 }
