@@ -1,0 +1,142 @@
+package mounts
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// CoverKind says what a cover takes away. Every kind also stops the sandbox
+// from renaming, replacing or removing the path.
+type CoverKind string
+
+const (
+	// Pin is for folders, and takes away nothing else. Files still move in
+	// and out, as the folder does not become a mount boundary.
+	Pin CoverKind = "pin"
+	// ReadOnly stops changes to a file, a link, or all of a folder.
+	ReadOnly CoverKind = "read-only"
+	// Hide shows an empty read-only file or folder instead.
+	Hide CoverKind = "hide"
+)
+
+// Cover restricts one path, which is absolute and as the sandbox sees it.
+type Cover struct {
+	Path string    `json:"path"`
+	Kind CoverKind `json:"kind"`
+}
+
+// Cover applies those of covers that are not in force yet, outer ones first,
+// and carries on after a failure. A path that does not exist is skipped. A
+// link in the last place is covered itself; one further up is an error.
+//
+// The kernel drops a cover when its file is replaced from outside the sandbox.
+// Covering a folder does not affect a process that is inside it already.
+func (n *Namespace) Cover(covers []Cover) error {
+	if len(covers) == 0 {
+		return nil
+	}
+	return n.inside(func() error {
+		var failures []error
+		for _, c := range slices.SortedStableFunc(slices.Values(covers), func(a, b Cover) int { return cmp.Compare(a.Path, b.Path) }) {
+			if err := n.cover(c); err != nil {
+				failures = append(failures, fmt.Errorf("%s %s: %w", c.Kind, c.Path, err))
+			}
+		}
+		return errors.Join(failures...)
+	})
+}
+
+func (n *Namespace) cover(c Cover) error {
+	// ENOENT from mounting means that the file was replaced after we opened it.
+	const attempts = 100
+	for range attempts {
+		place, err := openNoLinks(unix.AT_FDCWD, c.Path)
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		err = n.coverAt(place, c.Kind)
+		_ = unix.Close(place)
+		if !errors.Is(err, unix.ENOENT) {
+			return err
+		}
+	}
+	return errors.New("it keeps being replaced")
+}
+
+func (n *Namespace) coverAt(place int, kind CoverKind) error {
+	st, err := statx(place, "")
+	if err != nil {
+		return err
+	}
+	isFolder := st.Mode&unix.S_IFMT == unix.S_IFDIR
+	isMount := st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+	readOnly := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+
+	switch kind {
+	case Pin:
+		if isMount {
+			return nil
+		}
+		return pin(place, st, isFolder)
+	case ReadOnly:
+		var fs unix.Statfs_t
+		if err := unix.Fstatfs(place, &fs); err != nil || isMount && fs.Flags&unix.ST_RDONLY != 0 {
+			return err
+		}
+		return bind(place, "", place, readOnly)
+	case Hide:
+		workshop, err := statx(unix.AT_FDCWD, Workshop)
+		if err != nil || workshop.Dev_major == st.Dev_major && workshop.Dev_minor == st.Dev_minor {
+			return err
+		}
+		mask := n.workpiece()
+		if err := makeEmpty(mask, isFolder); err != nil {
+			return err
+		}
+		return bind(unix.AT_FDCWD, mask, place, readOnly)
+	}
+	return errors.New("unknown kind of cover")
+}
+
+func makeEmpty(path string, folder bool) error {
+	if folder {
+		return unix.Mkdir(path, 0o555)
+	}
+	return unix.Mknod(path, unix.S_IFREG|0o444, 0)
+}
+
+// pin relies on the kernel's refusal to rename anything that is a mount point
+// anywhere in the caller's namespace. It makes the folder one in a second view
+// of it, in the Workshop, and leaves the view that the sandbox uses alone.
+func pin(place int, st unix.Statx_t, isFolder bool) error {
+	// The view keeps the inode in use, so its number cannot come to mean another.
+	view := fmt.Sprintf("%s/pin-%d-%d-%d", Workshop, st.Dev_major, st.Dev_minor, st.Ino)
+	if err := makeEmpty(view, isFolder); err != nil && !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	if existing, err := statx(unix.AT_FDCWD, view); err != nil || existing.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return err
+	}
+	for range 2 { // the view, then a mount on the view
+		top, err := openNoLinks(unix.AT_FDCWD, view)
+		if err != nil {
+			return err
+		}
+		mount, err := unix.OpenTree(place, "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+		if err == nil {
+			err = moveMount(mount, top)
+			_ = unix.Close(mount)
+		}
+		_ = unix.Close(top)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

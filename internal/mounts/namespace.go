@@ -1,0 +1,286 @@
+package mounts
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/osthread"
+)
+
+// Workshop is a tmpfs that every sandbox must have, with mode 0700 and owned
+// by root. The sources of masks, pins and device nodes are made there.
+const Workshop = "/run/agentuser/private"
+
+// Namespace is a sandbox's mount namespace. Its root must be a tmpfs that
+// belongs to root. Its methods may be called concurrently.
+type Namespace struct {
+	mu   sync.Mutex
+	file *os.File // nil once closed
+	made int      // names used up in the Workshop
+}
+
+// NewNamespace takes over a descriptor of a mount namespace.
+func NewNamespace(file *os.File) *Namespace { return &Namespace{file: file} }
+
+// Close lets the namespace end with its processes. Cover does nothing afterwards.
+func (n *Namespace) Close() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	err := n.file.Close()
+	n.file = nil
+	return err
+}
+
+// inside calls f where "/" is the sandbox's root, so that no path, whatever it
+// holds, leads to anything that the sandbox lacks.
+func (n *Namespace) inside(f func() error) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.file == nil {
+		return nil
+	}
+	return osthread.Run(func() error {
+		if err := osthread.EnterMounts(n.file); err != nil {
+			return err
+		}
+		unix.Umask(0) // this thread's alone by now
+		return f()
+	})
+}
+
+// Tree is a detached mount and its place in a sandbox.
+type Tree struct {
+	Path  string
+	Mount *os.File
+	// Scratch allows mount points to be made in the tree. They are made
+	// nowhere else but on the sandbox's root, so none litters a project.
+	Scratch bool
+}
+
+// File is a read-only file with generated content.
+type File struct {
+	Path    string `json:"path"`
+	Content []byte `json:"-"`
+}
+
+// Device is a character device that one account may read and write.
+type Device struct {
+	Path     string
+	Number   uint64
+	UID, GID uint32
+}
+
+// Furniture is what a sandbox gets beyond the skeleton that bwrap builds.
+type Furniture struct {
+	Files   []File
+	Devices []Device
+	Trees   []Tree
+	Links   []Link // made unless the sandbox has something at that path
+}
+
+// Furnish adds the furniture, outer trees first, and makes the sandbox's root
+// read-only. It follows no link. The caller still closes the trees' mounts.
+func (n *Namespace) Furnish(f Furniture) error {
+	return n.inside(func() error {
+		p := placer{}
+		if err := errors.Join(p.allow("/"), p.allow("/dev")); err != nil {
+			return err
+		}
+		for _, file := range f.Files {
+			if err := n.addFile(p, file); err != nil {
+				return fmt.Errorf("write %s: %w", file.Path, err)
+			}
+		}
+		for _, device := range f.Devices {
+			if err := n.addDevice(p, device); err != nil {
+				return fmt.Errorf("add %s: %w", device.Path, err)
+			}
+		}
+		for _, tree := range slices.SortedStableFunc(slices.Values(f.Trees), func(a, b Tree) int { return cmp.Compare(a.Path, b.Path) }) {
+			if err := p.attach(tree); err != nil {
+				return fmt.Errorf("attach %s: %w", tree.Path, err)
+			}
+		}
+		for _, link := range f.Links {
+			if err := p.link(link); err != nil {
+				return fmt.Errorf("link %s: %w", link.Path, err)
+			}
+		}
+		return os.NewSyscallError("mount_setattr",
+			unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+	})
+}
+
+// workpiece returns an unused path in the Workshop.
+func (n *Namespace) workpiece() string {
+	n.made++
+	return filepath.Join(Workshop, strconv.Itoa(n.made))
+}
+
+func (n *Namespace) addFile(p placer, file File) error {
+	dir, err := p.folder(filepath.Dir(file.Path))
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	if p.mayCreateIn(dir) == nil {
+		return writeAt(dir, filepath.Base(file.Path), file.Content)
+	}
+	// The place lies in one of the machine's folders: mount over it.
+	source := n.workpiece()
+	if err := writeAt(unix.AT_FDCWD, source, file.Content); err != nil {
+		return err
+	}
+	return p.attachPath(source, file.Path, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+}
+
+func writeAt(dir int, name string, content []byte) error {
+	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
+	if err != nil {
+		return err
+	}
+	f := os.NewFile(uintptr(fd), name)
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
+}
+
+func (n *Namespace) addDevice(p placer, device Device) error {
+	source := n.workpiece()
+	if err := unix.Mknod(source, unix.S_IFCHR|0o600, int(device.Number)); err != nil {
+		return err
+	}
+	if err := unix.Chown(source, int(device.UID), int(device.GID)); err != nil {
+		return err
+	}
+	return p.attachPath(source, device.Path, unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_NODEV})
+}
+
+// placer finds and makes mount points. It holds the ids of the mounts on which
+// it may create things.
+type placer map[uint64]bool
+
+var errNoPlace = errors.New("its place is missing from the folder that holds it")
+
+func (p placer) allow(path string) error {
+	st, err := statx(unix.AT_FDCWD, path)
+	if err == nil {
+		p[st.Mnt_id] = true
+	}
+	return err
+}
+
+func (p placer) mayCreateIn(dir int) error {
+	st, err := statx(dir, "")
+	if err == nil && !p[st.Mnt_id] {
+		return errNoPlace
+	}
+	return err
+}
+
+func (p placer) folder(path string) (int, error) { return p.open(path, unix.S_IFDIR) }
+
+// open returns path as an O_PATH descriptor, first making it, empty and of the
+// given kind, if it is missing.
+func (p placer) open(path string, kind uint32) (int, error) {
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	if !errors.Is(err, unix.ENOENT) || !strings.HasPrefix(path, "/") {
+		return fd, err
+	}
+	dir, err := p.folder(filepath.Dir(path))
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(dir)
+	if err := p.mayCreateIn(dir); err != nil {
+		return -1, err
+	}
+	name := filepath.Base(path)
+	if kind == unix.S_IFDIR {
+		err = unix.Mkdirat(dir, name, 0o755)
+	} else {
+		err = unix.Mknodat(dir, name, unix.S_IFREG|0o444, 0)
+	}
+	if err != nil && !errors.Is(err, unix.EEXIST) { // sessions share their /tmp
+		return -1, err
+	}
+	return unix.Openat2(dir, name, how)
+}
+
+func (p placer) attach(tree Tree) error {
+	defer runtime.KeepAlive(tree.Mount)
+	mount := int(tree.Mount.Fd())
+	st, err := statx(mount, "")
+	if err != nil {
+		return err
+	}
+	place, err := p.open(tree.Path, uint32(st.Mode)&unix.S_IFMT)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(place)
+	p[st.Mnt_id] = tree.Scratch
+	return moveMount(mount, place)
+}
+
+// attachPath shows a file of the Workshop at path.
+func (p placer) attachPath(source, path string, attr unix.MountAttr) error {
+	place, err := p.open(path, unix.S_IFREG)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(place)
+	return bind(unix.AT_FDCWD, source, place, attr)
+}
+
+func (p placer) link(link Link) error {
+	if fd, err := openNoLinks(unix.AT_FDCWD, link.Path); err == nil {
+		return unix.Close(fd)
+	}
+	dir, err := p.folder(filepath.Dir(link.Path))
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	if err := p.mayCreateIn(dir); err != nil {
+		return err
+	}
+	if err := unix.Symlinkat(link.Target, dir, filepath.Base(link.Path)); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
+}
+
+// bind mounts a copy of the source, with the mounts beneath it, on place.
+func bind(sourceDir int, source string, place int, attr unix.MountAttr) error {
+	const flags = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
+	mount, err := unix.OpenTree(sourceDir, source, flags|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("open_tree", err)
+	}
+	defer unix.Close(mount)
+	if err := unix.MountSetattr(mount, "", flags, &attr); err != nil {
+		return os.NewSyscallError("mount_setattr", err)
+	}
+	return moveMount(mount, place)
+}
+
+func moveMount(mount, place int) error {
+	return os.NewSyscallError("move_mount",
+		unix.MoveMount(mount, "", place, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
+}
+
+func statx(dir int, path string) (st unix.Statx_t, err error) {
+	err = unix.Statx(dir, path, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE|unix.STATX_INO|unix.STATX_MNT_ID, &st)
+	return st, os.NewSyscallError("statx", err)
+}

@@ -1,0 +1,124 @@
+// Package mounts makes every mount whose source or place an owner or an agent
+// can influence. It needs root and Linux 5.12.
+//
+// A source is opened with its owner's credentials (OpenExact, Resolve), copied
+// into a detached mount (Clone), and attached inside a sandbox's own mount
+// namespace (Namespace). Each step works on the descriptor from the one
+// before, so nothing can be swapped in between, and the machine's own mount
+// table never changes.
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Options say how Clone's mount differs from its source. Setuid bits and
+// devices never work on it.
+type Options struct {
+	ReadOnly  bool
+	Recursive bool   // with the mounts beneath the source
+	Map       *IDMap // nil leaves ids as they are
+}
+
+// Clone returns a detached mount of source, which must lie in the calling
+// thread's mount namespace. The mount vanishes if it is closed unattached.
+func Clone(source *os.File, opts Options) (*os.File, error) {
+	defer runtime.KeepAlive(source)
+	defer runtime.KeepAlive(opts.Map)
+	flags := uint(unix.AT_EMPTY_PATH)
+	if opts.Recursive {
+		flags |= unix.AT_RECURSIVE
+	}
+	fd, err := unix.OpenTree(int(source.Fd()), "", flags|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return nil, &os.PathError{Op: "open_tree", Path: source.Name(), Err: err}
+	}
+	// A copy of a shared mount is its peer: what we mount on it would show
+	// up on the machine.
+	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
+	if opts.ReadOnly {
+		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
+	}
+	if opts.Map != nil {
+		attr.Attr_set |= unix.MOUNT_ATTR_IDMAP
+		attr.Userns_fd = uint64(opts.Map.userns.Fd())
+	}
+	if err := unix.MountSetattr(fd, "", flags, &attr); err != nil {
+		_ = unix.Close(fd)
+		return nil, &os.PathError{Op: "mount_setattr", Path: source.Name(), Err: err}
+	}
+	return os.NewFile(uintptr(fd), source.Name()), nil
+}
+
+// Swap names the two pairs of ids that an IDMap exchanges.
+type Swap struct {
+	OwnerUID, OwnerGID uint32
+	AgentUID, AgentGID uint32
+}
+
+// IDMap makes a mount show the owner's files as the agent's and the agent's as
+// the owner's. All other ids stay.
+type IDMap struct{ userns *os.File }
+
+// NewIDMap makes the user namespace that the kernel takes the map from. No
+// process lives in it.
+func NewIDMap(swap Swap) (*IDMap, error) {
+	if swap.OwnerUID == 0 || swap.OwnerGID == 0 {
+		return nil, errors.New("root's user and group are never mapped to an agent")
+	}
+	if swap.OwnerUID == swap.AgentUID || swap.OwnerGID == swap.AgentGID {
+		return nil, errors.New("the owner and the agent share an id")
+	}
+	// The child has nothing to do: its namespace can be opened until it is reaped.
+	child, err := os.StartProcess("/bin/true", []string{"true"}, &os.ProcAttr{Env: []string{}, Sys: &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER,
+		UidMappings: swapped(swap.OwnerUID, swap.AgentUID),
+		GidMappings: swapped(swap.OwnerGID, swap.AgentGID),
+	}})
+	if err != nil {
+		return nil, fmt.Errorf("create a user namespace: %w", err)
+	}
+	defer func() { _, _ = child.Wait() }()
+	userns, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", child.Pid))
+	if err != nil {
+		return nil, err
+	}
+	return &IDMap{userns}, nil
+}
+
+// Close releases the map. Mounts that use it keep working.
+func (m *IDMap) Close() error { return m.userns.Close() }
+
+func swapped(a, b uint32) []syscall.SysProcIDMap {
+	const idCount = 1<<32 - 1
+	low, high := int(min(a, b)), int(max(a, b))
+	return slices.DeleteFunc([]syscall.SysProcIDMap{
+		{ContainerID: 0, HostID: 0, Size: low},
+		{ContainerID: low, HostID: high, Size: 1},
+		{ContainerID: low + 1, HostID: low + 1, Size: high - low - 1},
+		{ContainerID: high, HostID: low, Size: 1},
+		{ContainerID: high + 1, HostID: high + 1, Size: idCount - high - 1},
+	}, func(m syscall.SysProcIDMap) bool { return m.Size == 0 })
+}
+
+// CanMap returns nil if this kernel can make an ID-mapped mount of dir, and
+// otherwise the reason. It changes nothing.
+func CanMap(dir *os.File, swap Swap) error {
+	idmap, err := NewIDMap(swap)
+	if err != nil {
+		return err
+	}
+	defer idmap.Close()
+	tree, err := Clone(dir, Options{Map: idmap})
+	if err != nil {
+		return fmt.Errorf("the filesystem or kernel lacks ID-mapped mounts: %w", err)
+	}
+	return tree.Close()
+}
