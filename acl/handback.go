@@ -1,0 +1,100 @@
+package acl
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// HandBack makes the owner the owner of what the agent created below root, and
+// grants it to the agent, private or not, so that the agent can go on using it.
+// It needs root, and is meant for a time when the agent has no process.
+//
+// It changes only entries that belong to the agent. No file keeps a setuid or setgid
+// bit; a folder keeps setgid only with a group that it inherited. A file that also
+// has a name outside the tree stays the agent's, and is listed in OutsideLinks.
+func HandBack(ctx context.Context, root *os.File, who Parties, opts Options) (Report, error) {
+	if err := who.validate(); err != nil {
+		return Report{}, err
+	}
+	h := &handBack{walker: walker{Options: opts, pathOnly: true}, who: who, firstMet: map[inode]unix.Timespec{}}
+	h.visit = func(n *node) error {
+		if n.stat.Uid != who.Agent.UID || n.hasLinks() && !h.allNamesMet(n) {
+			return nil
+		}
+		if !h.DryRun {
+			if err := h.give(n); err != nil {
+				return err
+			}
+		}
+		h.changed.Add(1)
+		return nil
+	}
+	err := h.run(ctx, root)
+	h.report.OutsideLinks = h.links.outside()
+	return h.result(), err
+}
+
+type handBack struct {
+	walker
+	who   Parties
+	links linkCount
+
+	metMu    sync.Mutex
+	firstMet map[inode]unix.Timespec // the change time at a linked file's first name
+}
+
+// allNamesMet reports whether n is the last name of a file that lies wholly inside
+// the tree. Linking and renaming move the change time, so a name that was moved
+// into the walk's way to be counted twice is not counted.
+func (h *handBack) allNamesMet(n *node) bool {
+	h.metMu.Lock()
+	first, seen := h.firstMet[n.inode()]
+	if !seen {
+		first = n.stat.Ctim
+		h.firstMet[n.inode()] = first
+	}
+	h.metMu.Unlock()
+	return first == n.stat.Ctim && h.links.meet(n)
+}
+
+// give changes the owner last, so that a second run finishes what a killed one began.
+func (h *handBack) give(n *node) error {
+	gid, special := n.stat.Gid, uint32(unix.S_ISUID|unix.S_ISGID)
+	if gid == h.who.Agent.GID {
+		gid = h.who.Owner.GID
+	} else if n.isDir() {
+		special = unix.S_ISUID
+	}
+	if n.stat.Mode&special != 0 {
+		if err := unix.Chmod(n.procPath(), n.stat.Mode&0o7777&^special); err != nil {
+			return fmt.Errorf("chmod: %w", err)
+		}
+	}
+	if !n.is(unix.S_IFLNK) {
+		if err := h.keepGranted(n); err != nil {
+			return err
+		}
+	}
+	// Should a file have become setuid again by now, the kernel clears that here.
+	if err := unix.Fchownat(n.fd, "", int(h.who.Owner.UID), int(gid), unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return fmt.Errorf("chown: %w", err)
+	}
+	return nil
+}
+
+func (h *handBack) keepGranted(n *node) error {
+	access, def, err := n.lists()
+	if err != nil {
+		return err
+	}
+	if n.isDir() {
+		if err := h.applyDefault(n, change{def: def, newDef: h.who.grantDefault(def, access)}); err != nil {
+			return err
+		}
+	}
+	return n.write(accessAttr, h.who.keepAccess(access))
+}
