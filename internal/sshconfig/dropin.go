@@ -51,6 +51,8 @@ Match user %[1]s host localhost
     StrictHostKeyChecking yes
     UpdateHostKeys no
 
+    SendEnv LANG LANGUAGE LC_* COLORTERM NO_COLOR TERM_PROGRAM TERM_PROGRAM_VERSION
+
     # The connection never leaves the machine. These are the client's fastest.
     KexAlgorithms ecdh-sha2-nistp256
     Ciphers aes128-gcm@openssh.com

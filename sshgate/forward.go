@@ -1,0 +1,147 @@
+package sshgate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// acceptPause is the wait after a listener fails for lack of descriptors or memory.
+const acceptPause = 100 * time.Millisecond
+
+// serveDial serves one connection of ssh -L, -D or -W.
+func (c *connection) serveDial(ctx context.Context, opening ssh.NewChannel) {
+	target, ok := decodeDial(opening.ExtraData())
+	if !ok {
+		_ = opening.Reject(ssh.ConnectionFailed, "malformed host or port")
+		return
+	}
+	stream, err := c.account.Dial(ctx, target.host, target.port)
+	if err != nil {
+		_ = opening.Reject(ssh.ConnectionFailed, err.Error())
+		return
+	}
+	defer stream.Close()
+	if channel, requests, err := opening.Accept(); err == nil {
+		relay(ctx, channel, requests, stream)
+	}
+}
+
+// serveRequests answers the requests that belong to no channel, in order. To a
+// keepalive, a refusal is as good as any answer.
+func (c *connection) serveRequests(ctx context.Context, requests <-chan *ssh.Request) {
+	listening := map[endpoint][]net.Listener{}
+	for request := range requests {
+		switch request.Type {
+		case "tcpip-forward":
+			c.listen(ctx, request, listening)
+		case "cancel-tcpip-forward":
+			at, _ := decodeListen(request.Payload) // the zero endpoint is never listening
+			listeners, found := listening[at]
+			closeAll(listeners)
+			delete(listening, at)
+			_ = request.Reply(found, nil)
+		default:
+			_ = request.Reply(false, nil)
+		}
+	}
+	for _, listeners := range listening {
+		closeAll(listeners)
+	}
+}
+
+// listen starts an ssh -R. The protocol has no way to give a refusal's reason.
+func (c *connection) listen(ctx context.Context, request *ssh.Request, listening map[endpoint][]net.Listener) {
+	at, ok := decodeListen(request.Payload)
+	if !ok || len(listening) == MaxListeners || listening[at] != nil {
+		_ = request.Reply(false, nil)
+		return
+	}
+	listeners, err := c.account.Listen(ctx, at.host, at.port)
+	if err != nil {
+		_ = request.Reply(false, nil)
+		return
+	}
+	var chosen []byte
+	if at.port == 0 {
+		at.port = addrPort(listeners[0].Addr()).Port()
+		chosen = ssh.Marshal(struct{ Port uint32 }{uint32(at.port)})
+	}
+	listening[at] = append(listening[at], listeners...)
+	_ = request.Reply(true, chosen) // before the first connection, which names the port
+	for _, listener := range listeners {
+		c.tasks.Go(func() { c.accept(ctx, listener, at) })
+	}
+}
+
+func (c *connection) accept(ctx context.Context, listener net.Listener, at endpoint) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(acceptPause)
+			continue
+		}
+		stream, ok := conn.(Stream)
+		if !ok || !c.forwards.take() {
+			_ = conn.Close()
+			continue
+		}
+		c.tasks.Go(func() {
+			defer c.forwards.release()
+			defer conn.Close()
+			origin := addrPort(conn.RemoteAddr())
+			channel, requests, err := c.client.OpenChannel("forwarded-tcpip", ssh.Marshal(forwardMessage{
+				Host: at.host, Port: uint32(at.port),
+				OriginHost: origin.Addr().String(), OriginPort: uint32(origin.Port()),
+			}))
+			if err == nil {
+				relay(ctx, channel, requests, stream)
+			}
+		})
+	}
+}
+
+// relay copies both ways and passes each direction's end on by itself, so a
+// reply that follows a half-close arrives. It closes channel and stream.
+func relay(ctx context.Context, channel ssh.Channel, requests <-chan *ssh.Request, stream Stream) {
+	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	channelClosed, streamEnded := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(channelClosed)
+		ssh.DiscardRequests(requests)
+	}()
+	go func() {
+		defer close(streamEnded)
+		_, _ = io.Copy(channel, stream) // SSH can pass on an end, but not its cause
+		_ = channel.CloseWrite()
+	}()
+	_, _ = io.Copy(stream, channel)
+	_ = stream.CloseWrite()
+
+	select {
+	case <-streamEnded:
+	case <-channelClosed:
+	}
+	_ = stream.Close()
+	_ = channel.Close()
+	<-streamEnded
+	<-channelClosed
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	tcp, _ := addr.(*net.TCPAddr)
+	return tcp.AddrPort() // the zero value for nil
+}
+
+func closeAll(listeners []net.Listener) {
+	for _, listener := range listeners {
+		_ = listener.Close()
+	}
+}
