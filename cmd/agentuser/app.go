@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"agentuser/internal/control"
+	"agentuser/internal/hint"
+	"agentuser/internal/mounts"
+	"agentuser/internal/safetext"
+)
+
+// app is what every command works with.
+type app struct {
+	in       *os.File
+	out, err *os.File
+	client   control.Client
+
+	answers *bufio.Reader
+}
+
+func newApp() *app {
+	return &app{in: os.Stdin, out: os.Stdout, err: os.Stderr, client: control.Dial(), answers: bufio.NewReader(os.Stdin)}
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// printf writes to standard output. It escapes everything but line feeds and
+// tabs, so pass a value that must stay on one line through safetext.Line.
+func (a *app) printf(format string, args ...any) {
+	_, _ = io.WriteString(a.out, safetext.Block(fmt.Sprintf(format, args...)))
+}
+
+// notef is printf for standard error.
+func (a *app) notef(format string, args ...any) {
+	_, _ = io.WriteString(a.err, safetext.Block(fmt.Sprintf(format, args...)))
+}
+
+// printJSON writes value, indented. Characters that a terminal would act on
+// are written as JSON escapes.
+func (a *app) printJSON(value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(a.out, "%s\n", safetext.JSON(data))
+	return err
+}
+
+// printTable writes rows in columns, each cell escaped.
+func (a *app) printTable(rows [][]string) error {
+	w := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = safetext.Line(cell)
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t")) // Flush reports it
+	}
+	return w.Flush()
+}
+
+// confirm asks a yes-or-no question, where no is the default. Without a
+// terminal it fails, and points to --yes.
+func (a *app) confirm(question string) (bool, error) {
+	if !isTerminal(a.in) {
+		return false, hint.Errorf("this needs a confirmation, and there is no terminal to ask at").Next("Confirm with --yes.")
+	}
+	a.notef("%s [y/N] ", question)
+	answer, _ := a.answers.ReadString('\n') // the end of input is a no
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "y" || answer == "yes", nil
+}
+
+// completeProject completes a command's first argument with the caller's projects.
+func (a *app) completeProject(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	var names []cobra.Completion
+	if len(args) == 0 {
+		projects, _ := control.List.Call(cmd.Context(), a.client, control.None{})
+		for _, p := range projects {
+			names = append(names, cobra.CompletionWithDesc(p.Name, safetext.Line(p.Dir)))
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// locate returns the project called name, or if name is empty the one that
+// holds the current folder. subdir is the current folder relative to the
+// project, or "" when it lies outside.
+func (a *app) locate(ctx context.Context, name string) (project, subdir string, err error) {
+	projects, err := control.List.Call(ctx, a.client, control.None{})
+	if err != nil {
+		return "", "", err
+	}
+	here, _ := os.Readlink("/proc/self/cwd") // without links, as records have it
+	for _, p := range projects {
+		if (name == "" || name == p.Name) && mounts.Within(here, p.Dir) {
+			return p.Name, strings.TrimPrefix(here[len(p.Dir):], "/"), nil
+		}
+	}
+	if name == "" {
+		return "", "", hint.Errorf("the current folder is in none of your projects").
+			Next("Name one from `agentuser list`, or make this folder one with: sudo agentuser provision NAME --dir .")
+	}
+	return name, "", nil
+}
+
+// byteSize formats a size for people, such as 1.5 GiB.
+func byteSize(bytes int64) string {
+	value, unit := float64(bytes), "B"
+	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if value < 1024 {
+			break
+		}
+		value, unit = value/1024, next
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + " " + unit
+}
