@@ -1,0 +1,145 @@
+package journal
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// The first of equal events is written at once, and the rest are counted
+	// for firstWindow. While they go on, each window is twice the last.
+	firstWindow = 10 * time.Second
+	lastWindow  = time.Hour
+	// maxFolds is how many different events a stream counts repeats of.
+	maxFolds = 256
+
+	// dailyBytes is what one source may write in a burst, and then in a day.
+	dailyBytes = 1 << 20
+	// skipInterval is the least time between two counts of skipped events.
+	skipInterval = 5 * time.Minute
+)
+
+// flood bounds, for one stream, the events that a sandbox or a stranger can
+// cause at will. Repeats are folded into a count. Beyond that each source has a
+// budget, and what exceeds it is only counted. What members do themselves is
+// never held back.
+type flood struct {
+	folds   map[string]*fold
+	budgets map[source]*budget
+}
+
+// source is a class of events with its own budget, so that a flood of one
+// class cannot hide another.
+type source struct {
+	kind    Kind
+	verdict Verdict
+	human   string // for a person's refusals, so that one cannot hide another's
+}
+
+func sourceOf(e Entry) (s source, bounded bool) {
+	switch {
+	case e.Kind == Network:
+		return source{kind: Network, verdict: e.Verdict}, true
+	case e.Kind == Guard, e.Kind == Limit, e.Kind == Session && e.Action == "forward":
+		return source{kind: e.Kind}, true
+	case e.Verdict == Refused:
+		return source{kind: e.Kind, verdict: Refused, human: e.Human}, true
+	}
+	return source{}, false
+}
+
+type fold struct {
+	last   Entry // its Count is the repeats in this window
+	window time.Duration
+	until  time.Time
+}
+
+type budget struct {
+	bytes   *rate.Limiter
+	skipped Entry // the note to write; its Count is the events skipped
+	notedAt time.Time
+}
+
+// admit returns the lines to write for e.
+func (f *flood) admit(e Entry, now time.Time) []Entry {
+	if _, bounded := sourceOf(e); !bounded {
+		return []Entry{e}
+	}
+	if f.folds == nil {
+		f.folds, f.budgets = map[string]*fold{}, map[source]*budget{}
+	}
+	key := foldKey(e)
+	if repeat := f.folds[key]; repeat != nil {
+		e.Count = repeat.last.Count + max(e.Count, 1)
+		repeat.last = e
+		return nil
+	}
+	lines := f.spend(e, now)
+	if len(lines) > 0 && len(f.folds) < maxFolds {
+		f.folds[key] = &fold{window: firstWindow, until: now.Add(firstWindow)}
+	}
+	return lines
+}
+
+// foldKey is equal for events that differ only in time or in a host's address.
+func foldKey(e Entry) string {
+	e.Time, e.Count, e.Address = time.Time{}, 0, ""
+	key, _ := e.JSON() // fails only for a time or a number that JSON cannot hold
+	return string(key)
+}
+
+// spend returns e if its source can afford it, and otherwise counts it.
+func (f *flood) spend(e Entry, now time.Time) []Entry {
+	s, _ := sourceOf(e)
+	b := f.budgets[s]
+	if b == nil {
+		b = &budget{bytes: rate.NewLimiter(dailyBytes/rate.Limit(24*60*60), dailyBytes)}
+		f.budgets[s] = b
+	}
+	const chainBytes = 200 // at most, for the keys that seal adds
+	if line, _ := e.JSON(); b.bytes.AllowN(now, len(line)+chainBytes) {
+		return []Entry{e}
+	}
+	b.skipped = Entry{
+		Time: e.Time, Kind: Log, Action: "skipped", Human: e.Human, Project: e.Project,
+		Count:  b.skipped.Count + max(e.Count, 1),
+		Detail: join(" ", "too many different", string(s.verdict), string(s.kind), "events"),
+	}
+	return nil
+}
+
+// due returns the counts whose time has come, or all of them if final.
+func (f *flood) due(now time.Time, final bool) []Entry {
+	var lines []Entry
+	for key, repeat := range f.folds {
+		switch {
+		case now.Before(repeat.until) && !final:
+		case repeat.last.Count == 0:
+			delete(f.folds, key)
+		default:
+			lines = append(lines, f.spend(repeat.last, now)...)
+			window := min(2*repeat.window, lastWindow)
+			*repeat = fold{window: window, until: now.Add(window)}
+		}
+	}
+	for _, b := range f.budgets {
+		if b.skipped.Count > 0 && (final || now.Sub(b.notedAt) >= skipInterval) {
+			lines = append(lines, b.skipped)
+			b.skipped, b.notedAt = Entry{}, now
+		}
+	}
+	slices.SortStableFunc(lines, func(a, b Entry) int { return a.Time.Compare(b.Time) })
+	return lines
+}
+
+// pending reports whether due has anything left to do.
+func (f *flood) pending() bool {
+	for _, b := range f.budgets {
+		if b.skipped.Count > 0 {
+			return true
+		}
+	}
+	return len(f.folds) > 0
+}

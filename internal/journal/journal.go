@@ -1,0 +1,223 @@
+// Package journal is the log of what people and their agents did: one JSON
+// line for each event, in one hash chain for each project.
+//
+//	j := journal.Open(layout.LogDir)
+//	defer j.Close()
+//	err := j.Append(journal.Of("myproj", 70001), journal.Entry{Kind: journal.Policy, Action: "allow", Human: "ann"})
+//
+// Any number of root's processes may write at once. The chain shows damage and
+// careless tampering. It has no key, so root can rewrite it whole; only the
+// heads that were sent to the system log show that.
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	// settleDelay is how soon after a write a line is flushed to the disk.
+	settleDelay = time.Second
+	// maxWaiting is how many entries a stream keeps while it cannot be written.
+	maxWaiting = 256
+)
+
+// Journal writes and reads the log in one folder. It is safe for concurrent use.
+type Journal struct {
+	dir       string
+	keep      retention
+	systemLog string // a socket's path
+
+	settling sync.Mutex // held by settle, and taken before mu
+
+	mu      sync.Mutex
+	writers map[Stream]*writer
+	timer   *time.Timer   // set while a settle is due
+	written chan struct{} // closed and replaced after each write
+	closed  bool
+}
+
+// writer is what this process remembers of one stream.
+type writer struct {
+	stream Stream
+	flood  flood
+
+	waiting []Entry // accepted, but not yet written
+	lost    int     // entries that found no room in waiting
+
+	head       head
+	unsynced   map[int]bool // segments
+	anchored   uint64       // the last line that the system log was told of
+	anchoredAt time.Time
+}
+
+// Open returns the journal in dir, which only root may control. The folder is
+// created by the first Append.
+func Open(dir string) *Journal {
+	return &Journal{
+		dir:       dir,
+		keep:      retention{segmentSize: 8 << 20, segments: 32},
+		systemLog: "/dev/log",
+		writers:   map[Stream]*writer{},
+		written:   make(chan struct{}),
+	}
+}
+
+// Append adds e to a stream. Readers see it at once, and it is flushed to the
+// disk about a second later. Events that a sandbox or a stranger can cause at
+// will may be folded or merely counted instead: see flood.
+//
+// If the disk is full, Append returns the error, keeps the entry in memory and
+// goes on trying until Close. Do not append it again.
+func (j *Journal) Append(stream Stream, e Entry) error {
+	if err := stream.check(); err != nil {
+		return err
+	}
+	if stream != Machine() {
+		e.Project = stream.Project
+	}
+	e = e.clipped()
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := time.Now()
+	if e.Time.IsZero() {
+		e.Time = now
+	}
+	w := j.writers[stream]
+	if w == nil {
+		w = &writer{stream: stream, unsynced: map[int]bool{}}
+		j.writers[stream] = w
+	}
+	j.schedule()
+	return j.write(w, w.flood.admit(e, now))
+}
+
+// write adds entries to those that wait, and writes as many as it can.
+func (j *Journal) write(w *writer, entries []Entry) (err error) {
+	for _, e := range entries {
+		e.Time = e.Time.UTC()
+		w.waiting = append(w.waiting, e)
+	}
+	if len(w.waiting) == 0 && w.lost == 0 {
+		return nil
+	}
+	if err = j.drain(w); err == nil {
+		return nil
+	}
+	if len(w.waiting) > maxWaiting {
+		for _, e := range w.waiting[maxWaiting:] {
+			w.lost += max(e.Count, 1)
+		}
+		w.waiting = w.waiting[:maxWaiting]
+	}
+	return fmt.Errorf("write the log: %w", err)
+}
+
+func (j *Journal) drain(w *writer) (err error) {
+	c, err := openChain(files{j.dir, w.stream}, j.keep)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.close()) }()
+	put := func(e Entry) error {
+		if err := c.append(e); err != nil {
+			return err
+		}
+		w.head, w.unsynced[c.head.Newest] = c.head, true
+		close(j.written)
+		j.written = make(chan struct{})
+		return nil
+	}
+	for ; len(w.waiting) > 0; w.waiting = w.waiting[1:] {
+		if err := put(w.waiting[0]); err != nil {
+			return err
+		}
+	}
+	w.waiting = nil
+	if w.lost == 0 {
+		return nil
+	}
+	err = put(Entry{Time: time.Now().UTC(), Kind: Log, Action: "lost", Project: w.stream.Project,
+		Count: w.lost, Detail: "the log could not be written"})
+	if err == nil {
+		w.lost = 0
+	}
+	return err
+}
+
+// schedule makes sure that settle will run. The caller holds j.mu.
+func (j *Journal) schedule() {
+	if j.timer == nil && !j.closed {
+		j.timer = time.AfterFunc(settleDelay, func() {
+			// A failure to write is reported by Append, and tried again.
+			_ = j.settle(false)
+		})
+	}
+}
+
+// settle does the work that Append puts off: it writes counts that are due and
+// entries that wait, flushes, and tells the system log. If final, all is due.
+func (j *Journal) settle(final bool) error {
+	j.settling.Lock()
+	defer j.settling.Unlock()
+
+	var (
+		failures []error
+		unsynced []string
+		anchors  []string
+	)
+	j.mu.Lock()
+	j.timer = nil
+	now := time.Now()
+	for _, w := range j.writers {
+		failures = append(failures, j.write(w, w.flood.due(now, final)))
+		f := files{j.dir, w.stream}
+		for n := range w.unsynced {
+			unsynced = append(unsynced, f.segment(n), f.headPath())
+		}
+		clear(w.unsynced)
+		if w.anchored != w.head.Seq && (final || now.Sub(w.anchoredAt) >= anchorInterval) {
+			w.anchored, w.anchoredAt = w.head.Seq, now
+			anchors = append(anchors, fmt.Sprintf("log %s head %s", w.stream, Anchor{w.head.Seq, w.head.Hash}))
+		}
+		if len(w.waiting) > 0 || w.lost > 0 || w.anchored != w.head.Seq || w.flood.pending() {
+			j.schedule()
+		}
+	}
+	j.mu.Unlock()
+
+	for _, path := range unsynced {
+		failures = append(failures, flush(path))
+	}
+	if err := tellSystemLog(j.systemLog, anchors); err != nil {
+		slog.Debug("the system log did not get the log's head", "error", err)
+	}
+	return errors.Join(failures...)
+}
+
+func flush(path string) error {
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) { // it has expired since
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// Close writes and flushes all that is pending, and reports what it could not.
+// An entry appended later is still written, but not folded counts or retries.
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	j.closed = true
+	if j.timer != nil {
+		j.timer.Stop()
+	}
+	j.mu.Unlock()
+	return j.settle(true)
+}

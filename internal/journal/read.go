@@ -1,0 +1,160 @@
+package journal
+
+import (
+	"container/heap"
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	// pollInterval is how soon a follower finds new streams, and lines that
+	// other processes wrote.
+	pollInterval = time.Second
+	// followPause keeps a busy log from keeping its followers busy.
+	followPause = 50 * time.Millisecond
+)
+
+// Read calls yield with the entries that q selects and v may see, oldest first,
+// and stops at yield's first error. With q.Follow it returns only on an error
+// or when ctx ends. No lock is held meanwhile, so a slow reader delays nobody.
+func (j *Journal) Read(ctx context.Context, v Viewer, q Query, yield func(Entry) error) error {
+	if q.Last < 0 || q.Last > MaxLast {
+		return fmt.Errorf("cannot keep the last %d lines: the number must be from 1 to %d", q.Last, MaxLast)
+	}
+	r := reader{dir: j.dir, viewer: v, query: q, cursors: map[Stream]*cursor{}}
+	written := j.nextWrite()
+	if err := r.discover(q.Last); err != nil {
+		return err
+	}
+	if err := r.history(ctx, yield); err != nil || !q.Follow {
+		return err
+	}
+
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-written:
+			time.Sleep(followPause)
+		case <-poll.C:
+			if err := r.discover(0); err != nil {
+				return err
+			}
+		}
+		written = j.nextWrite()
+		if err := r.merge(ctx, yield); err != nil {
+			return err
+		}
+	}
+}
+
+func (j *Journal) nextWrite() <-chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.written
+}
+
+type reader struct {
+	dir     string
+	viewer  Viewer
+	query   Query
+	cursors map[Stream]*cursor
+}
+
+func (r *reader) covers(s Stream) bool {
+	return s == Machine() || (r.query.Project == "" || r.query.Project == s.Project) && r.viewer.MayOpen(s)
+}
+
+// discover opens a cursor on each stream that lacks one: at its start, or so
+// many entries before its end if last is positive.
+func (r *reader) discover(last int) error {
+	streams, err := scan(r.dir)
+	if err != nil {
+		return err
+	}
+	for stream, segments := range streams {
+		if c := r.cursors[stream]; c != nil {
+			c.learn(segments)
+			continue
+		}
+		if len(segments) == 0 || !r.covers(stream) {
+			continue
+		}
+		c := &cursor{files: files{r.dir, stream}, wanted: r.query.matches, current: segments[0], later: segments[1:]}
+		if stream == Machine() && !r.viewer.Root {
+			c.wanted = func(e Entry) bool { return e.Human != "" && e.Human == r.viewer.Name && r.query.matches(e) }
+		}
+		c.skipBefore(r.query.Since)
+		if last > 0 {
+			if err := c.skipToLast(last); err != nil {
+				return err
+			}
+		}
+		r.cursors[stream] = c
+	}
+	return nil
+}
+
+// history yields what is there now.
+func (r *reader) history(ctx context.Context, yield func(Entry) error) error {
+	if r.query.Last == 0 {
+		return r.merge(ctx, yield)
+	}
+	var newest []Entry
+	err := r.merge(ctx, func(e Entry) error {
+		if newest = append(newest, e); len(newest) > r.query.Last {
+			newest = newest[1:]
+		}
+		return nil
+	})
+	for i := 0; err == nil && i < len(newest); i++ {
+		err = yield(newest[i])
+	}
+	return err
+}
+
+// merge takes every cursor to its end. Each stream keeps its own order.
+func (r *reader) merge(ctx context.Context, yield func(Entry) error) error {
+	var ready byTime
+	for stream, c := range r.cursors {
+		switch found, err := c.next(); {
+		case err != nil:
+			return err
+		case found && r.covers(stream):
+			ready = append(ready, c)
+		case found:
+			delete(r.cursors, stream)
+		}
+	}
+	heap.Init(&ready)
+	for len(ready) > 0 && ctx.Err() == nil {
+		if err := yield(ready[0].entry); err != nil {
+			return err
+		}
+		switch found, err := ready[0].next(); {
+		case err != nil:
+			return err
+		case found:
+			heap.Fix(&ready, 0)
+		default:
+			heap.Pop(&ready)
+		}
+	}
+	return ctx.Err()
+}
+
+// byTime is a heap of cursors, the one with the oldest entry on top.
+type byTime []*cursor
+
+func (h byTime) Len() int           { return len(h) }
+func (h byTime) Less(a, b int) bool { return h[a].entry.Time.Before(h[b].entry.Time) }
+func (h byTime) Swap(a, b int)      { h[a], h[b] = h[b], h[a] }
+func (h *byTime) Push(c any)        { *h = append(*h, c.(*cursor)) }
+func (h *byTime) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}
