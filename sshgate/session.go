@@ -56,17 +56,22 @@ func (c *connection) serveSession(ctx context.Context, opening ssh.NewChannel) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	for request := range requests {
-		if s.started {
-			_ = request.Reply(s.enqueue(request), nil)
-			continue
-		}
-		_ = request.Reply(s.describe(request), nil)
-		if s.started {
+		wasStarted := s.started
+		_ = request.Reply(s.handle(request), nil)
+		if s.started && !wasStarted {
 			running.Go(func() { s.run(ctx) })
 		}
 	}
 	cancel()
 	running.Wait()
+}
+
+// handle reports whether it granted the request.
+func (s *session) handle(request *ssh.Request) bool {
+	if s.started {
+		return s.enqueue(request)
+	}
+	return s.describe(request)
 }
 
 // describe handles a request that comes before the command starts.
