@@ -1,0 +1,148 @@
+package policy
+
+import (
+	"errors"
+	"io/fs"
+	"math"
+	"net/url"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/hint"
+	"agentuser/internal/netrule"
+	"agentuser/internal/preset"
+)
+
+// Config is the administrator's configuration, with the defaults filled in.
+type Config struct {
+	FirstUID uint32 `json:"first_uid"`
+	// SelfServiceGroup's members provision their own folders without sudo.
+	SelfServiceGroup string `json:"self_service_group,omitempty"`
+	// Port is where the gateway listens on loopback once somebody has a key.
+	Port  int   `json:"port"`
+	Proxy Proxy `json:"-"`
+	// DiskReserve is the free space, in bytes, that sandboxes must leave.
+	DiskReserve int64 `json:"disk_reserve"`
+	// Defaults gives each key that a project's policy leaves out.
+	Defaults Policy  `json:"defaults"`
+	Ceiling  Ceiling `json:"ceiling"`
+}
+
+// Proxy is an upstream HTTP proxy. The zero Proxy is none.
+type Proxy struct {
+	URL     string // may hold a password: never show it
+	NoProxy []string
+}
+
+// HasPassword reports whether the file that named the proxy is a secret.
+func (p Proxy) HasPassword() bool {
+	u, err := url.Parse(p.URL)
+	if err != nil {
+		return false
+	}
+	_, has := u.User.Password()
+	return has
+}
+
+// Ceiling is what no project's policy can exceed.
+type Ceiling struct {
+	// Modes are the network modes that may be used. "none" always may.
+	Modes       []netrule.Mode   `json:"modes"`
+	DeniedHosts []netrule.Denial `json:"denied_hosts,omitempty"`
+	Limits                       // one that is not above zero sets no maximum
+	Record      bool             `json:"record"` // recording is forced
+	Nested      bool             `json:"nested"` // nested = true is allowed
+	// Devices are patterns, as for path.Match, of the devices that owners may name.
+	Devices           []string `json:"devices"`
+	ProjectsPerPerson int      `json:"projects_per_person,omitempty"` // 0: any number
+}
+
+// DefaultConfig returns the configuration of a machine without a config.toml.
+func DefaultConfig() Config {
+	protect := []string{".git/hooks", ".git/config"}
+	for _, agent := range preset.Agents() {
+		protect = append(protect, agent.Protect...)
+	}
+	return Config{
+		FirstUID:    70000,
+		Port:        2222,
+		DiskReserve: 1 << 30,
+		Defaults: Policy{
+			Files:   Files{Protect: protect},
+			Network: Network{Mode: netrule.Allowlist, Allow: []string{"@claude"}},
+			Session: Session{Linger: new(false), Nested: new(false), Record: new(false)},
+			Limits:  Limits{Memory: halfOfMemory(), CPUs: Unlimited, Processes: 4096, Disk: 20 << 30},
+		},
+		Ceiling: Ceiling{
+			Modes:   netrule.Modes(),
+			Nested:  true,
+			Devices: []string{"/dev/kvm", "/dev/kfd", "/dev/dri/*", "/dev/accel/*", "/dev/nvidia*"},
+		},
+	}
+}
+
+// halfOfMemory is rounded up to whole GiB, so that a small machine can still run an agent.
+func halfOfMemory() int64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // fails only for a bad pointer
+	return (int64(info.Totalram)*int64(info.Unit)/2>>30 + 1) << 30
+}
+
+// LoadConfig reads the administrator's file, which need not exist.
+func LoadConfig(path string) (Config, error) {
+	data, err := readFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Config{}, err
+	}
+	return ParseConfig(path, data)
+}
+
+// ParseConfig is to the administrator's file what Parse is to a policy.
+func ParseConfig(name string, data []byte) (Config, error) {
+	c := DefaultConfig()
+	if err := decode(name, data, c.fields()); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+func (c *Config) fields() []field {
+	fields := []field{
+		scalar("accounts.first_uid", &c.FirstUID, whole[uint32](1000, math.MaxInt32)),
+		text("accounts.self_service_group", &c.SelfServiceGroup, word),
+		scalar("gateway.port", &c.Port, whole(1, math.MaxUint16)),
+		text("proxy.url", &c.Proxy.URL, proxyURL),
+		list("proxy.no_proxy", &c.Proxy.NoProxy, MaxHosts, word),
+		scalar("disk.reserve", &c.DiskReserve, sizeFrom(1<<20)),
+		list("ceiling.modes", &c.Ceiling.Modes, len(netrule.Modes()), mode),
+		list("ceiling.denied_hosts", &c.Ceiling.DeniedHosts, MaxHosts, netrule.ParseDenial),
+		scalar("ceiling.record", &c.Ceiling.Record, boolean),
+		scalar("ceiling.nested", &c.Ceiling.Nested, boolean),
+		list("ceiling.devices", &c.Ceiling.Devices, MaxPaths, devicePattern),
+		scalar("ceiling.projects_per_person", &c.Ceiling.ProjectsPerPerson, whole(1, math.MaxInt32)),
+	}
+	fields = append(fields, c.Ceiling.fields("ceiling")...)
+	for _, f := range c.Defaults.fields() {
+		f.key = "defaults." + f.key
+		fields = append(fields, f)
+	}
+	return fields
+}
+
+// proxyURL's errors never quote the text, which may hold a password.
+func proxyURL(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if text == "" {
+		return "", nil
+	}
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || len(u.Path) > 1 || u.RawQuery+u.Fragment != "" {
+		return "", hint.Errorf("this is not the address of an HTTP proxy").
+			Next("Write it as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with the password's punctuation percent-encoded.")
+	}
+	return u.String(), nil
+}
