@@ -24,9 +24,9 @@ func (d Dest) Addr() (netip.Addr, bool) {
 
 func (d Dest) String() string { return joinPort(d.Host, d.Port) }
 
-// Grant returns the narrowest rule that a person would write to allow d.
+// Rule returns the narrowest rule that a person would write to allow d.
 // It reports false if no rule can, as for a multicast address.
-func (d Dest) Grant() (Rule, bool) {
+func (d Dest) Rule() (Rule, bool) {
 	text := d.String()
 	if addr, _ := d.Addr(); isWebPort(d.Port) && d.Host != Localhost && !addr.IsLoopback() {
 		text = d.Host

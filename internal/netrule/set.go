@@ -11,7 +11,8 @@ import (
 type Set struct {
 	Mode   Mode     `json:"mode"`
 	Allow  []Rule   `json:"allow,omitempty"`
-	Deny   []Denial `json:"deny,omitempty"`
+	Block  []Rule   `json:"block,omitempty"`  // the owner's exceptions to the mode, grants and secrets
+	Deny   []Denial `json:"deny,omitempty"`   // the administrator's
 	Secret []Rule   `json:"secret,omitempty"` // hosts that have a secret, and are allowed by that fact
 }
 
@@ -24,6 +25,8 @@ func (s Set) Decide(d Dest) Verdict {
 		return Verdict{Reason: DeniedByAdmin}
 	case s.Mode != Allowlist && s.Mode != Ask && s.Mode != Public:
 		return Verdict{Reason: NetworkOff}
+	case matchAny(s.Block, d):
+		return refuse(Blocked, d)
 	case d.Host == Localhost && !s.names(d), isAddress && !s.mayDial(d, addr, false):
 		return refuse(NotPublic, d)
 	case matchAny(s.Allow, d):
@@ -46,6 +49,8 @@ func (s Set) DecideAddress(address netip.AddrPort, own bool) Verdict {
 	switch {
 	case s.denies(d):
 		return Verdict{Reason: DeniedByAdmin}
+	case matchAny(s.Block, d):
+		return refuse(Blocked, d)
 	case s.mayDial(d, addr, own):
 		return Verdict{Reason: Granted}
 	case own && !addr.IsLoopback():

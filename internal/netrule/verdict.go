@@ -17,6 +17,7 @@ const (
 const (
 	DeniedByAdmin Reason = "denied-by-admin"
 	NetworkOff    Reason = "network-off"
+	Blocked       Reason = "blocked"
 	NotAllowed    Reason = "not-allowed"
 	NotPublic     Reason = "not-public"
 	OwnAddress    Reason = "own-address"
@@ -57,6 +58,8 @@ func (r Reason) Explain() string {
 		return "denied by the administrator"
 	case NetworkOff:
 		return "the project's network mode is none"
+	case Blocked:
+		return "on the project's deny list"
 	case NotAllowed:
 		return "not on the allowlist"
 	case NotPublic:
@@ -107,7 +110,7 @@ func (v Verdict) Remedy(project string) string {
 
 // refuse returns a refusal that a grant for d would lift.
 func refuse(reason Reason, d Dest) Verdict {
-	grant, ok := d.Grant()
+	grant, ok := d.Rule()
 	if !ok {
 		return Verdict{Reason: reason}
 	}
