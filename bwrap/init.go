@@ -1,0 +1,154 @@
+package bwrap
+
+// Init's life: tell the parent where the sandbox is; drop to the account; load
+// seccomp; wait for the command; start it; forward signals and reap; end the
+// other processes; report. Only the first step runs as root, and it reads
+// nothing but the parent's message and /proc/self.
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/drop"
+	"agentuser/internal/hint"
+	"agentuser/internal/people"
+	"agentuser/internal/wire"
+)
+
+// commandLimit is the size of the largest Command, encoded.
+const commandLimit = 4 << 20
+
+// Init is pid 1 of a sandbox. The process must exit when it returns, and that
+// ends the sandbox. setModes applies a Terminal's Modes, after root is dropped.
+func Init(setModes func(tty int, modes []byte) error) error {
+	if os.Getpid() != 1 {
+		return errors.New("this is a sandbox's init, not a command")
+	}
+	if err := unix.CloseRange(binaryFD, math.MaxUint32, 0); err != nil {
+		return os.NewSyscallError("close_range", err)
+	}
+	parent, err := wire.FromFile(os.NewFile(controlFD, "parent"))
+	if err != nil {
+		return err
+	}
+	parent.SetLimit(commandLimit)
+	var c confinement
+	if err := parent.Receive(&c); err != nil {
+		return err
+	}
+	if err := sayHello(parent); err != nil {
+		return err
+	}
+	if err := drop.To(people.User{UID: c.UID, GID: c.GID, Groups: []uint32{c.GID}}, drop.Sealed); err != nil {
+		return err
+	}
+	if err := c.Seccomp.load(); err != nil {
+		return err
+	}
+	// Catching these keeps `kill 1` from ending the session, and gives the
+	// command their default actions even if the service ignores them.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM,
+		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+
+	var command Command
+	if err := parent.Receive(&command); err != nil {
+		return err
+	}
+	inner, outer, err := prepare(command, setModes)
+	if err := errors.Join(err, parent.Send(started{Failure: hint.Pack(err)}, wire.Files(outer)...)); err != nil {
+		return err
+	}
+	wire.CloseAll(outer)
+
+	pid, status := spawn(command, inner)
+	wire.CloseAll(inner[:])
+	if pid != 0 {
+		go forwardSignals(parent, pid)
+		status = waitFor(pid, command.Terminal != nil)
+	}
+	if !command.Linger {
+		_ = unix.Kill(-1, unix.SIGKILL)
+		reapAll()
+	}
+	err = parent.Send(status)
+	reapAll()
+	return err
+}
+
+func sayHello(parent *wire.Conn) error {
+	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-init"), 0) // for ps; it would be a descriptor's number
+	namespace, err := os.Open("/proc/self/ns/mnt")
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
+	fd, err := unix.PidfdOpen(1, 0)
+	if err != nil {
+		return os.NewSyscallError("pidfd_open", err)
+	}
+	self := os.NewFile(uintptr(fd), "pidfd")
+	defer self.Close()
+	return parent.Send(hello{}, namespace, self)
+}
+
+// prepare enters the command's folder and makes its input and output. Made
+// here, they belong to the account, so that /dev/stderr and `tty` work.
+func prepare(command Command, setModes func(int, []byte) error) (inner [3]*os.File, outer []*os.File, err error) {
+	unix.Umask(0o022)
+	if err := os.Chdir(command.Dir); err != nil {
+		return inner, nil, fmt.Errorf("the agent cannot enter its folder: %w", err)
+	}
+	if command.Terminal == nil {
+		return openPipes()
+	}
+	master, tty, err := openTerminal(*command.Terminal, setModes)
+	if err != nil {
+		return inner, nil, fmt.Errorf("open a terminal: %w", err)
+	}
+	return [3]*os.File{tty, tty, tty}, []*os.File{master}, nil
+}
+
+func forwardSignals(parent *wire.Conn, pid int) {
+	for {
+		var sig syscall.Signal
+		if parent.Receive(&sig) != nil {
+			os.Exit(1) // no sandbox outlives its monitor
+		}
+		_ = unix.Kill(-pid, sig)
+	}
+}
+
+// waitFor reaps whatever ends until pid does, and returns its status.
+func waitFor(pid int, terminal bool) uint8 {
+	for {
+		var status unix.WaitStatus
+		reaped, err := unix.Wait4(-1, &status, unix.WUNTRACED, nil)
+		switch {
+		case err != nil && !errors.Is(err, unix.EINTR):
+			return 1
+		case reaped != pid:
+		case status.Exited():
+			return uint8(status.ExitStatus())
+		case status.Signaled():
+			return 128 + uint8(status.Signal())
+		case terminal:
+			// The command suspended itself, on Ctrl-Z say, and no shell is
+			// there to type `fg` in.
+			_ = unix.Kill(-pid, unix.SIGCONT)
+		}
+	}
+}
+
+func reapAll() {
+	for {
+		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); err != nil && !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}

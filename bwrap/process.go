@@ -1,0 +1,214 @@
+package bwrap
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/hint"
+	"agentuser/internal/wire"
+)
+
+// Command is what runs in a sandbox.
+type Command struct {
+	// Argv is looked up in Env's PATH. If it is empty, the shell runs Line,
+	// or is a login shell if that is empty too.
+	Argv [][]byte
+	Line []byte
+	// Shells are tried in order. The first that the sandbox has becomes SHELL.
+	Shells []string
+	Env    []string
+	Dir    string
+	// Terminal, if not nil, becomes the command's controlling terminal.
+	Terminal *Terminal
+	// Linger keeps the sandbox until its last process ends, not just the command.
+	Linger bool
+}
+
+// Terminal describes a new pseudo-terminal.
+type Terminal struct {
+	Size unix.Winsize
+	// Modes are passed to the function that Init was given.
+	Modes []byte
+}
+
+// Stdio is the outer end of a command's input and output: a terminal's master,
+// or else three pipes. All are non-blocking, and the caller closes them.
+type Stdio struct {
+	Terminal              *os.File
+	Stdin, Stdout, Stderr *os.File
+}
+
+// The conversation with init, in order. After that, init takes any number of
+// syscall.Signal values, and says the command's status once.
+type (
+	confinement struct { // to init
+		UID, GID uint32
+		Seccomp  Seccomp
+	}
+	hello struct{} // from init, still root, with its mount namespace and a pidfd
+	// Command, to init.
+	started struct { // from init, with the Stdio
+		Failure *hint.Failure
+	}
+)
+
+// startTime bounds each of init's two answers.
+const startTime = time.Minute
+
+// Process is a sandbox, from its start until Close.
+type Process struct {
+	cmd        *exec.Cmd
+	control    *wire.Conn
+	complaints *os.File // what bwrap and init wrote to standard error
+
+	mu   sync.Mutex
+	init *os.File // a pidfd, between Ready and Close
+}
+
+// Start launches bwrap by calling start, which is (*exec.Cmd).Start or a
+// function that also chooses a cgroup. It does not wait for the sandbox.
+func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
+	path, err := Path()
+	if err != nil {
+		return nil, err
+	}
+	// Run by descriptor, the binary need not be in the sandbox, nor still on disk.
+	binary, err := os.OpenFile("/proc/self/exe", unix.O_PATH, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer binary.Close()
+	control, far, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	fd, err := unix.MemfdCreate("bwrap-stderr", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, errors.Join(os.NewSyscallError("memfd_create", err), control.Close())
+	}
+
+	p := &Process{control: control, complaints: os.NewFile(uintptr(fd), "bwrap-stderr")}
+	p.cmd = &exec.Cmd{
+		Path:        path,
+		Args:        append([]string{"bwrap"}, sandbox.args()...),
+		Env:         []string{},
+		Dir:         "/",
+		Stderr:      p.complaints,
+		ExtraFiles:  []*os.File{far, binary},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err = control.Send(confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp}); err == nil {
+		err = start(p.cmd)
+	}
+	if err != nil {
+		p.Close()
+		return nil, fmt.Errorf("start bwrap: %w", err)
+	}
+	return p, nil
+}
+
+// Ready waits until bwrap has built the sandbox, and returns its mount
+// namespace, which the caller closes. Nothing runs in there before Run.
+func (p *Process) Ready() (mountNamespace *os.File, err error) {
+	files, err := p.answer(&hello{})
+	if err != nil {
+		return nil, err
+	}
+	if len(files) != 2 {
+		wire.CloseAll(files)
+		return nil, errors.New("the sandbox's init sent no namespace")
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.init = files[1]
+	return files[0], nil
+}
+
+// Run starts the command. As in a shell, one that cannot be executed says so
+// on its standard error and has the status 126 or 127.
+func (p *Process) Run(command Command) (Stdio, error) {
+	_ = p.control.Send(command) // if init has died, its answer tells why
+	var reply started
+	files, err := p.answer(&reply)
+	switch {
+	case err != nil:
+	case reply.Failure != nil:
+		err = reply.Failure.Err()
+	case command.Terminal != nil && len(files) == 1:
+		return Stdio{Terminal: files[0]}, nil
+	case command.Terminal == nil && len(files) == 3:
+		return Stdio{Stdin: files[0], Stdout: files[1], Stderr: files[2]}, nil
+	default:
+		err = errors.New("the sandbox's init sent no input and output")
+	}
+	wire.CloseAll(files)
+	return Stdio{}, err
+}
+
+func (p *Process) answer(message any) ([]*os.File, error) {
+	_ = p.control.SetReadDeadline(time.Now().Add(startTime))
+	defer func() { _ = p.control.SetReadDeadline(time.Time{}) }()
+	files, err := p.control.ReceiveFiles(message)
+	if err != nil {
+		return nil, hint.Errorf("the sandbox did not start: %w", p.explain(err)).Next("Check this machine with: agentuser doctor")
+	}
+	return files, nil
+}
+
+// explain prefers the first line of bwrap's or init's last words to err.
+func (p *Process) explain(err error) error {
+	said, _ := io.ReadAll(io.NewSectionReader(p.complaints, 0, 1024))
+	if line, _, _ := bytes.Cut(said, []byte("\n")); len(line) > 0 {
+		return errors.New(string(line))
+	}
+	return err
+}
+
+// Signal sends a signal to the command's process group.
+func (p *Process) Signal(signal syscall.Signal) error { return p.control.Send(signal) }
+
+// Wait returns the command's exit status, or 128 plus the signal that ended
+// it. Unless the command lingers, the sandbox's other processes have ended too.
+func (p *Process) Wait() int {
+	var status uint8
+	if err := p.control.Receive(&status); err != nil {
+		return 128 + int(syscall.SIGKILL) // what the kernel sends to all when init ends
+	}
+	return int(status)
+}
+
+// WaitEmpty returns, after Wait, when a lingering sandbox's last process has ended.
+func (p *Process) WaitEmpty() { _ = p.control.Receive(new(uint8)) }
+
+// Kill ends every process in the sandbox, without waiting. It may be called at
+// any time.
+func (p *Process) Kill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.init != nil {
+		_ = unix.PidfdSendSignal(int(p.init.Fd()), syscall.SIGKILL, nil, 0)
+	}
+	_ = p.control.Close() // an init that we do not know yet ends when it sees this
+}
+
+// Close kills the sandbox, waits until it is gone, and releases it. Call it once.
+func (p *Process) Close() {
+	p.Kill()
+	if p.cmd.Process != nil {
+		_ = p.cmd.Wait()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	wire.CloseAll([]*os.File{p.init, p.complaints})
+	p.init = nil
+}

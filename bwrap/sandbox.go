@@ -1,0 +1,110 @@
+// Package bwrap runs one command in a bubblewrap sandbox, as an unprivileged
+// account, with no capabilities and under a seccomp filter.
+//
+//	p, err := bwrap.Start(sandbox, (*exec.Cmd).Start)
+//	mounts, err := p.Ready() // the caller may add mounts of its own now
+//	stdio, err := p.Run(bwrap.Command{Argv: argv, Dir: dir})
+//	status := p.Wait()
+//	p.Close()
+//
+// The caller is root, and bwrap starts as root without a user namespace. Its
+// pid 1 is the caller's own binary, which must call Init when its first
+// argument is InitRole; init drops to the account before anything else runs.
+//
+// What this package does not do: bwrap follows links, so every path in a
+// Sandbox must be one that only root controls; and the sandbox has the network
+// of the thread that starts it.
+package bwrap
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+
+	"agentuser/internal/hint"
+)
+
+// Sandbox describes a sandbox whose root is empty but for Mounts.
+type Sandbox struct {
+	Hostname string
+	UID, GID uint32
+	Mounts   []Mount
+	Seccomp  Seccomp
+}
+
+// MountKind is a way to put something at a path.
+type MountKind int
+
+const (
+	// ReadOnly shows the machine's own Path, if there is one.
+	ReadOnly MountKind = iota
+	// Symlink makes a link to Target.
+	Symlink
+	// Tmpfs makes an empty filesystem with Mode, owned by root.
+	Tmpfs
+	// Proc shows the sandbox's own processes.
+	Proc
+	// Dev holds the harmless devices and the sandbox's own terminals.
+	Dev
+)
+
+// Mount is one entry of a sandbox's root.
+type Mount struct {
+	Kind   MountKind
+	Path   string
+	Target string
+	Mode   fs.FileMode // permission bits and fs.ModeSticky
+}
+
+// The descriptors that init inherits.
+const (
+	controlFD = 3
+	binaryFD  = 4
+)
+
+// InitRole is the first argument that makes the binary call Init.
+const InitRole = "__init"
+
+// args returns bwrap's arguments.
+//
+// There is no --die-with-parent, which follows the thread that forked: init
+// ends when its control connection does. There is no --new-session, as bwrap
+// starts without a terminal and the command gets a session of its own.
+func (s Sandbox) args() []string {
+	args := []string{
+		"--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try",
+		"--hostname", s.Hostname,
+		"--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP",
+		"--as-pid-1", "--chdir", "/",
+		"--setenv", "GOMAXPROCS", "1", // for init alone: fewer threads start sooner and weigh less
+	}
+	for _, m := range s.Mounts {
+		switch m.Kind {
+		case ReadOnly:
+			args = append(args, "--ro-bind-try", m.Path, m.Path)
+		case Symlink:
+			args = append(args, "--symlink", m.Target, m.Path)
+		case Tmpfs:
+			mode := uint32(m.Mode.Perm())
+			if m.Mode&fs.ModeSticky != 0 {
+				mode |= 0o1000
+			}
+			args = append(args, "--perms", fmt.Sprintf("%04o", mode), "--tmpfs", m.Path)
+		case Proc:
+			args = append(args, "--proc", m.Path)
+		case Dev:
+			args = append(args, "--dev", m.Path)
+		}
+	}
+	return append(args, "--", fmt.Sprintf("/proc/self/fd/%d", binaryFD), InitRole)
+}
+
+// Path finds bwrap. It ignores PATH, as root runs the result.
+func Path() (string, error) {
+	for _, path := range []string{"/usr/local/bin/bwrap", "/usr/bin/bwrap", "/bin/bwrap"} {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return path, nil
+		}
+	}
+	return "", hint.Errorf("bubblewrap (bwrap) is not installed").Next("Install it with: sudo apt-get install bubblewrap")
+}
