@@ -106,13 +106,27 @@ type Process interface {
 	// one must end a Read or Write that waits on it.
 	Streams() (stdin io.WriteCloser, stdout, stderr io.ReadCloser)
 
+	// Notice is shown on the client's stderr before any output, if not empty.
+	Notice() string
+
 	Resize(Size) error
 	Signal(syscall.Signal) error
 
-	// Wait returns the exit status, which should be 128+n after signal n.
-	Wait() (int, error)
+	// Wait is called once the output has ended.
+	Wait() Exit
 
 	// Close ends the command if it still runs, closes its streams, and makes
 	// Wait return. It is called exactly once.
 	Close() error
 }
+
+// Exit is how a command ended.
+type Exit struct {
+	// Status should be 128+n after signal n, and StatusFailed if it is unknown.
+	Status int
+	// Notice is shown on the client's stderr after all output, if not empty.
+	Notice string
+}
+
+// StatusFailed is what ssh itself exits with when it cannot run a command.
+const StatusFailed = 255

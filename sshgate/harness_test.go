@@ -142,12 +142,14 @@ func (p *process) Streams() (io.WriteCloser, io.ReadCloser, io.ReadCloser) {
 func (p *process) Resize(sshgate.Size) error     { return nil }
 func (p *process) Signal(s syscall.Signal) error { return p.cmd.Process.Signal(s) }
 
-func (p *process) Wait() (int, error) {
+func (p *process) Notice() string { return "" }
+
+func (p *process) Wait() sshgate.Exit {
 	_ = p.wait()
 	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		return 128 + int(status.Signal()), nil
+		return sshgate.Exit{Status: 128 + int(status.Signal())}
 	}
-	return p.cmd.ProcessState.ExitCode(), nil
+	return sshgate.Exit{Status: p.cmd.ProcessState.ExitCode()}
 }
 
 func (p *process) Close() error {

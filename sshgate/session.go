@@ -13,12 +13,10 @@ import (
 )
 
 const (
-	// statusFailed is what ssh itself exits with when it cannot run a command.
-	statusFailed = 255
 	// signalBacklog is how many signals wait for a slow backend. More are refused.
 	signalBacklog = 16
-	// statusGrace is how long the end of the output waits for the exit status.
-	statusGrace = 250 * time.Millisecond
+	// noticeGrace is how long the end of the output waits for the command's.
+	noticeGrace = 2 * time.Second
 )
 
 // A session is one "session" channel. Requests describe a command, one starts
@@ -169,7 +167,7 @@ func (s *session) run(ctx context.Context) {
 	process, err := s.account.Start(ctx, s.command)
 	if err != nil {
 		s.tell(err.Error())
-		s.finish(statusFailed)
+		s.finish(StatusFailed)
 		return
 	}
 	stdin, stdout, stderr := process.Streams()
@@ -189,6 +187,7 @@ func (s *session) run(ctx context.Context) {
 		}
 	})
 
+	s.tell(process.Notice())
 	var output sync.WaitGroup
 	if stderr != nil {
 		output.Go(func() { _, _ = io.Copy(s.channel.Stderr(), stderr) })
@@ -198,30 +197,28 @@ func (s *session) run(ctx context.Context) {
 	s.finish(s.await(process))
 }
 
-// await returns the status of a command whose output has ended.
+// await returns the status of a command whose output has ended, and passes
+// that end on.
 //
-// If the status is slow to come, the command has closed its output and runs on,
-// and the client is told of that end now. Doing so at once would leave no way
-// to tell it why a session was lost, as no data may follow.
+// No data may follow the end, so it normally waits for the closing notice. But
+// a command can close its output and run on, and its client may be waiting for
+// just that. Then the notice is given up.
 func (s *session) await(process Process) int {
-	sent := make(chan struct{})
-	sendEOF := func() {
+	exited := make(chan Exit, 1)
+	go func() { exited <- process.Wait() }()
+	var patience <-chan time.Time
+	if s.command.Terminal == nil {
+		patience = time.After(noticeGrace)
+	}
+	select {
+	case exit := <-exited:
+		s.tell(exit.Notice)
 		_ = s.channel.CloseWrite()
-		close(sent)
+		return exit.Status
+	case <-patience:
+		_ = s.channel.CloseWrite()
+		return (<-exited).Status
 	}
-	early := time.AfterFunc(statusGrace, sendEOF)
-	status, err := process.Wait()
-	if early.Stop() {
-		if err != nil {
-			s.tell(err.Error())
-		}
-		sendEOF()
-	}
-	<-sent
-	if err != nil {
-		return statusFailed
-	}
-	return status
 }
 
 // steer passes queued requests on. They fail only once the command has ended.
@@ -242,6 +239,9 @@ func (s *session) steer(ctx context.Context, process Process, stdout io.Closer) 
 
 // tell writes a message of the server's own on the client's stderr.
 func (s *session) tell(message string) {
+	if message == "" {
+		return
+	}
 	message += "\n"
 	if s.command.Terminal != nil { // the client's terminal is raw
 		message = strings.ReplaceAll(message, "\n", "\r\n")

@@ -150,13 +150,16 @@ func TestBackendGetsTheTerminalAndOnlyAllowedVariables(t *testing.T) {
 // wrapped overrides parts of a real process.
 type wrapped struct {
 	sshgate.Process
-	size    atomic.Value
-	waitErr error
+	size atomic.Value
 }
 
 func (w *wrapped) Resize(size sshgate.Size) error { w.size.Store(size); return nil }
 
-func (w *wrapped) Wait() (int, error) { return must(w.Process.Wait()), w.waitErr }
+func (w *wrapped) Notice() string { return "before" }
+
+func (w *wrapped) Wait() sshgate.Exit {
+	return sshgate.Exit{Status: w.Process.Wait().Status, Notice: "after"}
+}
 
 func (w *wrapped) start(ctx context.Context, c sshgate.Command) (_ sshgate.Process, err error) {
 	w.Process, err = local{}.Start(ctx, c)
@@ -184,10 +187,14 @@ func TestResizesDuringASlowStartStallNothingAndTheLastWins(t *testing.T) {
 	})
 }
 
-func TestALostSessionNeverLooksLikeSuccess(t *testing.T) {
-	process := &wrapped{waitErr: errors.New("the service stopped")}
-	if got := status(t, must(connect(t, local{start: process.start}).NewSession()).Run("true")); got != 255 {
-		t.Errorf("status %d", got)
+func TestNoticesSurroundTheOutput(t *testing.T) {
+	session := must(connect(t, local{start: new(wrapped).start}).NewSession())
+	var stderr strings.Builder
+	session.Stderr = &stderr
+	check(t, session.RequestPty("xterm", 24, 80, nil))
+	check(t, session.Run("echo during >&2"))
+	if got := stderr.String(); got != "before\r\nduring\nafter\r\n" {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/hint"
+	"agentuser/internal/layout"
+	"agentuser/internal/sshconfig"
+	"agentuser/sshgate"
+)
+
+// proxyRole is the drop-in's ProxyCommand.
+func proxyRole() error {
+	err := sshconfig.Proxy(layout.SSHSocket, unix.Stdout)
+	if errors.Is(err, sshconfig.ErrStopped) {
+		return hint.Errorf("%w", err).Next("Start it with: sudo agentuser setup")
+	}
+	return err
+}
+
+// sftpServerRole is the command of an SFTP session, inside its sandbox.
+func sftpServerRole() error { return sshgate.ServeSFTP(os.Stdin, os.Stdout) }
