@@ -1,0 +1,81 @@
+package sniff
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+)
+
+// The first byte of a TLS record.
+const (
+	recordChangeCipher = 20
+	recordAlert        = 21
+	recordHandshake    = 22
+	recordHeartbeat    = 24
+	recordSSL2         = 0x80
+)
+
+func (s *Stream) startsTLS() (bool, error) {
+	first, err := s.From.Peek(1)
+	if err != nil {
+		return false, err
+	}
+	kind := first[0]
+	if s.Port == 443 {
+		return kind >= recordChangeCipher && kind <= recordHeartbeat || kind == recordSSL2, nil
+	}
+	if kind != recordHandshake && kind != recordAlert {
+		return false, nil
+	}
+	// Elsewhere, such a byte may begin a little-endian length, as in MongoDB's protocol.
+	start, err := s.From.Peek(4)
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	return err == nil && start[1] == 3 && (start[2] != 0 || start[3] != 0), err
+}
+
+// forwardHello has crypto/tls read the ClientHello, however it is split, and stops it there.
+func (s *Stream) forwardHello() error {
+	recorder := &helloRecorder{from: s.From}
+	var hello *tls.ClientHelloInfo
+	stop := func(info *tls.ClientHelloInfo) (*tls.Config, error) {
+		hello = info
+		return nil, errors.ErrUnsupported
+	}
+	err := tls.Server(recorder, &tls.Config{GetConfigForClient: stop, MinVersion: tls.VersionTLS12}).Handshake()
+	if hello == nil {
+		if recorder.err != nil {
+			return recorder.err
+		}
+		return malformed("%v", err)
+	}
+	if err := s.checkHost(hello.ServerName); err != nil {
+		return err
+	}
+	_, err = s.To.Write(recorder.seen.Bytes())
+	return err
+}
+
+// helloRecorder is a connection that keeps what is read, and drops what is written.
+type helloRecorder struct {
+	net.Conn // nil: a handshake only reads and writes
+	from     io.Reader
+	seen     bytes.Buffer
+	err      error
+}
+
+func (r *helloRecorder) Read(p []byte) (n int, err error) {
+	room := MaxHello - r.seen.Len()
+	if room == 0 {
+		r.err = malformed("a ClientHello of more than %d bytes", MaxHello)
+		return 0, r.err
+	}
+	n, r.err = r.from.Read(p[:min(len(p), room)])
+	r.seen.Write(p[:n])
+	return n, r.err
+}
+
+func (r *helloRecorder) Write(p []byte) (int, error) { return len(p), nil }
