@@ -6,9 +6,8 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"unicode"
-	"unicode/utf16"
+
+	"agentuser/internal/safetext"
 )
 
 const (
@@ -27,17 +26,7 @@ func (e Entry) JSON() ([]byte, error) {
 	if err := encoder.Encode(e); err != nil {
 		return nil, err
 	}
-	line := make([]byte, 0, plain.Len())
-	for _, r := range string(bytes.TrimSuffix(plain.Bytes(), []byte("\n"))) {
-		if unicode.IsGraphic(r) {
-			line = append(line, string(r)...)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			line = fmt.Appendf(line, `\u%04x`, unit)
-		}
-	}
-	return line, nil
+	return safetext.JSON(bytes.TrimSuffix(plain.Bytes(), []byte("\n"))), nil
 }
 
 // seal makes e the line after the one with the given number and hash. A line's
