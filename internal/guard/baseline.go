@@ -1,0 +1,72 @@
+package guard
+
+import (
+	"crypto/sha256"
+	"maps"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxHashed is the size up to which a file is compared by its content.
+const maxHashed = 256 << 10
+
+// A baseline holds how the known places looked when the session first heard of them.
+type baseline map[string]state
+
+// A state is comparable, and leaves out what an ACL repair or a chown would change.
+type state struct {
+	path       string // without links
+	exists     bool
+	kind       uint32
+	executable bool
+	target     string
+	sum        [sha256.Size]byte
+	inode      uint64        // of a folder, or a file that is not hashed
+	changed    unix.Timespec // of the latter
+}
+
+func (v *view) state(path string) state {
+	at := v.resolve(path)
+	if at.item == nil {
+		return state{path: at.path}
+	}
+	st := at.item.stat
+	s := state{path: at.path, exists: true, kind: st.Mode & unix.S_IFMT, target: at.item.target}
+	if s.kind != unix.S_IFREG {
+		s.inode = st.Ino
+		return s
+	}
+	s.executable = st.Mode&unix.S_IXUSR != 0
+	if st.Size <= maxHashed && v.spend(path) {
+		if content, err := v.content(at); err == nil {
+			s.sum = sha256.Sum256(content)
+			return s
+		}
+	}
+	s.inode, s.changed = st.Ino, st.Ctim
+	return s
+}
+
+// add records a place, unless it is known. It keeps within a bound however often
+// the agent makes the plan name new ones.
+func (b baseline) add(v *view, path string) {
+	if _, known := b[path]; !known && len(b) < maxLookups {
+		b[path] = v.state(path)
+	}
+}
+
+// changed returns the real paths of the places that exist and are not as they were.
+func (b baseline) changed(v *view) []string {
+	paths := map[string]bool{}
+	for path, before := range b {
+		if now := v.state(path); now.exists && now != before {
+			paths[now.path] = true
+		}
+	}
+	// A new .git says nothing that its new config does not.
+	if dotGit := v.cfg.Project.Dir + "/.git"; paths[dotGit+"/config"] {
+		delete(paths, dotGit)
+	}
+	return slices.Collect(maps.Keys(paths))
+}

@@ -1,0 +1,24 @@
+package guard
+
+// SandboxGitConfig belongs in a sandbox's /etc/gitconfig. It lets everyday git work
+// without writing the protected .git/config, and keeps git from tidying away what
+// only looks unused from inside.
+const SandboxGitConfig = `[safe]
+	# With acl ownership, the repository belongs to another account.
+	directory = *
+[branch]
+	# Tracking is recorded in .git/config.
+	autoSetupMerge = false
+[push]
+	# So that a new branch can be pushed without -u.
+	default = current
+[gc]
+	# The owner's other worktrees are out of sight, not gone.
+	worktreePruneExpire = never
+	reflogExpire = never
+	reflogExpireUnreachable = never
+	# A background job would be killed with the session and leave its locks.
+	autoDetach = false
+[maintenance]
+	autoDetach = false
+`
