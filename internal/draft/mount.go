@@ -1,0 +1,82 @@
+package draft
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"agentuser/internal/mounts"
+	"agentuser/internal/rmtree"
+)
+
+// Handle keeps a draft mounted, and so in use.
+type Handle struct {
+	store   *Store
+	draft   *state
+	overlay *overlay
+	// Created says that this Mount made the draft.
+	Created bool
+}
+
+// Mount opens a draft for sessions, and makes it if it does not exist. Handles
+// of one draft share one overlay. Whatever changes the project's files at the
+// start of a session, such as a repair of ACLs, must come first.
+func (s *Store) Mount(project, name string, lowers Lowers) (*Handle, error) {
+	d, err := s.hold(project, name)
+	if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var made bool
+	if d.users == 0 {
+		if made, err = d.mount(lowers); err != nil {
+			s.letGo(d)
+			return nil, err
+		}
+	}
+	d.users++
+	d.entries++
+	return &Handle{store: s, draft: d, overlay: d.live, Created: made}, nil
+}
+
+func (d *state) mount(lowers Lowers) (made bool, err error) {
+	if _, err = created(d.dir); errors.Is(err, ErrNotFound) {
+		made, err = true, create(d.dir)
+	}
+	if err != nil {
+		return false, err
+	}
+	// A marker that a crash has left stays: an earlier time is the safe one.
+	if err = os.Symlink("-", filepath.Join(d.dir, "entered")); err == nil || errors.Is(err, fs.ErrExist) {
+		d.live, err = mountOverlay(d.dir, lowers, writable)
+	}
+	if err != nil && made {
+		err = errors.Join(err, rmtree.Remove(d.dir))
+	}
+	return made, err
+}
+
+// Clone returns a new detached mount of one of the layers given to Mount, for
+// one sandbox.
+func (h *Handle) Clone(layer Layer) (*os.File, error) {
+	return h.overlay.clone(layer, "merged", mounts.Options{})
+}
+
+// Close is called once, when the last session that got a Clone has ended. It is
+// quick: the unmount goes on in the background. An error means only that the
+// ledger is behind, which can make later conflicts needlessly many.
+func (h *Handle) Close() error {
+	d := h.draft
+	defer h.store.letGo(d)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.users--; d.users > 0 {
+		return nil
+	}
+	defer h.overlay.close()
+	d.live = nil
+	_, err := d.account(h.overlay.project)
+	return err
+}
