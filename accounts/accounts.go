@@ -29,6 +29,9 @@ const maxName = 32
 // ErrTaken means that a user or group of the wanted name exists with another id.
 var ErrTaken = errors.New("the name belongs to another user or group")
 
+// ErrBusy means that a user cannot be removed because it has processes.
+var ErrBusy = errors.New("the account is in use")
+
 // Spec describes an account: a user and a group of the same name, with a locked
 // password, no login shell, no other groups and no subordinate ids.
 type Spec struct {
@@ -85,15 +88,18 @@ func Create(ctx context.Context, spec Spec) (User, error) {
 }
 
 // Remove deletes whichever of the user and the group exists. If either has an
-// id other than a non-zero id, it changes nothing and returns ErrTaken. It fails
-// while the user has processes.
+// id other than a non-zero id, it changes nothing and returns ErrTaken. While
+// the user has processes it returns ErrBusy.
 func Remove(ctx context.Context, name string, id uint32) error {
 	user, group, err := lookupPair(ctx, name, id)
 	if err != nil {
 		return err
 	}
 	if user != nil {
-		if err := change(ctx, "userdel", name); err != nil {
+		const userInUse = 8
+		if err := change(ctx, "userdel", name); exitedWith(err, userInUse) {
+			return fmt.Errorf("%w: %w", ErrBusy, err)
+		} else if err != nil {
 			return err
 		}
 		// Whether userdel took the group too depends on login.defs.

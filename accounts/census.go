@@ -94,7 +94,7 @@ func Survey(ctx context.Context) (*Census, error) {
 }
 
 func (c *Census) readUsers(ctx context.Context) error {
-	users, err := getent(ctx, "passwd", parseUser)
+	users, err := All(ctx)
 	for _, u := range users {
 		if _, seen := c.byName[u.Name]; seen {
 			continue // the first source that has a name answers for it

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
 )
 
@@ -44,12 +43,15 @@ func Lookup(ctx context.Context, name string) (User, error) {
 	return users[0], nil
 }
 
+// All returns the users that NSS will enumerate.
+func All(ctx context.Context) ([]User, error) { return getent(ctx, "passwd", parseUser) }
+
 // getent returns the entries of a database that have one of the keys, or with
 // no key all that it will enumerate. Malformed lines are left out, as libc does.
 func getent[T any](ctx context.Context, database string, parse func(fields []string) (T, bool), keys ...string) ([]T, error) {
 	const someKeyNotFound = 2
 	out, err := run(ctx, "getent", append([]string{database}, keys...)...)
-	if exit := (*exec.ExitError)(nil); err != nil && (!errors.As(err, &exit) || exit.ExitCode() != someKeyNotFound) {
+	if err != nil && !exitedWith(err, someKeyNotFound) {
 		return nil, err
 	}
 	return parseTable(string(out), parse), nil

@@ -3,6 +3,7 @@ package accounts
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -61,4 +62,9 @@ func change(ctx context.Context, name string, args ...string) error {
 	}
 	_, err := run(context.WithoutCancel(ctx), name, args...)
 	return err
+}
+
+func exitedWith(err error, status int) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == status
 }

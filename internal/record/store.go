@@ -18,6 +18,15 @@ var ErrNotFound = errors.New("no such project")
 
 func path(name string) string { return filepath.Join(layout.RecordsDir, name+".json") }
 
+// Exists reports whether a project has a record, readable or not.
+func Exists(name string) bool {
+	if CheckName(name) != nil {
+		return false
+	}
+	_, err := os.Lstat(path(name))
+	return err == nil
+}
+
 // Load reads a project's record. It accepts any text as the name.
 func Load(name string) (*Project, error) {
 	if err := CheckName(name); err != nil {

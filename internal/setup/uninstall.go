@@ -1,0 +1,106 @@
+package setup
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"agentuser/accounts"
+	"agentuser/internal/hint"
+	"agentuser/internal/layout"
+	"agentuser/internal/record"
+	"agentuser/internal/rmtree"
+)
+
+// Remove undoes Run on a machine that has no projects left.
+//
+// Unless purge is set it keeps what cannot be made again: the admin's
+// configuration, the log, kept homes, and the ledger, so that a later
+// installation still reuses no uid.
+func Remove(ctx context.Context, purge bool) (*Result, error) {
+	unlock, err := record.LockMachine()
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if projects, err := record.All(); err != nil {
+		return nil, err
+	} else if len(projects) > 0 {
+		return nil, hint.Errorf("the project %s still exists", projects[0].Name).Next("Run this again: sudo agentuser uninstall")
+	}
+
+	r := new(Result)
+	if hasSystemd() {
+		if err := r.removeUnit(ctx); err != nil {
+			return r, err
+		}
+	}
+	if err := stopMonitor(ctx); err != nil {
+		return r, err
+	}
+	if err := r.removeUsers(ctx); err != nil {
+		return r, err
+	}
+	return r, r.removeFiles(purge)
+}
+
+func (r *Result) removeUsers(ctx context.Context) error {
+	for _, name := range ServiceUsers() {
+		if found, err := accounts.Exists(ctx, name); err != nil {
+			return err
+		} else if !found {
+			continue
+		}
+		// The gateway and the filter outlive the monitor by a moment, and userdel refuses until then.
+		var err error
+		if !poll(ctx, stopTime, func() bool { err = accounts.Remove(ctx, name, 0); return err == nil }) {
+			return err
+		}
+		r.did("removed the user " + name)
+	}
+	return nil
+}
+
+func (r *Result) removeFiles(purge bool) error {
+	doomed := []string{
+		layout.SSHDropIn, layout.KnownHosts, layout.HostKey, layout.RecordsDir, layout.TmpsDir,
+		layout.DraftsDir, layout.SecretsDir, layout.KeysDir, layout.RunDir,
+	}
+	for _, path := range copyPaths() {
+		doomed = append(doomed, filepath.Dir(path))
+	}
+	for _, path := range doomed {
+		if err := r.remove(path); err != nil {
+			return err
+		}
+	}
+	for _, folder := range slices.Backward(Folders()) {
+		_ = os.Remove(folder.Path) // goes only if it is empty
+	}
+	for _, dir := range []string{layout.EtcDir, layout.StateDir, layout.LogDir} {
+		entries, _ := os.ReadDir(dir)
+		if !purge && len(entries) > 0 {
+			r.Kept = append(r.Kept, dir)
+			continue
+		}
+		for _, entry := range entries {
+			if err := r.remove(filepath.Join(dir, entry.Name())); err != nil {
+				return err
+			}
+		}
+		_ = os.Remove(dir) // stays if it is a mount point
+	}
+	return nil
+}
+
+func (r *Result) remove(path string) error {
+	if !exists(path) {
+		return nil
+	}
+	if err := rmtree.Remove(path); err != nil {
+		return err
+	}
+	r.did("removed " + path)
+	return nil
+}
