@@ -59,21 +59,12 @@ func (s Set) DecideAddress(address netip.AddrPort, own bool) Verdict {
 	return refuse(NotPublic, d)
 }
 
-// DecideClaim judges the host that an allowed connection to d names in a TLS
-// ClientHello or an HTTP request. It matters because one server may answer for
-// many hosts. claim is canonical, or empty if the message named none.
-func (s Set) DecideClaim(d Dest, claim string) Verdict {
-	_, byAddress := d.Addr()
-	switch {
-	case claim == d.Host:
-		return Verdict{Reason: Granted}
-	case claim != "":
-		return s.Decide(Dest{Host: claim, Port: d.Port})
-	case byAddress, !strings.Contains(d.Host, "."), s.Mode == Public:
-		// Clients send no server name for an address, and Java none for a bare word.
-		return Verdict{Reason: Granted}
-	}
-	return Verdict{Reason: NoServerName}
+// AllowsNameless reports whether an allowed connection to d may open TLS with
+// no server name, which would hide which of a server's hosts it is after.
+// Clients send none for an address, and Java none for a name without a dot.
+func (s Set) AllowsNameless(d Dest) bool {
+	_, isAddress := d.Addr()
+	return isAddress || !strings.Contains(d.Host, ".") || s.Mode == Public
 }
 
 // LoopbackPorts returns, in order, the ports of the machine's loopback that may be reached.

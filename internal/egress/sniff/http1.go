@@ -82,13 +82,14 @@ func (s *Stream) forwardRequests(line []byte, sent int) error {
 			request.authorities = []string{""}
 		}
 		for _, authority := range request.authorities {
-			if err := s.checkAuthority(authority); err != nil {
+			if err := s.CheckAuthority(authority); err != nil {
 				return err
 			}
 		}
 		if _, err := s.To.Write(request.head[sent:]); err != nil {
 			return err
 		}
+		s.Passed = true
 		if request.chunked {
 			err = s.forwardChunks()
 		} else if request.length > 0 {

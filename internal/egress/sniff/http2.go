@@ -58,7 +58,7 @@ func (s *Stream) forwardFrames(sent int) error {
 			return malformed("a request that gives its host twice")
 		}
 		for _, authority := range authorities {
-			if err := s.checkAuthority(authority); err != nil {
+			if err := s.CheckAuthority(authority); err != nil {
 				return err
 			}
 		}

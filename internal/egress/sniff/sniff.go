@@ -52,6 +52,8 @@ type Stream struct {
 
 	// Protocol is set by Forward to that of the message it is reading.
 	Protocol Protocol
+	// Passed is set by Forward once the server has an HTTP/1 request to answer.
+	Passed bool
 }
 
 // Forward copies and checks. It returns nil when nothing further can name a
@@ -69,7 +71,7 @@ func (s *Stream) forward() error {
 	// A server may ignore a request to switch protocols, so what follows one is looked at anew.
 	for {
 		s.Protocol = Other
-		if isTLS, err := s.startsTLS(); err != nil {
+		if isTLS, err := s.StartsTLS(); err != nil {
 			return err
 		} else if isTLS {
 			s.Protocol = TLS
@@ -89,8 +91,8 @@ func (s *Stream) forward() error {
 	}
 }
 
-// checkAuthority checks an HTTP "host[:port]". The port is not the client's to choose.
-func (s *Stream) checkAuthority(authority string) error {
+// CheckAuthority checks an HTTP "host[:port]". The port is not the client's to choose.
+func (s *Stream) CheckAuthority(authority string) error {
 	host, port, _ := netrule.SplitPort(authority)
 	for _, digit := range []byte(port) {
 		if digit < '0' || digit > '9' {

@@ -17,7 +17,8 @@ const (
 	recordSSL2         = 0x80
 )
 
-func (s *Stream) startsTLS() (bool, error) {
+// StartsTLS waits for the client's next bytes, and reports whether they begin TLS. It consumes none.
+func (s *Stream) StartsTLS() (bool, error) {
 	first, err := s.From.Peek(1)
 	if err != nil {
 		return false, err
