@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/hint"
 	"agentuser/internal/netrule"
 	"agentuser/internal/preset"
 )
@@ -20,8 +19,8 @@ type Config struct {
 	// SelfServiceGroup's members provision their own folders without sudo.
 	SelfServiceGroup string `json:"self_service_group,omitempty"`
 	// Port is where the gateway listens on loopback once somebody has a key.
-	Port  int   `json:"port"`
-	Proxy Proxy `json:"-"`
+	Port  int           `json:"port"`
+	Proxy netrule.Proxy `json:"-"`
 	// DiskReserve is the free space, in bytes, that sandboxes must leave.
 	DiskReserve int64 `json:"disk_reserve"`
 	// Defaults gives each key that a project's policy leaves out.
@@ -29,20 +28,10 @@ type Config struct {
 	Ceiling  Ceiling `json:"ceiling"`
 }
 
-// Proxy is an upstream HTTP proxy. The zero Proxy is none.
-type Proxy struct {
-	URL     string // may hold a password: never show it
-	NoProxy []string
-}
-
-// HasPassword reports whether the file that named the proxy is a secret.
-func (p Proxy) HasPassword() bool {
-	u, err := url.Parse(p.URL)
-	if err != nil {
-		return false
-	}
-	_, has := u.User.Password()
-	return has
+// HoldsPassword reports whether the file that c came from must be kept from other users.
+func (c Config) HoldsPassword() bool {
+	u, err := url.Parse(c.Proxy.URL)
+	return err == nil && u.User != nil
 }
 
 // Ceiling is what no project's policy can exceed.
@@ -130,19 +119,9 @@ func (c *Config) fields() []field {
 	return fields
 }
 
-// proxyURL's errors never quote the text, which may hold a password.
 func proxyURL(text string) (string, error) {
-	text = strings.TrimSpace(text)
-	if text == "" {
-		return "", nil
-	}
-	if !strings.Contains(text, "://") {
+	if text = strings.TrimSpace(text); text != "" && !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || len(u.Path) > 1 || u.RawQuery+u.Fragment != "" {
-		return "", hint.Errorf("this is not the address of an HTTP proxy").
-			Next("Write it as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with the password's punctuation percent-encoded.")
-	}
-	return u.String(), nil
+	return text, netrule.Proxy{URL: text}.Check()
 }

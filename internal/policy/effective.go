@@ -37,7 +37,7 @@ type ResolvedSession struct {
 	Linger bool `json:"linger"`
 	Nested bool `json:"nested"`
 	Record bool `json:"record"`
-	// Path goes before the system's PATH.
+	// Path goes before the system's PATH, once discover.ExpandPath has resolved each *.
 	Path []string          `json:"path,omitempty"`
 	Env  map[string]string `json:"env"`
 	// Etc gives the content of the agents' settings files, by their path below /etc.

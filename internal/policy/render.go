@@ -54,7 +54,7 @@ func explain(key string) string {
 		"session.linger":   "true: background processes outlive their session.",
 		"session.nested":   "true: the agent may create user namespaces, as containers and browsers' sandboxes do.",
 		"session.record":   "true: terminal output is kept for `agentuser replay`.",
-		"session.path":     "Folders put before the system's PATH.",
+		"session.path":     "Folders put before the system's PATH. A * in place of a version means the newest.",
 		"session.env":      "Variables. The agent can read them: for keys, use `agentuser secret set`.",
 		"limits.memory":    `For all of the project's sessions together. Each limit may be "unlimited".`,
 		"limits.cpus":      "Processors' worth of time.",

@@ -165,7 +165,15 @@ func searchPath(text string) (string, error) {
 	if strings.Contains(text, ":") {
 		return "", hint.Errorf(`"%s" contains a colon`, shown(text)).Next("Give each folder an entry of its own.")
 	}
-	return machinePath(text)
+	// One whole part may be *, for the newest version.
+	before, after, versioned := strings.Cut(strings.TrimSpace(text)+"/", "/*/")
+	if !versioned {
+		return machinePath(text)
+	}
+	if _, err := machinePath(before + "/" + after); err != nil {
+		return "", err
+	}
+	return path.Join(before, "*", after), nil
 }
 
 func projectPath(text string) (string, error) {

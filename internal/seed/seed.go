@@ -1,0 +1,96 @@
+// Package seed starts an agent's home with its owner's instructions, skills and
+// preferences, and never with credentials or history.
+//
+// The presets name what is copied. The owner reads it (Collect) and the agent
+// writes it (Plant), so neither can lead the other, or root, to another file.
+// A key that the owner typed into an instruction is copied with it.
+package seed
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"time"
+
+	"agentuser/internal/asowner"
+	"agentuser/internal/osthread"
+	"agentuser/internal/people"
+)
+
+// Bundle is what was read from an owner's home.
+type Bundle struct {
+	Files []File `json:"files"`
+	// Notes are sentences about what was left out, and why.
+	Notes []string `json:"notes"`
+}
+
+// File is one file of a Bundle.
+type File struct {
+	Path       string `json:"path"` // relative to a home
+	Data       []byte `json:"data"`
+	Executable bool   `json:"executable,omitempty"`
+}
+
+// Job must be given to asowner.Main. Its input is Collect's projects.
+var Job = asowner.Job[[]string, Bundle]{
+	Name: "seed",
+	Do: func(_ context.Context, call *asowner.Call, projects []string) (Bundle, error) {
+		return Collect(call.User.Home, projects), nil
+	},
+}
+
+// Home seeds the home of agent from that of owner, and returns the bundle's notes.
+// It needs root. Running it again adds what is missing and changes nothing else.
+func Home(ctx context.Context, owner, agent people.User, projects []string) (notes []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	bundle, err := Job.Run(ctx, owner, projects, asowner.Options{})
+	if err != nil {
+		return nil, err
+	}
+	// The folders above the home are root's, and closed to the agent.
+	home, err := os.OpenRoot(agent.Home)
+	if err != nil {
+		return nil, err
+	}
+	defer home.Close()
+	err = osthread.AsUser(agent, func() error {
+		notes = append(bundle.Notes, Plant(home, bundle)...)
+		return nil
+	})
+	return notes, err
+}
+
+// Plant writes the files that home lacks, each whole or not at all, and follows no
+// link out of it. As the agent may have put anything in the way, a failure is a note.
+func Plant(home *os.Root, bundle Bundle) (notes []string) {
+	for _, file := range bundle.Files {
+		if err := plant(home, file); err != nil && len(notes) < mostNotes {
+			notes = append(notes, fmt.Sprintf("Did not copy ~/%s to the agent's home: %v.", file.Path, err))
+		}
+	}
+	return notes
+}
+
+func plant(home *os.Root, file File) error {
+	if _, err := home.Lstat(file.Path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := home.MkdirAll(path.Dir(file.Path), 0o700); err != nil {
+		return err
+	}
+	mode := fs.FileMode(0o600)
+	if file.Executable {
+		mode = 0o700
+	}
+	partial := path.Join(path.Dir(file.Path), ".seed-"+rand.Text())
+	defer func() { _ = home.Remove(partial) }()
+	if err := home.WriteFile(partial, file.Data, mode); err != nil {
+		return err
+	}
+	return home.Link(partial, file.Path) // unlike a rename, it replaces nothing
+}
