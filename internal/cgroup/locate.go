@@ -1,0 +1,128 @@
+package cgroup
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	// folderName is the one folder that this package makes beneath the service's group.
+	folderName = "agentuser"
+	// serviceLeaf holds the service's own processes on v2, where a group that
+	// hands controllers down may hold none.
+	serviceLeaf = "_service"
+)
+
+// tree is the service's own group in one mounted hierarchy.
+type tree struct {
+	own         string
+	v2          bool
+	controllers []string // those that this package uses
+}
+
+func (t tree) folder() string { return filepath.Join(t.own, folderName) }
+
+// group is never named just like a project, which may be called "tasks".
+func (t tree) group(project string) string { return filepath.Join(t.folder(), groupPrefix+project) }
+
+const groupPrefix = "agent-"
+
+func (t tree) has(controller string) bool { return slices.Contains(t.controllers, controller) }
+
+// treesOf finds the groups of the process that /proc calls pid.
+func treesOf(pid string) ([]tree, error) {
+	membership, err := os.ReadFile("/proc/" + pid + "/cgroup")
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := os.ReadFile("/proc/self/mountinfo")
+	if err != nil {
+		return nil, err
+	}
+	return locate(string(membership), string(mounts)), nil
+}
+
+// locate leaves out hierarchies that are not mounted or have nothing of use.
+// The kernel gives a controller to one hierarchy at most.
+func locate(membership, mountinfo string) []tree {
+	var trees []tree
+	for line := range strings.Lines(membership) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		if len(fields) != 3 {
+			continue
+		}
+		t := tree{v2: fields[1] == "", controllers: strings.Split(fields[1], ",")}
+		if t.own = mounted(mountinfo, t.controllers[0], fields[2]); t.own == "" {
+			continue
+		}
+		if t.v2 {
+			t.own = strings.TrimSuffix(t.own, "/"+folderName+"/"+serviceLeaf)
+			t.controllers = words(t.own, "cgroup.controllers")
+		}
+		t.controllers = slices.DeleteFunc(t.controllers, func(c string) bool {
+			return c != "memory" && c != "pids" && c != "cpu" && c != "cpuacct"
+		})
+		if len(t.controllers) > 0 {
+			trees = append(trees, t)
+		}
+	}
+	return trees
+}
+
+// mounted returns where group is, in the v1 hierarchy that has controller or,
+// if that is empty, in the v2 one. The last mount wins, as it may cover others.
+func mounted(mountinfo, controller, group string) (dir string) {
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
+	for line := range strings.Lines(mountinfo) {
+		left, right, _ := strings.Cut(line, " - ")
+		mount, filesystem := strings.Fields(left), strings.Fields(right)
+		if len(mount) < 5 || len(filesystem) < 3 {
+			continue
+		}
+		v1 := filesystem[0] == "cgroup" && slices.Contains(strings.Split(filesystem[2], ","), controller)
+		v2 := filesystem[0] == "cgroup2" && controller == ""
+		root := strings.TrimSuffix(unescape(mount[3]), "/")
+		// Paths with ".." lie outside this cgroup namespace.
+		if below, ok := strings.CutPrefix(group+"/", root+"/"); ok && (v1 || v2) && !strings.Contains(group+"/", "/../") {
+			dir = filepath.Join(unescape(mount[4]), below)
+		}
+	}
+	return dir
+}
+
+// words returns the content of a control file, or nothing if it has none.
+func words(dir, file string) []string {
+	data, _ := os.ReadFile(filepath.Join(dir, file))
+	return strings.Fields(string(data))
+}
+
+// number returns the value after key in a control file, or with an empty key
+// its first word. What is missing counts as zero.
+func number(dir, file, key string) int64 {
+	fields := words(dir, file)
+	at := 0
+	if key != "" {
+		if at = slices.Index(fields, key) + 1; at == 0 {
+			return 0
+		}
+	}
+	if at >= len(fields) {
+		return 0
+	}
+	n, _ := strconv.ParseInt(fields[at], 10, 64)
+	return n
+}
+
+// set writes a control file, which must exist.
+func set(dir, file, value string) error {
+	f, err := os.OpenFile(filepath.Join(dir, file), os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = f.WriteString(value)
+	return err
+}
