@@ -1,0 +1,53 @@
+package diskwatch
+
+import "fmt"
+
+// Cause says why a project must stop.
+type Cause string
+
+// The causes.
+const (
+	OverLimit Cause = "over-limit" // its folders take more than its limit
+	TooDeep   Cause = "too-deep"   // its folders cannot be measured
+	Reserve   Cause = "reserve"    // it was writing while the disk was nearly full
+	DiskFull  Cause = "disk-full"  // half of the reserve went too, whoever took it
+)
+
+// Breach is the reason to end a project's sessions.
+type Breach struct {
+	Project string
+	Cause   Cause
+	// Used and Limit are the project's, for OverLimit.
+	Used, Limit int64
+	// Free is what the disk has left, for Reserve and DiskFull.
+	Free int64
+}
+
+// String tells the user what happened and what to do.
+func (b Breach) String() string {
+	var why string
+	switch b.Cause {
+	case OverLimit:
+		return fmt.Sprintf("%s was stopped: %s. Log in again and delete files, or raise `disk` under [limits]: agentuser edit %s",
+			b.Project, overLimit(b.Used, b.Limit), b.Project)
+	case TooDeep:
+		why = tooDeep()
+	case Reserve:
+		why = "it kept writing while " + nearlyFull(b.Free)
+	default:
+		why = nearlyFull(b.Free) + ", and filling"
+	}
+	return fmt.Sprintf("%s was stopped: %s. You can log in again to delete files.", b.Project, why)
+}
+
+func overLimit(used, limit int64) string {
+	return fmt.Sprintf("its home, /tmp and drafts take %d MiB, and its disk limit is %d MiB", (used+1<<20-1)>>20, limit>>20)
+}
+
+func tooDeep() string {
+	return fmt.Sprintf("its home, /tmp or drafts have folders more than %d deep, so its disk limit cannot be checked", maxDepth)
+}
+
+func nearlyFull(free int64) string {
+	return fmt.Sprintf("the machine's disk is nearly out of space or inodes (%d MiB free)", free>>20)
+}
