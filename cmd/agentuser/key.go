@@ -123,7 +123,7 @@ func (a *app) listKeys(ctx context.Context, asJSON bool) error {
 func (a *app) noteKeyAddress(address string) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		a.notef("The service could not open its TCP port. An admin can choose another as `port` in /etc/agentuser/config.toml.\n")
+		a.notef("The service could not open its TCP port. An admin can choose another as gateway.port in /etc/agentuser/config.toml.\n")
 		return
 	}
 	a.notef("Connect with: ssh -p %s agent-NAME@%s\n", port, host)
