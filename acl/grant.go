@@ -104,7 +104,7 @@ func (s *survey) eligible(n *node) bool {
 		n.fenced = true
 		s.list(&s.report.Private, n)
 	default:
-		return !n.hasLinks()
+		return !n.hasLinks() && s.stillNamed(n)
 	}
 	return false
 }

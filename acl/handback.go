@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,9 +20,9 @@ func HandBack(ctx context.Context, root *os.File, who Parties, opts Options) (Re
 	if err := who.validate(); err != nil {
 		return Report{}, err
 	}
-	h := &handBack{walker: walker{Options: opts, pathOnly: true}, who: who, firstMet: map[inode]unix.Timespec{}}
+	h := &handBack{walker: walker{Options: opts, pathOnly: true}, who: who}
 	h.visit = func(n *node) error {
-		if n.stat.Uid != who.Agent.UID || n.hasLinks() && !h.allNamesMet(n) {
+		if n.stat.Uid != who.Agent.UID || !h.wholeInside(n) {
 			return nil
 		}
 		if !h.DryRun {
@@ -33,6 +33,10 @@ func HandBack(ctx context.Context, root *os.File, who Parties, opts Options) (Re
 		h.changed.Add(1)
 		return nil
 	}
+	// Let the files' clock pass what was done before this call.
+	for now := time.Now(); fileClock() <= now.UnixNano() && time.Since(now) < time.Second; {
+		time.Sleep(time.Millisecond)
+	}
 	err := h.run(ctx, root)
 	h.report.OutsideLinks = h.links.outside()
 	return h.result(), err
@@ -42,23 +46,16 @@ type handBack struct {
 	walker
 	who   Parties
 	links linkCount
-
-	metMu    sync.Mutex
-	firstMet map[inode]unix.Timespec // the change time at a linked file's first name
 }
 
-// allNamesMet reports whether n is the last name of a file that lies wholly inside
-// the tree. Linking and renaming move the change time, so a name that was moved
-// into the walk's way to be counted twice is not counted.
-func (h *handBack) allNamesMet(n *node) bool {
-	h.metMu.Lock()
-	first, seen := h.firstMet[n.inode()]
-	if !seen {
-		first = n.stat.Ctim
-		h.firstMet[n.inode()] = first
+// wholeInside reports whether n has no name outside the tree; of several names, it
+// holds for the last. Linking and renaming move the change time, so a name that was
+// moved into the walk's way to be counted twice is not counted at all.
+func (h *handBack) wholeInside(n *node) bool {
+	if n.hasLinks() {
+		return !h.touched(n) && h.links.meet(n)
 	}
-	h.metMu.Unlock()
-	return first == n.stat.Ctim && h.links.meet(n)
+	return h.stillNamed(n)
 }
 
 // give changes the owner last, so that a second run finishes what a killed one began.

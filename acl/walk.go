@@ -1,9 +1,7 @@
 package acl
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,7 +19,6 @@ const (
 	MaxDepth = 2048
 
 	maxWorkers       = 16
-	batchBytes       = 8 << 10 // of folder entries, handed to one worker
 	progressInterval = 100 * time.Millisecond
 )
 
@@ -44,6 +40,7 @@ type walker struct {
 	// pathOnly opens everything but folders with O_PATH.
 	pathOnly bool
 
+	started int64 // by fileClock
 	stop    context.CancelCauseFunc
 	helpers chan struct{} // one token for each busy goroutine beyond the first
 	visited atomic.Int64
@@ -88,6 +85,7 @@ func (w *walker) run(ctx context.Context, root *os.File) error {
 	}
 	w.helpers = make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)-1)
 	w.entered = map[inode]struct{}{top.inode(): {}}
+	w.started = fileClock()
 	w.visited.Add(1)
 	if err := w.visit(top); err != nil {
 		return fmt.Errorf("%s: %w", root.Name(), err)
@@ -233,42 +231,27 @@ func (w *walker) fail(n *node, err error) {
 }
 
 var (
-	errEnd     = errors.New("end of folder")
 	errTooDeep = errors.New("folders are nested too deeply")
 	errSetgid  = errors.New("changing the ACL would clear the setgid bit, as the owner is not in the folder's group")
 )
 
-type dirent struct {
-	name string
-	kind uint8
+// fileClock reads the clock that stamps files, which lags by up to a tick.
+func fileClock() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // on failure, every file counts as touched
+	return now.Nano()
 }
 
-// readBatch reads a folder's next entries. Unlike os.File.ReadDir it never looks
-// an entry up by path, whatever the filesystem leaves out.
-func readBatch(fd int) (files, folders []dirent, err error) {
-	var buf [batchBytes]byte
-	size, err := unix.Getdents(fd, buf[:])
-	switch {
-	case errors.Is(err, unix.EBADF): // open could only get an O_PATH descriptor
-		return nil, nil, fs.ErrPermission
-	case err != nil:
-		return nil, nil, err
-	case size == 0:
-		return nil, nil, errEnd
+// touched reports whether n may have changed since the walk began.
+func (w *walker) touched(n *node) bool { return n.stat.Ctim.Nano() >= w.started }
+
+// stillNamed reports whether a file's link count includes the name by which it was
+// opened. Had that been removed in between, its one link could lie outside the tree.
+func (w *walker) stillNamed(n *node) bool {
+	if n.isDir() || !w.touched(n) {
+		return true
 	}
-	var layout unix.Dirent
-	for rest := buf[:size]; len(rest) > 0; {
-		length := binary.NativeEndian.Uint16(rest[unsafe.Offsetof(layout.Reclen):])
-		name, _, _ := bytes.Cut(rest[unsafe.Offsetof(layout.Name):length], []byte{0})
-		e := dirent{string(name), rest[unsafe.Offsetof(layout.Type)]}
-		rest = rest[length:]
-		switch {
-		case e.name == "." || e.name == "..":
-		case e.kind == unix.DT_DIR:
-			folders = append(folders, e)
-		default:
-			files = append(files, e)
-		}
-	}
-	return files, folders, nil
+	var now unix.Stat_t
+	return unix.Fstatat(n.parent.fd, n.name, &now, unix.AT_SYMLINK_NOFOLLOW) == nil &&
+		inode{now.Dev, now.Ino} == n.inode() && now.Nlink == n.stat.Nlink && now.Ctim == n.stat.Ctim
 }
