@@ -47,7 +47,7 @@ type Project struct {
 	Owner    string `json:"owner"`
 	OwnerUID uint32 `json:"owner_uid"`
 	OwnerGID uint32 `json:"owner_gid"`
-	Shell    string `json:"shell,omitempty"` // the owner's login shell
+	Shell    string `json:"shell,omitempty"` // the owner's, if the sandbox has it
 	GitName  string `json:"git_name,omitempty"`
 	GitEmail string `json:"git_email,omitempty"`
 

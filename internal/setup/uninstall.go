@@ -19,18 +19,18 @@ import (
 // configuration, the log, kept homes, and the ledger, so that a later
 // installation still reuses no uid.
 func Remove(ctx context.Context, purge bool) (*Result, error) {
+	r := new(Result)
 	unlock, err := record.LockMachine()
 	if err != nil {
-		return nil, err
+		return r, err
 	}
 	defer unlock()
 	if projects, err := record.All(); err != nil {
-		return nil, err
+		return r, err
 	} else if len(projects) > 0 {
-		return nil, hint.Errorf("the project %s still exists", projects[0].Name).Next("Run this again: sudo agentuser uninstall")
+		return r, hint.Errorf("the project %s still exists", projects[0].Name).Next("Run this again: sudo agentuser uninstall")
 	}
 
-	r := new(Result)
 	if hasSystemd() {
 		if err := r.removeUnit(ctx); err != nil {
 			return r, err

@@ -1,0 +1,253 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"agentuser/accounts"
+	"agentuser/internal/asowner"
+	"agentuser/internal/control"
+	"agentuser/internal/draft"
+	"agentuser/internal/hint"
+	"agentuser/internal/journal"
+	"agentuser/internal/layout"
+	"agentuser/internal/policy"
+	"agentuser/internal/record"
+	"agentuser/internal/rmtree"
+	"agentuser/internal/safetext"
+)
+
+// endTime bounds the wait for an account's processes to go.
+const endTime = 30 * time.Second
+
+// Deprovision ends a project's sessions, gives its trees back the modes and ACLs
+// that they had, and removes its account and all that was kept for it but the
+// log. After a failure or a kill, the same call finishes the job.
+func (pr Provisioner) Deprovision(ctx context.Context, req control.Deprovisioning) (*control.DeprovisionResult, error) {
+	p, err := pr.removable(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	result := &control.DeprovisionResult{Project: listed(p)}
+	if req.DryRun {
+		if result.Sessions, err = countSessions(ctx, p.Name); err != nil {
+			return nil, err
+		}
+		result.Drafts, err = unappliedDrafts(p)
+		return result, err
+	}
+
+	unlock, err := record.LockLife(p.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	req.UID = p.UID
+	if p, err = pr.removable(ctx, req); err != nil {
+		return nil, err
+	}
+	if result.Notes, err = pr.dismantle(ctx, p.Name, removal{keepHome: req.KeepHome}); err != nil {
+		return nil, hint.Errorf("%s is partly removed: %w", p.Name, err).
+			Next("%sFinish with: sudo agentuser deprovision %s", asLine(hint.Of(err)), p.Name)
+	}
+	if homeIsKept(p) {
+		result.KeptHome = layout.Home(p.Name)
+	}
+	pr.log(p, journal.Entry{Kind: journal.Provision, Action: "deprovision", Items: []string{p.Dir}})
+	return result, nil
+}
+
+func unappliedDrafts(p *record.Project) ([]string, error) {
+	drafts, err := draft.List(p.Name)
+	var names []string
+	for _, d := range drafts {
+		if d.Unapplied {
+			names = append(names, d.Name)
+		}
+	}
+	return names, err
+}
+
+func asLine(sentence string) string {
+	if sentence == "" {
+		return ""
+	}
+	return sentence + "\n"
+}
+
+// removable loads the project if the caller may remove it.
+func (pr Provisioner) removable(ctx context.Context, req control.Deprovisioning) (*record.Project, error) {
+	if !pr.Caller.isRoot() { // root needs no valid configuration to clean up
+		config, err := policy.LoadConfig(layout.Config)
+		if err != nil {
+			return nil, err
+		}
+		if err := pr.Caller.authorize(ctx, config); err != nil {
+			return nil, err
+		}
+	}
+	p, err := record.Load(req.Name)
+	switch {
+	case !pr.Caller.isRoot() && (errors.Is(err, record.ErrNotFound) || err == nil && p.OwnerUID != pr.Caller.User.UID):
+		return nil, hint.Errorf("you own no project called %s", req.Name).Next("See your projects with: agentuser list")
+	case err != nil:
+		return nil, err
+	case req.UID != 0 && req.UID != p.UID:
+		return nil, hint.Errorf("%s has been replaced by a new project of that name", p.Name).Next("Run the command again.")
+	}
+	return p, nil
+}
+
+func listed(p *record.Project) control.Project {
+	return control.Project{Name: p.Name, Account: p.Account(), UID: p.UID, Owner: p.Owner, Dir: p.Dir, Ownership: p.Ownership}
+}
+
+// removal says what dismantle spares.
+type removal struct{ keepHome, keepPolicy bool }
+
+// dismantle undoes provisioning, however far that came. The caller holds the
+// project's LockLife.
+func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal) (notes []string, err error) {
+	p, err := record.Load(name)
+	if err != nil {
+		return nil, err
+	}
+	if spare.keepHome {
+		if err := keepHome(p); err != nil {
+			return nil, err
+		}
+	}
+	if p, err = shut(ctx, p); err != nil {
+		return nil, err
+	}
+	if notes, err = pr.restoreTrees(ctx, name); err != nil {
+		return nil, err
+	}
+	if err := removeState(p, spare); err != nil {
+		return nil, err
+	}
+	switch err := removeAccount(ctx, p); {
+	case errors.Is(err, accounts.ErrTaken):
+		notes = append(notes, fmt.Sprintf("The account %s stays: it no longer has the uid %d, so it is somebody else's.", p.Account(), p.UID))
+	case err != nil:
+		return nil, err
+	}
+	unlock, err := record.Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	return notes, record.Remove(name)
+}
+
+// shut keeps new sessions out and ends all of the agent's processes.
+func shut(ctx context.Context, p *record.Project) (*record.Project, error) {
+	mark := func() (*record.Project, error) {
+		return record.Update(p.Name, func(p *record.Project) error { p.State = record.Deprovisioning; return nil })
+	}
+	if _, err := mark(); errors.Is(err, syscall.ENOSPC) {
+		// Removing a project is how one makes room, and its /tmp goes anyway.
+		if err := errors.Join(endProcesses(ctx, p), rmtree.Remove(layout.Tmps(p.Name))); err != nil {
+			return nil, err
+		}
+		if _, err := mark(); err != nil {
+			return nil, err
+		}
+	} else if err != nil {
+		return nil, err
+	}
+	return p, endProcesses(ctx, p)
+}
+
+// killJob ends every other process of the user that it runs as. The kernel does
+// that in one step, so a process that forks cannot outrun it.
+func killJob() asowner.Job[control.None, control.None] {
+	return asowner.Job[control.None, control.None]{Name: "kill", Do: func(_ context.Context, call *asowner.Call, none control.None) (control.None, error) {
+		if call.User.UID == 0 {
+			return none, errors.New("refusing to end root's processes")
+		}
+		_ = syscall.Kill(-1, syscall.SIGKILL) // fails if there is none; the caller looks again
+		return none, nil
+	}}
+}
+
+func endProcesses(ctx context.Context, p *record.Project) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, endTime, fmt.Errorf("the processes of %s do not end", p.Account()))
+	defer cancel()
+	if _, err := control.Stop.Call(ctx, control.Dial(), p.Name); err != nil && !errors.Is(err, control.ErrStopped) {
+		return fmt.Errorf("stop the sessions: %w", err)
+	}
+	for {
+		processes, err := accounts.Processes()
+		if err != nil || !slices.ContainsFunc(processes, func(proc accounts.Process) bool { return proc.RunsAs(p.UID) }) {
+			return err
+		}
+		if _, err := killJob().Run(ctx, p.Agent(), control.None{}, asowner.Options{}); ctx.Err() != nil {
+			return errors.Join(context.Cause(ctx), err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+func (pr Provisioner) restoreTrees(ctx context.Context, name string) (notes []string, err error) {
+	unlock, err := record.LockTrees(name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	p, err := record.Load(name) // a session's start may have granted a path until now
+	if err != nil {
+		return nil, err
+	}
+	owner := OwnerOf(ctx, p)
+	for _, path := range p.Trees() {
+		failed, err := restore(ctx, p, owner, path, pr.Progress)
+		switch {
+		case errors.Is(err, errGone):
+			notes = append(notes, fmt.Sprintf("%s was moved or deleted. Find and remove ACL entries that moved with it: sudo agentuser audit --deep --fix", safetext.Line(path)))
+		case err != nil:
+			return nil, err
+		case failed.Count > 0:
+			notes = append(notes, fmt.Sprintf("%d entries in %s could not be restored, such as %q. No account will have the uid %d again.",
+				failed.Count, safetext.Line(path), failed.Paths[0], p.UID))
+		}
+	}
+	return notes, nil
+}
+
+func removeState(p *record.Project, spare removal) error {
+	doomed := []string{layout.Tmps(p.Name), layout.Drafts(p.Name), filepath.Join(layout.SecretsDir, p.Name)}
+	if !homeIsKept(p) && !holdsOthersFiles(layout.Home(p.Name), p) {
+		doomed = append(doomed, layout.Home(p.Name))
+	}
+	if !spare.keepPolicy {
+		doomed = append(doomed, layout.Policy(p.Name))
+	}
+	for _, path := range doomed {
+		if err := rmtree.Remove(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func removeAccount(ctx context.Context, p *record.Project) error {
+	// userdel counts a process that has ended until its parent has noticed.
+	for wait := 20 * time.Millisecond; ; wait *= 2 {
+		unlock, err := record.LockMachine()
+		if err != nil {
+			return err
+		}
+		err = accounts.Remove(ctx, p.Account(), p.UID)
+		unlock()
+		if !errors.Is(err, accounts.ErrBusy) || wait > endTime/8 {
+			return err
+		}
+		time.Sleep(wait)
+	}
+}

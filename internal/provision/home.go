@@ -1,0 +1,109 @@
+package provision
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"agentuser/internal/atomicfile"
+	"agentuser/internal/layout"
+	"agentuser/internal/record"
+	"agentuser/internal/seed"
+)
+
+// keptHome is the note beside a home that outlived its project.
+type keptHome struct {
+	Version  int    `json:"version"`
+	OwnerUID uint32 `json:"owner_uid"`
+}
+
+func keptNote(name string) string { return layout.Home(name) + ".kept" }
+
+func keepHome(p *record.Project) error {
+	return atomicfile.WriteJSON(keptNote(p.Name), keptHome{Version: 1, OwnerUID: p.OwnerUID}, 0o600)
+}
+
+// homeIsKept reports whether the home at p's place was kept by p's owner.
+func homeIsKept(p *record.Project) bool {
+	var note keptHome
+	data, err := os.ReadFile(keptNote(p.Name))
+	return err == nil && json.Unmarshal(data, &note) == nil && note == keptHome{Version: 1, OwnerUID: p.OwnerUID}
+}
+
+func forgetKeptHome(name string) error { return removeFile(keptNote(name)) }
+
+func removeFile(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// makeHome gives the agent a private home. One that an earlier project of this
+// name left behind holds that project's login, so it goes only to the same owner.
+func (p *plan) makeHome(context.Context) error {
+	home := layout.Home(p.project.Name)
+	if p.result.New && homeIsKept(p.project) {
+		if err := reown(home, p.project); err == nil {
+			p.note("The agent has the home that was kept from the earlier %s.", p.project.Name)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("take over the kept home: %w", err)
+		}
+	} else if p.result.New && holdsOthersFiles(home, p.project) {
+		aside := fmt.Sprintf("%s+%d", home, time.Now().UnixNano())
+		if err := errors.Join(os.Rename(home, aside), forgetKeptHome(p.project.Name)); err != nil {
+			return err
+		}
+		p.note("The home of an earlier project of this name is now at %s.", aside)
+	}
+	return MakeHome(p.project)
+}
+
+// holdsOthersFiles tells an earlier project's home from a missing one, and from
+// one that an interrupted run began.
+func holdsOthersFiles(home string, p *record.Project) bool {
+	info, err := os.Lstat(home)
+	if err != nil || ownerOf(info) == p.UID {
+		return false
+	}
+	entries, err := os.ReadDir(home)
+	return err != nil || len(entries) > 0
+}
+
+// MakeHome makes p's home if it is missing, and gives it its owner and mode.
+// The agent cannot replace the home itself, as the folder above is root's.
+func MakeHome(p *record.Project) error {
+	home := layout.Home(p.Name)
+	if err := os.Mkdir(home, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return errors.Join(os.Lchown(home, int(p.UID), int(p.GID)), os.Chmod(home, 0o700))
+}
+
+// reown may go by path: a kept home lies below a folder that only root can
+// enter, and no sandbox has it, so nothing in it can change meanwhile.
+func reown(home string, p *record.Project) error {
+	return filepath.WalkDir(home, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return os.Lchown(path, int(p.UID), int(p.GID))
+	})
+}
+
+// seedHome copies the owner's instructions and preferences. The project works without them.
+func (p *plan) seedHome(ctx context.Context) error {
+	notes, err := seed.Home(ctx, p.owner, p.project.Agent(), p.writableByAgents())
+	if err != nil {
+		p.note("The owner's instructions and preferences were not copied to the agent's home: %v.", err)
+	}
+	for _, note := range notes {
+		p.note("%s", note)
+	}
+	return ctx.Err()
+}

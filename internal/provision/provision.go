@@ -1,0 +1,199 @@
+// Package provision gives a project its account, ACLs and policy, keeps them in
+// order around sessions, and takes them away again.
+//
+// Provision first makes a plan, which changes nothing and meets every refusal
+// that can be foreseen. It then writes the record, before anything that the
+// record describes, and runs steps that each do only what is still missing.
+// Deprovision removes the record last. So after a kill at any point, either
+// command finds all that is left to do or to undo.
+//
+// The package runs as root. It opens an owner's folders with the owner's
+// credentials, and walks them and runs the owner's programs in a child that has
+// dropped to the owner (Jobs).
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"agentuser/accounts"
+	"agentuser/internal/asowner"
+	"agentuser/internal/control"
+	"agentuser/internal/discover"
+	"agentuser/internal/hint"
+	"agentuser/internal/journal"
+	"agentuser/internal/layout"
+	"agentuser/internal/record"
+	"agentuser/internal/seed"
+	"agentuser/internal/setup"
+)
+
+// Jobs returns what the binary must pass to asowner.Main.
+func Jobs() []asowner.Runner {
+	return []asowner.Runner{walkJob(), killJob(), discover.Job, seed.Job}
+}
+
+// Provisioner makes changes on behalf of one caller.
+type Provisioner struct {
+	Caller  Caller
+	Journal *journal.Journal
+	// Progress, if set, gets the number of entries that the current walk has visited.
+	Progress func(visited int64)
+}
+
+// Provision makes the project, or brings an existing one up to date, and proves
+// it with a real session. If it fails, or ctx ends, an unfinished project is
+// removed again; one that worked before stays.
+func (pr Provisioner) Provision(ctx context.Context, req control.Provisioning) (*control.ProvisionResult, error) {
+	// This first plan is made without a lock, as even that would be a change.
+	p, err := pr.plan(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	if req.DryRun {
+		return p.rehearse(ctx)
+	}
+	installed := new(setup.Result)
+	if pr.Caller.isRoot() { // anybody else is talking to a service that is set up
+		if installed, err = setup.Run(ctx, setup.Options{SpareSessions: true}); err != nil {
+			return nil, err
+		}
+		pr.LogService("setup", installed.Changes)
+	}
+
+	unlock, err := record.LockLife(req.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if p, err = pr.plan(ctx, req); err != nil {
+		return nil, err
+	}
+	p.result.Setup = installed.Changes
+	if installed.Outdated {
+		p.note("The service runs an older agentuser. Restart it, which ends all sessions, with: sudo agentuser setup")
+	}
+	if err := p.reserve(ctx); err != nil {
+		return nil, err
+	}
+	if err := p.carryOut(ctx); err != nil {
+		return nil, p.rollBack(ctx, err)
+	}
+	pr.log(p.project, journal.Entry{
+		Kind: journal.Provision, Action: "provision", Items: []string{p.project.Dir},
+		Detail: fmt.Sprintf("owner %s, uid %d, %s ownership", p.project.Owner, p.project.UID, p.project.Ownership),
+	})
+	return p.summary(), nil
+}
+
+// reserve claims the name, the folder and a uid by writing the record.
+func (p *plan) reserve(ctx context.Context) error {
+	unlock, err := record.LockMachine()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := p.checkNeighbours(); err != nil {
+		return err
+	}
+	if p.old != nil {
+		return p.update(func(r *record.Project) {
+			r.Dir, r.GitCommonDir = p.project.Dir, p.project.GitCommonDir
+			r.Owner = p.owner.Name
+		})
+	}
+	id, err := Ledger(p.config).Allocate(ctx, p.project.Account())
+	if err != nil {
+		return fmt.Errorf("allocate a uid: %w", err)
+	}
+	p.project.UID, p.project.GID, p.project.Created = id, id, time.Now().UTC().Truncate(time.Second)
+	unlockRecord, err := record.Lock(p.project.Name)
+	if err != nil {
+		return err
+	}
+	defer unlockRecord()
+	return p.project.Save()
+}
+
+func (p *plan) carryOut(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{
+		p.createAccount, p.makeHome, p.grantAndDiscover, p.writePolicy, p.seedHome, p.open, p.prove,
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return forgetKeptHome(p.project.Name)
+}
+
+func (p *plan) createAccount(ctx context.Context) error { return CreateAccount(ctx, p.project) }
+
+// CreateAccount makes the account that a record describes, unless it exists.
+func CreateAccount(ctx context.Context, p *record.Project) error {
+	unlock, err := record.LockMachine()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	_, err = accounts.Create(ctx, accounts.Spec{Name: p.Account(), ID: p.UID, Home: layout.Home(p.Name), Comment: "agentuser project " + p.Name})
+	if err != nil {
+		return fmt.Errorf("create the account %s: %w", p.Account(), err)
+	}
+	return nil
+}
+
+// open lets sessions start.
+func (p *plan) open(context.Context) error {
+	return p.update(func(r *record.Project) {
+		r.State, r.Ownership = record.Ready, p.ownership
+		r.Shell, r.GitName, r.GitEmail = p.found.Shell, p.found.GitName, p.found.GitEmail
+	})
+}
+
+func (p *plan) update(change func(*record.Project)) error {
+	updated, err := record.Update(p.project.Name, func(r *record.Project) error {
+		change(r)
+		return nil
+	})
+	if err == nil {
+		p.project = updated
+	}
+	return err
+}
+
+// rollBack returns cause, having removed a project that never worked.
+func (p *plan) rollBack(ctx context.Context, cause error) error {
+	p.log(p.project, journal.Entry{Kind: journal.Provision, Action: "provision", Verdict: journal.Refused, Reason: cause.Error()})
+	if !p.result.New {
+		return cause
+	}
+	_, err := p.dismantle(context.WithoutCancel(ctx), p.project.Name, removal{keepPolicy: p.project.PolicyAdopted})
+	if err != nil {
+		return hint.Errorf("%w", errors.Join(cause, fmt.Errorf("undoing the work so far failed too: %w", err))).
+			Next("Finish undoing it with: sudo agentuser deprovision %s", p.project.Name)
+	}
+	return fmt.Errorf("%s was not provisioned: %w", p.project.Name, cause)
+}
+
+// LogService records changes to the installation, if there were any.
+func (pr Provisioner) LogService(action string, changes []string) {
+	if len(changes) > 0 {
+		pr.append(journal.Machine(), journal.Entry{Kind: journal.Service, Action: action, Items: changes})
+	}
+}
+
+func (pr Provisioner) log(p *record.Project, entry journal.Entry) {
+	pr.append(journal.Of(p.Name, p.UID), entry)
+}
+
+// append does not fail: the change has been made, and a full disk must not keep
+// anybody from removing a project.
+func (pr Provisioner) append(stream journal.Stream, entry journal.Entry) {
+	entry.Human = pr.Caller.Human()
+	if err := pr.Journal.Append(stream, entry); err != nil {
+		slog.Warn("could not write to the log", "action", entry.Action, "error", err)
+	}
+}
