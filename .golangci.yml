@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [agents, bench, packages, stress, vm]
+  build-tags: [agents, bench, manual, packages, stress]
   timeout: 20m
 
 linters:

@@ -1,0 +1,84 @@
+# Each target installs what it needs beyond Go and make, through scripts/deps.
+
+PREFIX ?= /usr/local
+VERSION ?= $(shell scripts/version)
+ARCHS ?= amd64 arm64
+
+tools := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/agentuser-tests
+sudo := $(if $(DESTDIR)$(filter 0,$(shell id -u)),,sudo)
+prefix := $(DESTDIR)$(PREFIX)
+sources := go.mod go.sum $(shell find accounts acl bwrap cmd internal sshgate -type f -not -name '*_test.go' -not -path '*/testdata/*')
+go_build = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+end_to_end := go test -count=1 ./tests
+
+.PHONY: build install uninstall quickstart test test-agents test-packages test-vm stress bench lint dist clean help
+.DELETE_ON_ERROR:
+
+build: bin/agentuser bin/share ## build the static binary, its manual and its completions
+
+bin/agentuser: $(sources)
+	$(go_build) -o $@ ./cmd/agentuser
+
+bin/share: $(sources)
+	rm -rf $@
+	CGO_ENABLED=0 go run -trimpath -tags manual ./cmd/agentuser $@
+
+install: build ## install under PREFIX and start the service; with DESTDIR, only copy
+	$(if $(DESTDIR),,scripts/deps run)
+	$(sudo) install -D -m 755 bin/agentuser $(prefix)/bin/agentuser
+	cd bin && $(sudo) find share -type f -exec install -D -m 644 {} $(abspath $(prefix))/{} \;
+	$(if $(DESTDIR),,$(sudo) $(prefix)/bin/agentuser setup)
+
+uninstall: ## deprovision everything and remove what install copied; YES=1 does not ask
+	$(if $(DESTDIR),,$(sudo) $(prefix)/bin/agentuser uninstall $(if $(YES),--yes))
+	cd $(prefix) && $(sudo) rm -f bin/agentuser share/man/man1/agentuser.1 share/man/man1/agentuser-*.1 \
+		share/bash-completion/completions/agentuser share/fish/vendor_completions.d/agentuser.fish share/zsh/site-functions/_agentuser
+
+quickstart: install ## install, provision DIR=path or a sample project, and enter it
+	@scripts/quickstart $(PREFIX)/bin/agentuser "$$DIR"
+
+test: ## run the unit and end-to-end tests, on a throwaway workstation
+	scripts/deps test
+	go test -race -timeout 30m $$(go list ./... | grep -vx agentuser/tests)
+	$(end_to_end) -timeout 30m
+
+test-agents: ## run real agents, from npm, against a mock model
+	scripts/deps test npm
+	$(end_to_end) -timeout 30m -tags agents -run Agent -v
+
+test-packages: dist ## install, upgrade and remove, from the .deb and from a clone
+	scripts/deps test
+	$(end_to_end) -timeout 30m -tags packages -run '^TestPackage' -v
+
+test-vm: ## boot Debian under qemu and try the .deb there; SUITE=trixie picks the release
+	scripts/deps vm
+	$(MAKE) dist ARCHS=amd64
+	tests/vm/run $(tools)/vm-$(or $(SUITE),bookworm) dist/agentuser_*_amd64.deb
+
+stress: ## crowds, kills, a full disk and junk input
+	scripts/deps test
+	$(end_to_end) -timeout 90m -tags stress -run '^TestStress' -v
+
+bench: ## measure against the peers; ROWS='login|draft' picks groups
+	scripts/deps test srt
+	$(end_to_end) -timeout 90m -tags bench -run '^TestBench$$/^($(or $(ROWS),.*))$$' -v
+
+lint: ## go vet and golangci-lint, on tagged files too
+	scripts/deps lint
+	go vet -tags agents,bench,manual,packages,stress ./...
+	$(tools)/lint/golangci-lint run
+
+dist: bin/share ## put static binaries and .deb packages in dist/
+	scripts/deps nfpm
+	rm -rf dist
+	set -e; for arch in $(ARCHS); do \
+		GOARCH=$$arch $(go_build) -o dist/agentuser-linux-$$arch ./cmd/agentuser; \
+		ARCH=$$arch VERSION=$(VERSION) $(tools)/nfpm/nfpm package --config packaging/nfpm.yaml --packager deb --target dist; \
+	done
+	cd dist && sha256sum agentuser* >SHA256SUMS
+
+clean: ## remove what was built
+	rm -rf bin dist
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile

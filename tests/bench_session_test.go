@@ -1,0 +1,154 @@
+//go:build bench
+
+package tests
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"agentuser/tests/workstation"
+)
+
+const gibibyte = 1 << 30
+
+// underSRT returns a way to run scripts in the project's folder under
+// Anthropic's sandbox-runtime, with the same reach as the project's agent.
+func underSRT(p *project, host string) func(script string) *command {
+	settings := p.dir + ".srt.json"
+	p.owner.write(p.t, settings, fmt.Sprintf(`{
+		"network": {"allowedDomains": [%q], "deniedDomains": []},
+		"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`, host))
+	return func(script string) *command {
+		return p.owner.command(p.t, workstation.Cache+"/srt/node_modules/.bin/srt", "--settings", settings, "-c", script).in(p.dir)
+	}
+}
+
+func benchLogin(t *testing.T, r *benchTable) {
+	p := newProject(t)
+	sshd, srt := startSSHD(t, "127.0.0.1", 0), underSRT(p, "example.com")
+	s := interleave(40,
+		func() float64 { return elapsed(p.sshCommand(alice, "true")) },
+		func() float64 { return elapsed(sshd.sshCommand(alice, "true")) },
+		func() float64 {
+			return elapsed(sshd.sshCommand(alice, "true", "-o", "KexAlgorithms=curve25519-sha256"))
+		},
+		func() float64 { return elapsed(srt("true")) },
+		func() float64 {
+			return elapsed(root.command(t, "bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all", "true"))
+		},
+	)
+	const work = "`ssh agent-x@localhost true`"
+	r.compare(work, inSeconds, s[0], "sshd", s[1], atMost(1.0/6))
+	r.compare(work, inSeconds, s[0], "sshd with curve25519", s[2], noTarget)
+	r.compare(work, inSeconds, s[0], "srt", s[3], atMost(1.0/10))
+	r.compare(work, inSeconds, s[0], "bare bwrap", s[4], noTarget)
+}
+
+// threeWays measures a script that uses host through our filter, directly, and through srt's proxy.
+func threeWays(t *testing.T, rounds int, host, script string, read func(result) float64) (ours, direct, srt benchSample) {
+	p := newProject(t, "--allow", host)
+	peer := underSRT(p, host)
+	s := interleave(rounds,
+		func() float64 { return read(p.ssh(script)) },
+		func() float64 { return read(p.sh(script)) },
+		func() float64 { return read(peer(script).run()) },
+	)
+	return s[0], s[1], s[2]
+}
+
+func benchDownload(t *testing.T, r *benchTable) {
+	chunk := make([]byte, 1<<20)
+	h := newHost(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", strconv.Itoa(gibibyte))
+		for range gibibyte / len(chunk) {
+			if _, err := w.Write(chunk); err != nil {
+				return
+			}
+		}
+	}))
+	script := `curl -fsS --http1.1 -o /dev/null -w '%{size_download} %{time_total}' https://` + h.name
+	ours, direct, srt := threeWays(t, 7, h.name, script, func(out result) float64 {
+		seconds, whole := strings.CutPrefix(out.text(), fmt.Sprint(gibibyte, " "))
+		out.require(whole, "a whole gibibyte")
+		return gibibyte / parseNumber(t, seconds)
+	})
+	r.compare("1 GiB over HTTPS", inByteRate, ours, "direct", direct, atLeast(0.8))
+	r.compare("1 GiB over HTTPS", inByteRate, ours, "srt", srt, noTarget)
+}
+
+func benchConnect(t *testing.T, r *benchTable) {
+	const requests = 200
+	h := newHost(t, nil)
+	script := fmt.Sprintf(`curl -sS -H 'Connection: close' -o /dev/null -w '%%{http_code} %%{num_connects} %%{time_total}\n' 'http://%s/[1-%d]'`, h.name, requests)
+	ours, direct, srt := threeWays(t, 7, h.name, script, func(out result) float64 {
+		var times benchSample
+		for line := range strings.SplitSeq(out.text(), "\n") {
+			seconds, fresh := strings.CutPrefix(line, "200 1 ")
+			out.require(fresh, "each request answered on a new connection")
+			times = append(times, parseNumber(t, seconds))
+		}
+		slices.Sort(times)
+		return times.median()
+	})
+	r.compare("new connection and GET", inSeconds, ours, "srt", srt, atMost(0.25))
+	r.compare("new connection and GET", inSeconds, ours, "direct", direct, noTarget)
+}
+
+func benchStream(t *testing.T, r *benchTable) {
+	p, sshd := newProject(t), startSSHD(t, "127.0.0.1", 0)
+	script := fmt.Sprintf("dd if=/dev/zero bs=1M count=%d status=none", gibibyte>>20)
+	counted := func(c *command) float64 {
+		check := fmt.Sprintf(`test "$("$@" | wc -c)" = %d`, gibibyte)
+		return elapsed(alice.command(t, append([]string{"sh", "-c", check, "sh"}, c.Args...)...))
+	}
+	s := interleave(7,
+		func() float64 { return counted(p.sshCommand(alice, script)) },
+		func() float64 { return counted(sshd.sshCommand(alice, script)) },
+		func() float64 { return counted(sshd.sshCommand(alice, script, "-c", "aes128-gcm@openssh.com")) },
+	)
+	r.compare("1 GiB out through ssh", inSeconds, s[0], "sshd", s[1], atMost(0.7))
+	r.compare("1 GiB out through ssh", inSeconds, s[0], "sshd with AES-GCM", s[2], noTarget)
+}
+
+func benchMemory(t *testing.T, r *benchTable) {
+	const sessions = 50
+	p := newProject(t)
+	p.ssh("true").ok()
+	idle := memoryInUse()
+	for range sessions {
+		p.sshCommand(alice, "echo ready; exec cat").start().expect("ready")
+	}
+	r.bound("memory (PSS) of the idle service", inMegabytes, benchSample{idle}, 40e6)
+	r.bound("memory (PSS) for each of 50 sessions", inMegabytes, benchSample{(memoryInUse() - idle) / sessions}, 5e6)
+}
+
+// memoryInUse sums the proportional set size, in bytes, of all processes that
+// run agentuser or bwrap.
+func memoryInUse() (total float64) {
+	var programs []os.FileInfo
+	for _, path := range []string{workstation.Product, "/usr/bin/bwrap"} {
+		if info, err := os.Stat(path); err == nil {
+			programs = append(programs, info)
+		}
+	}
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range processes {
+		exe, err := os.Stat(dir + "/exe")
+		if err != nil || !slices.ContainsFunc(programs, func(p os.FileInfo) bool { return os.SameFile(p, exe) }) {
+			continue
+		}
+		rollup, _ := os.ReadFile(dir + "/smaps_rollup") // It may have just ended.
+		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+		var kibibytes float64
+		if _, err := fmt.Sscan(rest, &kibibytes); err == nil {
+			total += kibibytes * 1024
+		}
+	}
+	return total
+}
