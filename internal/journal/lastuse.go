@@ -41,3 +41,14 @@ func (j *Journal) LastUse(stream Stream) (time.Time, error) {
 	}
 	return last, nil
 }
+
+// Knows reports whether any project of this name, past or present, has a log.
+func (j *Journal) Knows(project string) bool {
+	streams, _ := scan(j.dir)
+	for stream := range streams {
+		if stream.Project == project {
+			return true
+		}
+	}
+	return false
+}

@@ -3,7 +3,6 @@ package journal
 import (
 	"container/heap"
 	"context"
-	"fmt"
 	"time"
 )
 
@@ -19,8 +18,8 @@ const (
 // and stops at yield's first error. With q.Follow it returns only on an error
 // or when ctx ends. No lock is held meanwhile, so a slow reader delays nobody.
 func (j *Journal) Read(ctx context.Context, v Viewer, q Query, yield func(Entry) error) error {
-	if q.Last < 0 || q.Last > MaxLast {
-		return fmt.Errorf("cannot keep the last %d lines: the number must be from 1 to %d", q.Last, MaxLast)
+	if err := q.Check(); err != nil {
+		return err
 	}
 	r := reader{dir: j.dir, viewer: v, query: q, cursors: map[Stream]*cursor{}}
 	written := j.nextWrite()
