@@ -81,11 +81,11 @@ var sshTable = []struct{ name, script, want string }{
 	{"ControlMaster", `master; for n in 1 2 3 4 5; do via $H "echo $n" >out$n & done; wait; cat out? | xargs; via $H 'exit 9' || echo $?`, "1 2 3 4 5\n9"},
 	{"ControlMaster outlives a session", `master; via -qtt $H 'echo up; exec sleep 600' >out </dev/null & await grep up out; kill $!; via $H echo fine`, "fine"},
 	{"-L to 127.0.0.1", `master -L $P:127.0.0.1:$Q; via -qtt $H "$(shout TCP4-LISTEN:$Q,bind=127.0.0.1)" >&2 </dev/null &
-		ask TCP:127.0.0.1:$P four; pkill -P $! ssh`, "FOUR"},
+		ask TCP:127.0.0.1:$P four`, "FOUR"},
 	{"-L to ::1", `master -L "$P:[::1]:$Q"; via -qtt $H "$(shout TCP6-LISTEN:$Q,bind=[::1])" >&2 </dev/null &
-		ask TCP:127.0.0.1:$P six; pkill -P $! ssh`, "SIX"},
+		ask TCP:127.0.0.1:$P six`, "SIX"},
 	{"-L to localhost finds ::1", `master -L $P:localhost:$Q; via -qtt $H "$(shout TCP6-LISTEN:$Q,bind=[::1])" >&2 </dev/null &
-		ask TCP:127.0.0.1:$P either; pkill -P $! ssh`, "EITHER"},
+		ask TCP:127.0.0.1:$P either`, "EITHER"},
 	{"-W to a closed port", `ssh -W 127.0.0.1:$Q $H 2>&1 | grep -ci 'connect failed.*connection refused' || true`, "1"},
 	{"-R on both families", `eval "exec $(shout TCP4-LISTEN:$P)" & master -R $Q:127.0.0.1:$P; await socat -u /dev/null TCP:127.0.0.1:$P
 		for a in 127.0.0.1 [::1]; do echo back | via $H "socat -t 60 - TCP:$a:$Q"; done; kill $!`, "BACK\nBACK"},
