@@ -98,8 +98,8 @@ func (p *Proposal) withhold(what, why string) {
 }
 
 // Edit returns the text of a policy with changes made, and its comments kept.
-func Edit(file control.Policy, config policy.Config, changes []Change) ([]byte, error) {
-	document, err := policy.Open(file.Path, file.Text, config)
+func Edit(file control.Policy, defaults policy.Policy, changes []Change) ([]byte, error) {
+	document, err := policy.Open(file.Path, file.Text, policy.Config{Defaults: defaults})
 	if err != nil {
 		return nil, err
 	}
