@@ -6,8 +6,8 @@
 //	...
 //	report, err = acl.Revoke(ctx, root, who, acl.Options{})
 //
-// Every walk starts at an open folder and works from descriptors. It follows no
-// link and crosses no mount, and it judges each file by the descriptor that it
+// Every walk starts at an open folder or file, and works from descriptors. It follows
+// no link and crosses no mount, and it judges each file by the descriptor that it
 // then changes, so swapping names under it cannot steer it to another file.
 // Walks are parallel and use the credentials of the whole process.
 //
@@ -15,7 +15,7 @@
 // change. A walk that was killed can be run again, or reversed, with no journal.
 //
 // The limits: a folder that is moved out of the tree while a walk is inside it is
-// finished where it now is; a file moved during a walk may be missed until the
-// next; and a chmod that lands between the read and the write of a file's ACL is
-// lost, as it is with setfacl.
+// finished where it now is; a file that is moved or written during a walk may be
+// missed until the next; and a chmod that lands between the read and the write of a
+// file's ACL is lost, as it is with setfacl.
 package acl

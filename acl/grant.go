@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-
-	"golang.org/x/sys/unix"
 )
 
 // Grant gives the agent the owner's rights on root and below, and adds default
@@ -175,30 +173,4 @@ func (w *walker) applyDefault(n *node, c change) error {
 		return nil
 	}
 	return n.write(defaultAttr, c.newDef)
-}
-
-// Revoke takes the agent's entries off root and everything below it, whatever
-// Grant would leave alone today. Modes and ACLs end as they were before the grant,
-// but for changes made since; nobody gains a right. The root comes first.
-//
-// Run as the owner, it lists under Failed the files of other users that inherited
-// an entry. Run as root, it reaches those too. With a zero Owner it leaves entries
-// that name the owner, which suits the removal of a foreign agent's entries.
-func Revoke(ctx context.Context, root *os.File, who Parties, opts Options) (Report, error) {
-	if err := who.validate(); err != nil {
-		return Report{}, err
-	}
-	w := &walker{Options: opts}
-	w.visit = func(n *node) error {
-		if n.is(unix.S_IFLNK) {
-			return nil
-		}
-		access, def, err := n.lists()
-		if err != nil {
-			return err
-		}
-		return w.apply(n, change{access, who.revokeAccess(access), def, who.revokeDefault(def)})
-	}
-	err := w.run(ctx, root)
-	return w.result(), err
 }

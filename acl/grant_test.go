@@ -281,3 +281,30 @@ func TestRootIsNoAgent(t *testing.T) {
 		same(t, "refused", err != nil, true)
 	}
 }
+
+func TestSingleFileAsRoot(t *testing.T) {
+	tr := newTree(t, "touch f")
+	before := tr.state(".")
+	f, err := os.OpenFile(tr.dir+"/f", unix.O_PATH, 0)
+	must(t, err)
+	defer f.Close()
+	for _, w := range []walk{acl.Grant, check, acl.HandBack} {
+		r, err := w(t.Context(), f, who, acl.Options{})
+		must(t, err)
+		same(t, "visited", r.Visited, 1)
+	}
+	tr.sh(agent, "echo x >f")
+	_, err = acl.Revoke(t.Context(), f, who, acl.Options{})
+	must(t, err)
+	same(t, "tree", tr.state("."), before)
+}
+
+func TestRevokeOneDoesNotDescend(t *testing.T) {
+	tr := newTree(t, "touch f")
+	tr.asOwner("grant")
+	root := tr.open()
+	defer root.Close()
+	must(t, acl.RevokeOne(root, who))
+	same(t, "the folder's ACLs", tr.sh(0, "getfacl -s ."), "")
+	same(t, "the file", tr.granted("f"), true)
+}

@@ -33,10 +33,7 @@ func HandBack(ctx context.Context, root *os.File, who Parties, opts Options) (Re
 		h.changed.Add(1)
 		return nil
 	}
-	// Let the files' clock pass what was done before this call.
-	for now := time.Now(); fileClock() <= now.UnixNano() && time.Since(now) < time.Second; {
-		time.Sleep(time.Millisecond)
-	}
+	awaitFileClock(time.Now().UnixNano()) // so that no earlier work counts as touched
 	err := h.run(ctx, root)
 	h.report.OutsideLinks = h.links.outside()
 	return h.result(), err

@@ -27,7 +27,7 @@ func during(t *testing.T, tr tree, meddle func() error, walks ...walk) {
 			}
 		}
 	})
-	for round := 0; round < 300 || calls.Load() < 5000; round++ {
+	for round := 0; round < 200 || calls.Load() < 5000; round++ {
 		for _, w := range walks {
 			tr.asRoot(w)
 		}

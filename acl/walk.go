@@ -51,10 +51,14 @@ type walker struct {
 	entered map[inode]struct{} // so that a renamed folder is not counted twice
 }
 
-// openRoot opens the folder again, so that walks share no read position.
+// openRoot opens a folder again, so that walks share no read position. Any other
+// file is a tree of one entry.
 func openRoot(root *os.File) (*node, error) {
 	defer runtime.KeepAlive(root)
 	fd, err := unix.Openat(int(root.Fd()), ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENOTDIR) {
+		fd, err = unix.FcntlInt(root.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	}
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: root.Name(), Err: err}
 	}
@@ -90,7 +94,9 @@ func (w *walker) run(ctx context.Context, root *os.File) error {
 	if err := w.visit(top); err != nil {
 		return fmt.Errorf("%s: %w", root.Name(), err)
 	}
-	w.descend(ctx, top)
+	if top.isDir() {
+		w.descend(ctx, top)
+	}
 	return context.Cause(ctx)
 }
 
@@ -234,24 +240,3 @@ var (
 	errTooDeep = errors.New("folders are nested too deeply")
 	errSetgid  = errors.New("changing the ACL would clear the setgid bit, as the owner is not in the folder's group")
 )
-
-// fileClock reads the clock that stamps files, which lags by up to a tick.
-func fileClock() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // on failure, every file counts as touched
-	return now.Nano()
-}
-
-// touched reports whether n may have changed since the walk began.
-func (w *walker) touched(n *node) bool { return n.stat.Ctim.Nano() >= w.started }
-
-// stillNamed reports whether a file's link count includes the name by which it was
-// opened. Had that been removed in between, its one link could lie outside the tree.
-func (w *walker) stillNamed(n *node) bool {
-	if n.isDir() || !w.touched(n) {
-		return true
-	}
-	var now unix.Stat_t
-	return unix.Fstatat(n.parent.fd, n.name, &now, unix.AT_SYMLINK_NOFOLLOW) == nil &&
-		inode{now.Dev, now.Ino} == n.inode() && now.Nlink == n.stat.Nlink && now.Ctim == n.stat.Ctim
-}
