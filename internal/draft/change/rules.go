@@ -1,0 +1,93 @@
+package change
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentuser/internal/draft/tree"
+	"agentuser/internal/guard"
+)
+
+// The reasons for which Rules leave a change out.
+const (
+	IsHidden = "hidden by the policy"
+	IsGit    = "part of a repository's .git"
+	isHook   = "git takes hooks or settings from it"
+	isDevice = "a device, socket or named pipe"
+	isSpare  = "an apply needs that name"
+)
+
+// Spare is a name in the project's folder that belongs to the writer.
+const Spare = ".agentuser-apply"
+
+// Rules say which paths of a project are special. They are relative to it.
+type Rules struct {
+	Hide    []Path `json:"hide"`
+	Protect []Path `json:"protect"`
+	// Git lists the places outside .git that git takes hooks or settings from.
+	Git []Path `json:"-"`
+}
+
+// Resolve adds the places in the project at dir to which the listed paths lead
+// through links, and the absolute paths gitReads.
+func (r Rules) Resolve(dir string, gitReads []string) Rules {
+	resolve := func(paths []Path, absolute ...string) []Path {
+		for _, path := range paths {
+			absolute = append(absolute, filepath.Join(dir, string(path)))
+		}
+		var inside []Path
+		for _, path := range absolute {
+			for _, path := range []string{filepath.Clean(path), followLinks(path)} {
+				if rel, ok := strings.CutPrefix(path, dir+"/"); ok {
+					inside = append(inside, Path(rel))
+				}
+			}
+		}
+		return slices.Compact(inside)
+	}
+	return Rules{Hide: resolve(r.Hide), Protect: resolve(r.Protect), Git: resolve(nil, gitReads...)}
+}
+
+// followLinks resolves as much of an absolute path as exists.
+func followLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	path = filepath.Clean(path)
+	return filepath.Join(followLinks(filepath.Dir(path)), filepath.Base(path))
+}
+
+// affects reports whether putting kind at path changes what is found at one of
+// places. A link above a place does.
+func affects(path Path, kind tree.Kind, places []Path) bool {
+	return path.Within(places...) || (kind == tree.Link && slices.ContainsFunc(places, func(place Path) bool { return place.Within(path) }))
+}
+
+// LeavesOut says why kind is never put at path, or returns "".
+func (r Rules) LeavesOut(path Path, kind tree.Kind) string {
+	switch {
+	case path.Within(r.Hide...):
+		return IsHidden
+	case path.InGit():
+		return IsGit
+	case affects(path, kind, r.Git):
+		return isHook
+	case kind == tree.Special || kind == tree.Mount:
+		return isDevice
+	case path.Within(Spare):
+		return isSpare
+	}
+	return ""
+}
+
+// Runs reports whether replacing was with kind at path needs the owner's
+// confirmation. Folders as such never do.
+func (r Rules) Runs(path Path, was, kind tree.Kind) bool {
+	plain := func(kind tree.Kind) bool { return kind == tree.Folder || kind == tree.Absent }
+	if plain(was) && plain(kind) {
+		return false
+	}
+	// With a HEAD, git takes any folder for a repository and obeys its config.
+	return path.Name() == "HEAD" || guard.RunsOnOwnerSide(string(path)) || affects(path, kind, r.Protect) || affects(path, kind, r.Git)
+}

@@ -1,0 +1,228 @@
+package reader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"agentuser/internal/draft/change"
+	"agentuser/internal/draft/git"
+	"agentuser/internal/draft/tree"
+	"agentuser/internal/safetext"
+)
+
+// maxListed is how many commits a report names.
+const maxListed = 100
+
+// history is the two sides' repositories. A nil history is a project without one.
+//
+// What git says about the draft's side is never passed on: a draft can make a
+// file of its .git a link to a hidden file, and git quotes what it cannot parse.
+type history struct {
+	query     Query
+	project   git.Repo
+	draft     git.Repo // a scratch folder that borrows the draft's refs and objects
+	head, tip string   // the commits checked out on each side, or ""
+}
+
+// openHistory also returns the paths that git takes hooks and settings from.
+// Trouble becomes a note, since a draft's files are worth having without its commits.
+func (c *comparison) openHistory(ctx context.Context) (h *history, reads []string) {
+	q := c.query
+	note := func(format string, args ...any) {
+		c.report.Notes = append(c.report.Notes, fmt.Sprintf(format, args...))
+	}
+	project, err := git.Open(ctx, q.Project.Dir, q.Project.Common)
+	if project != nil {
+		h = &history{query: q, project: *project}
+		if reads, err = project.Reads(ctx, q.Project.Dir); err == nil {
+			h.head, err = project.Commit(ctx, "HEAD")
+		}
+	}
+	if err != nil {
+		note("The project's repository cannot be read, so no commits arrive: %v", err)
+		return nil, nil
+	} else if project == nil {
+		if info, _ := c.draft.Stat(".git"); info.Kind != tree.Absent {
+			note("The repository that was made in the draft does not arrive, only its files.")
+		}
+		return nil, nil
+	}
+	if err = h.borrow(); err == nil {
+		h.tip, err = h.draft.Commit(ctx, "HEAD")
+	}
+	if err != nil || (h.tip == "" && h.head != "") {
+		note("The draft has no commit checked out, or its repository is damaged. No commits arrive.")
+		h.close()
+		h.draft, h.tip = h.project, h.head
+	}
+	return h, reads
+}
+
+// draftCommon is the draft's side of the common directory.
+func (h *history) draftCommon() string {
+	if h.project.Common == h.query.Project.Common {
+		return h.query.Draft.Common
+	}
+	return filepath.Join(h.query.Draft.Dir, ".git")
+}
+
+// ownDir is the git directory relative to the common one.
+func (h *history) ownDir() string {
+	return filepath.Join(".", strings.TrimPrefix(h.project.Dir, h.project.Common))
+}
+
+// borrow builds a repository of the draft's refs and objects and the project's configuration.
+func (h *history) borrow() error {
+	scratch, err := os.MkdirTemp("", "draft")
+	if err != nil {
+		return err
+	}
+	common, own := h.draftCommon(), h.ownDir()
+	h.draft = git.Repo{Dir: filepath.Join(scratch, own), Common: scratch}
+	h.draft.Env = []string{git.Alternate(filepath.Join(h.project.Common, "objects"))}
+	side, err := tree.OpenPath(common)
+	if err != nil {
+		return err
+	}
+	defer side.Close()
+	head, err := readSmall(side, change.Path(filepath.Join(own, "HEAD")), 4096)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(
+		os.MkdirAll(h.draft.Dir, 0o700),
+		os.WriteFile(filepath.Join(h.draft.Dir, "HEAD"), head, 0o600),
+		os.Symlink(filepath.Join(h.project.Common, "config"), filepath.Join(scratch, "config")),
+	)
+	borrowed := []string{"objects", "refs", "packed-refs", "reftable", "shallow"}
+	if own != "." {
+		borrowed = append(borrowed, filepath.Join(own, "reftable"))
+		err = errors.Join(err, os.WriteFile(filepath.Join(h.draft.Dir, "commondir"), []byte(scratch), 0o600))
+	}
+	for _, name := range borrowed {
+		if info, _ := side.Find(name); info.Kind == tree.File || info.Kind == tree.Folder {
+			err = errors.Join(err, os.Symlink(filepath.Join(common, name), filepath.Join(scratch, name)))
+		}
+	}
+	return err
+}
+
+func (h *history) close() {
+	if h != nil && h.draft.Common != h.project.Common {
+		_ = os.RemoveAll(h.draft.Common) // the sandbox's /tmp ends with it anyway
+	}
+}
+
+var errDamaged = errors.New("the draft's repository is damaged: enter the draft and run git fsck")
+
+// describe adds what git knows to a report.
+func (h *history) describe(ctx context.Context, report *change.Report) error {
+	if h == nil {
+		return nil
+	}
+	if err := h.listCommits(ctx, report); err != nil {
+		report.Commits, h.tip = change.Commits{}, h.head
+		report.Notes = append(report.Notes, "No commits arrive, because "+errDamaged.Error()+".")
+	}
+	h.noteOtherRefs(ctx, report)
+	if err := h.markIgnored(ctx, report.Changes); err != nil {
+		return err
+	}
+	h.markTracked(ctx, report.Changes)
+	return nil
+}
+
+// fresh is the arguments that select the commits which the project's HEAD lacks.
+func (h *history) fresh() []string {
+	if h.head == "" {
+		return []string{h.tip, "--"}
+	}
+	return []string{h.tip, "^" + h.head, "--"}
+}
+
+func (h *history) listCommits(ctx context.Context, report *change.Report) error {
+	if h.tip == h.head {
+		return nil
+	}
+	out, err := h.draft.Output(ctx, nil, append([]string{"rev-list", "--count"}, h.fresh()...)...)
+	count, _ := strconv.Atoi(out)
+	if err != nil || count == 0 {
+		return err
+	}
+	report.Commits = change.Commits{Tip: h.tip, Count: count}
+	out, err = h.draft.Output(ctx, nil, append([]string{"rev-list", "--max-count=" + strconv.Itoa(maxListed), "--format=%x00%H%x00%<(60,trunc)%an%x00%<(200,trunc)%s%x00"}, h.fresh()...)...)
+	for f := range slices.Chunk(git.Fields(out), 4) { // rev-list's own line comes first
+		if len(f) == 4 {
+			text := func(s string) string { return safetext.Line(strings.TrimSpace(s)) }
+			report.Commits.Newest = append(report.Commits.Newest, change.Commit{ID: f[1], Author: text(f[2]), Subject: text(f[3])})
+		}
+	}
+	return err
+}
+
+// noteOtherRefs names the draft's branches and stash that hold work which will
+// not arrive.
+func (h *history) noteOtherRefs(ctx context.Context, report *change.Report) {
+	list := []string{"for-each-ref", "--format=%(objectname) %(objecttype) %(refname)", "refs/heads", "refs/stash"}
+	theirs, err := h.project.Output(ctx, nil, list...)
+	if err != nil {
+		return
+	}
+	ours, _ := h.draft.Output(ctx, nil, list...)
+	var names []string
+	for line := range strings.Lines(ours) {
+		f := strings.Fields(line)
+		if len(f) != 3 || f[1] != "commit" || strings.Contains(theirs, f[0]) || len(names) == 10 {
+			continue
+		}
+		arrives, _ := h.draft.Contains(ctx, h.tip, f[0])
+		if known, _ := h.project.Commit(ctx, f[0]); !arrives && known == "" {
+			names = append(names, strings.TrimPrefix(strings.TrimPrefix(f[2], "refs/"), "heads/"))
+		}
+	}
+	if len(names) > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("Only the commits that the draft has checked out arrive, not those of: %s.", strings.Join(names, ", ")))
+	}
+}
+
+// pack writes the objects that the project lacks.
+func (h *history) pack(ctx context.Context, out io.Writer) error {
+	known, err := h.project.Output(ctx, nil, "for-each-ref", "--format=^%(objectname)", "refs/heads", "refs/remotes")
+	if err != nil {
+		return err
+	}
+	revs := h.fresh()
+	cmd := h.draft.Command(ctx, "pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset")
+	cmd.Stdin = strings.NewReader(strings.Join(append(revs[:len(revs)-1], strings.Fields(known)...), "\n") + "\n")
+	cmd.Stdout = out
+	if cmd.Run() != nil {
+		return errDamaged
+	}
+	return nil
+}
+
+// settle lets the draft follow the project's branch again if both stand at the
+// same commit of it. What the draft had staged is in its files too.
+func (h *history) settle(ctx context.Context, s *change.Settlement) {
+	if h == nil || h.tip != h.head || len(s.Spent) < len(h.query.Ledger.Touched) {
+		return
+	}
+	branch, _ := h.project.Branch(ctx)
+	if ours, _ := h.draft.Branch(ctx); branch == "" || ours != branch {
+		return
+	}
+	for _, name := range []string{branch, "logs/" + branch, filepath.Join(h.ownDir(), "index")} {
+		if h.draftCommon() == h.query.Draft.Common {
+			s.SpentGit = append(s.SpentGit, change.Path(name))
+		} else {
+			s.Spent = append(s.Spent, change.Path(".git/"+name))
+		}
+	}
+}
