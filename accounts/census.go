@@ -29,7 +29,7 @@ const (
 type Deviation struct {
 	Kind   Kind
 	Detail string // what was found, to follow the account's name
-	Remedy string // a command or an instruction
+	Remedy string // a sentence
 
 	repair []string // the tool and arguments, where undoing it destroys nobody's work
 }
@@ -46,7 +46,7 @@ func (d Deviation) Repair(ctx context.Context) error {
 }
 
 func repairable(kind Kind, detail string, command ...string) Deviation {
-	return Deviation{Kind: kind, Detail: detail, Remedy: strings.Join(command, " "), repair: command}
+	return Deviation{Kind: kind, Detail: detail, Remedy: "Run: " + strings.ReplaceAll(strings.Join(command, " "), "!", "'!'"), repair: command}
 }
 
 // Census is the machine's account databases, read once and indexed, so that
@@ -158,7 +158,7 @@ func (c *Census) login(u User) []Deviation {
 		if other != u.Name {
 			found = append(found, Deviation{
 				Kind: DuplicateUID, Detail: fmt.Sprintf("shares uid %d with %s", u.UID, other),
-				Remedy: fmt.Sprintf("remove %s or give it another uid", other),
+				Remedy: fmt.Sprintf("Remove %s, or give it another uid.", other),
 			})
 		}
 	}
@@ -174,7 +174,7 @@ func (c *Census) membership(u User) []Deviation {
 	}
 	own, ok := c.ownGroup[u.Name]
 	if !ok {
-		return append(found, Deviation{Kind: ExtraGroup, Detail: "has no group of its own", Remedy: fmt.Sprintf("groupadd --gid %d %s", u.UID, u.Name)})
+		return append(found, Deviation{Kind: ExtraGroup, Detail: "has no group of its own", Remedy: fmt.Sprintf("Run: groupadd --gid %d %s", u.UID, u.Name)})
 	}
 	if own.GID != u.GID {
 		detail := fmt.Sprintf("has the primary group %s (%d)", c.groups[u.GID].Name, u.GID)
@@ -182,7 +182,7 @@ func (c *Census) membership(u User) []Deviation {
 	}
 	for _, other := range slices.Concat(own.Members, c.primaryOf[own.GID]) {
 		if other != u.Name {
-			found = append(found, Deviation{Kind: GroupMember, Detail: "shares its group with " + other, Remedy: fmt.Sprintf("take %s out of the group %s", other, own.Name)})
+			found = append(found, Deviation{Kind: GroupMember, Detail: "shares its group with " + other, Remedy: fmt.Sprintf("Take %s out of the group %s.", other, own.Name)})
 		}
 	}
 	return found
@@ -195,7 +195,7 @@ func (c *Census) delegation(u User) []Deviation {
 		for _, place := range c.sudoers[principal] {
 			found = append(found, Deviation{
 				Kind: Sudoers, Detail: fmt.Sprintf("is covered by the sudoers rule for %s at %s", principal, place),
-				Remedy: "remove or narrow the rule with visudo",
+				Remedy: "Remove or narrow the rule with visudo.",
 			})
 		}
 	}
@@ -207,7 +207,7 @@ func (c *Census) delegation(u User) []Deviation {
 		found = append(found, repairable(SubIDs, fmt.Sprintf("has the range %s in %s", r, r.file), "usermod", flag, r.String(), u.Name))
 	}
 	for _, r := range c.subIDs[formatID(u.UID)] {
-		found = append(found, Deviation{Kind: SubIDs, Detail: fmt.Sprintf("has the range %s in %s", r, r.file), Remedy: "remove the line"})
+		found = append(found, Deviation{Kind: SubIDs, Detail: fmt.Sprintf("has the range %s in %s", r, r.file), Remedy: "Remove the line."})
 	}
 	return found
 }
@@ -217,7 +217,7 @@ func crontabs(u User) []Deviation {
 	for _, dir := range []string{"/var/spool/cron/crontabs", "/var/spool/cron/tabs", "/var/spool/cron"} {
 		path := filepath.Join(dir, u.Name)
 		if info, err := os.Lstat(path); err == nil && !info.IsDir() {
-			found = append(found, Deviation{Kind: Crontab, Detail: "has the crontab " + path, Remedy: "read it, then: rm " + path})
+			found = append(found, Deviation{Kind: Crontab, Detail: "has the crontab " + path, Remedy: "Read it, then run: rm " + path})
 		}
 	}
 	return found

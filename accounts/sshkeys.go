@@ -43,7 +43,7 @@ func (c *Census) authorizedKeys(u User) []Deviation {
 			path = filepath.Join(u.Home, path)
 		}
 		if !slices.Contains(seen, path) && mayHoldKeys(u.Home, path) {
-			found = append(found, Deviation{Kind: AuthorizedKeys, Detail: "has SSH keys in " + path, Remedy: "read the file, then remove it"})
+			found = append(found, Deviation{Kind: AuthorizedKeys, Detail: "has SSH keys in " + path, Remedy: "Read the file, then remove it."})
 		}
 		seen = append(seen, path)
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 func adminCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{setupCommand(a), uninstallCommand(a)}
+	return []*cobra.Command{auditCommand(a), doctorCommand(a), setupCommand(a), uninstallCommand(a)}
 }
 
 func setupCommand(a *app) *cobra.Command {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -221,7 +220,7 @@ func (pr Provisioner) restoreTrees(ctx context.Context, name string) (notes []st
 }
 
 func removeState(p *record.Project, spare removal) error {
-	doomed := []string{layout.Tmps(p.Name), layout.Drafts(p.Name), filepath.Join(layout.SecretsDir, p.Name)}
+	doomed := privateState(p.Name)
 	if !homeIsKept(p) && !holdsOthersFiles(layout.Home(p.Name), p) {
 		doomed = append(doomed, layout.Home(p.Name))
 	}

@@ -55,13 +55,32 @@ func (p *plan) makeHome(context.Context) error {
 			return fmt.Errorf("take over the kept home: %w", err)
 		}
 	} else if p.result.New && holdsOthersFiles(home, p.project) {
-		aside := fmt.Sprintf("%s+%d", home, time.Now().UnixNano())
-		if err := errors.Join(os.Rename(home, aside), forgetKeptHome(p.project.Name)); err != nil {
+		if err := p.setAside(home); err != nil {
 			return err
 		}
-		p.note("The home of an earlier project of this name is now at %s.", aside)
+		if err := forgetKeptHome(p.project.Name); err != nil {
+			return err
+		}
 	}
 	return MakeHome(p.project)
+}
+
+// setAside moves what an earlier project of the same name left at path, if
+// anything, to a name that no project can have.
+func (p *plan) setAside(path string) error {
+	aside := fmt.Sprintf("%s+%d", path, time.Now().UnixNano())
+	err := os.Rename(path, aside)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err == nil {
+		p.note("What an earlier project of this name left in %s is now in %s.", path, aside)
+	}
+	return err
+}
+
+// privateState lists where a project keeps things, beside its home.
+func privateState(name string) []string {
+	return []string{layout.Tmps(name), layout.Drafts(name), filepath.Join(layout.SecretsDir, name)}
 }
 
 // holdsOthersFiles tells an earlier project's home from a missing one, and from

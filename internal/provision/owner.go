@@ -124,5 +124,5 @@ func OwnerOf(ctx context.Context, p *record.Project) people.User {
 	if owner, err := people.ByUID(ctx, p.OwnerUID); err == nil {
 		return owner
 	}
-	return people.User{Name: p.Owner, UID: p.OwnerUID, GID: p.OwnerGID, Groups: []uint32{p.OwnerGID}, Home: "/"}
+	return p.OwnerIDs()
 }

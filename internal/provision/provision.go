@@ -105,6 +105,11 @@ func (p *plan) reserve(ctx context.Context) error {
 			r.Owner = p.owner.Name
 		})
 	}
+	for _, path := range privateState(p.project.Name) { // there only if a record was lost
+		if err := p.setAside(path); err != nil {
+			return err
+		}
+	}
 	id, err := Ledger(p.config).Allocate(ctx, p.project.Account())
 	if err != nil {
 		return fmt.Errorf("allocate a uid: %w", err)
@@ -129,18 +134,16 @@ func (p *plan) carryOut(ctx context.Context) error {
 	return forgetKeptHome(p.project.Name)
 }
 
-func (p *plan) createAccount(ctx context.Context) error { return CreateAccount(ctx, p.project) }
-
-// CreateAccount makes the account that a record describes, unless it exists.
-func CreateAccount(ctx context.Context, p *record.Project) error {
+func (p *plan) createAccount(ctx context.Context) error {
+	name := p.project.Name
 	unlock, err := record.LockMachine()
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	_, err = accounts.Create(ctx, accounts.Spec{Name: p.Account(), ID: p.UID, Home: layout.Home(p.Name), Comment: "agentuser project " + p.Name})
+	_, err = accounts.Create(ctx, accounts.Spec{Name: layout.Account(name), ID: p.project.UID, Home: layout.Home(name), Comment: "agentuser project " + name})
 	if err != nil {
-		return fmt.Errorf("create the account %s: %w", p.Account(), err)
+		return fmt.Errorf("create the account %s: %w", layout.Account(name), err)
 	}
 	return nil
 }

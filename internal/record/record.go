@@ -83,6 +83,11 @@ func (p *Project) Agent() people.User {
 	return people.User{Name: p.Account(), UID: p.UID, GID: p.GID, Groups: []uint32{p.GID}, Home: layout.Home(p.Name)}
 }
 
+// OwnerIDs stands in for an owner whom the system no longer knows.
+func (p *Project) OwnerIDs() people.User {
+	return people.User{Name: p.Owner, UID: p.OwnerUID, GID: p.OwnerGID, Groups: []uint32{p.OwnerGID}, Home: "/"}
+}
+
 // Trees lists the folders that the agent may have ACL entries in.
 func (p *Project) Trees() []string {
 	trees := []string{p.Dir}

@@ -16,14 +16,15 @@ import (
 // ErrNotFound means that no project has the name.
 var ErrNotFound = errors.New("no such project")
 
-func path(name string) string { return filepath.Join(layout.RecordsDir, name+".json") }
+// Path is the file that holds the record of a project whose name is valid.
+func Path(name string) string { return filepath.Join(layout.RecordsDir, name+".json") }
 
 // Exists reports whether a project has a record, readable or not.
 func Exists(name string) bool {
 	if CheckName(name) != nil {
 		return false
 	}
-	_, err := os.Lstat(path(name))
+	_, err := os.Lstat(Path(name))
 	return err == nil
 }
 
@@ -32,7 +33,7 @@ func Load(name string) (*Project, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(path(name))
+	data, err := os.ReadFile(Path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, hint.Errorf("%w: %s", ErrNotFound, name).Next("See the projects with: agentuser list")
 	} else if err != nil {
@@ -40,14 +41,14 @@ func Load(name string) (*Project, error) {
 	}
 	var p Project
 	if err := json.Unmarshal(data, &p); err != nil {
-		return nil, hint.Errorf("%s is damaged: %w", path(name), err).Next("Restore it from a backup.")
+		return nil, hint.Errorf("%s is damaged: %w", Path(name), err).Next("Restore it from a backup.")
 	}
 	if p.Version != Version {
-		return nil, hint.Errorf("%s has format %d, and this release reads format %d", path(name), p.Version, Version).
+		return nil, hint.Errorf("%s has format %d, and this release reads format %d", Path(name), p.Version, Version).
 			Next("Install the release that wrote it, or a later one.")
 	}
 	if p.Name != name || p.UID == 0 || p.GID == 0 || !filepath.IsAbs(p.Dir) {
-		return nil, hint.Errorf("%s is damaged: its name, ids or folder are wrong", path(name)).Next("Restore it from a backup.")
+		return nil, hint.Errorf("%s is damaged: its name, ids or folder are wrong", Path(name)).Next("Restore it from a backup.")
 	}
 	return &p, nil
 }
@@ -78,12 +79,12 @@ func All() ([]*Project, error) {
 // Save writes the record. The caller holds the project's Lock.
 func (p *Project) Save() error {
 	p.Version = Version
-	return atomicfile.WriteJSON(path(p.Name), p, 0o600)
+	return atomicfile.WriteJSON(Path(p.Name), p, 0o600)
 }
 
 // Remove deletes a record, if it exists. The caller holds the project's Lock.
 func Remove(name string) error {
-	if err := os.Remove(path(name)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(Path(name)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
