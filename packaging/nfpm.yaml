@@ -19,6 +19,7 @@ recommends:
   - acl
   - ca-certificates
   - git
+  - strace
   - sudo
 contents:
   - src: dist/agentuser-linux-${ARCH}
