@@ -171,7 +171,7 @@ func readGit(ctx context.Context, owner programs, project string) (g gitSettings
 			g.name = value
 		case key == "user.email":
 			g.email = value
-		default:
+		case key == "remote.origin.url":
 			g.usesGitHub = slices.Contains(preset.MirrorHosts(value), "github.com") || strings.HasPrefix(value, "git@github.com:")
 		}
 	}
