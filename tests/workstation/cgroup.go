@@ -33,11 +33,61 @@ func planCgroups(name string) ([]cgroup, error) {
 		if len(fields) != 3 {
 			continue
 		}
-		if mount := hierarchyMount(fields[1]); mount != "" {
-			groups = append(groups, cgroup{mount, fields[1], filepath.Join(mount, fields[2], name)})
+		mount, parent := hierarchyMount(fields[1]), fields[2]
+		if Inside() {
+			parent = "/"
+		}
+		if mount != "" {
+			groups = append(groups, cgroup{mount, fields[1], filepath.Join(mount, parent, name)})
 		}
 	}
 	return groups, nil
+}
+
+// OnlyCgroupV2 reports whether this machine has no v1 hierarchy.
+func OnlyCgroupV2() bool { return hierarchyMount("") == cgroupRoot }
+
+// needsScope reports whether to ask systemd for a group. On v2 the caller's
+// own, having processes, can hand no controller down.
+func needsScope() bool {
+	_, err := os.Stat("/run/systemd/system")
+	return err == nil && OnlyCgroupV2()
+}
+
+// stepDown moves this process, the only one in a v2 group, to a leaf beneath
+// it, and gives the group's children its controllers.
+func stepDown(dir string) error {
+	leaf := filepath.Join(dir, "main")
+	if err := os.Mkdir(leaf, 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(leaf, "cgroup.procs"), []byte("0"), 0); err != nil {
+		return err
+	}
+	available, err := os.ReadFile(filepath.Join(dir, "cgroup.controllers"))
+	if err != nil {
+		return err
+	}
+	for _, name := range strings.Fields(string(available)) {
+		if !needed(name) {
+			continue
+		}
+		if err := os.WriteFile(filepath.Join(dir, "cgroup.subtree_control"), []byte("+"+name), 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func shareControllers() error {
+	if !OnlyCgroupV2() {
+		return nil
+	}
+	return stepDown(cgroupRoot)
+}
+
+func needed(controller string) bool {
+	return slices.Contains([]string{"cpu", "cpuacct", "memory", "pids"}, controller)
 }
 
 // hierarchyMount returns "" for a hierarchy that is not mounted or not needed.
@@ -45,7 +95,7 @@ func hierarchyMount(controllers string) string {
 	candidates, magic := []string{cgroupRoot, cgroupRoot + "/unified"}, int64(unix.CGROUP2_SUPER_MAGIC)
 	if controllers != "" {
 		first, _, _ := strings.Cut(controllers, ",")
-		if !slices.Contains([]string{"cpu", "cpuacct", "memory", "pids"}, first) {
+		if !needed(first) {
 			return ""
 		}
 		candidates, magic = []string{filepath.Join(cgroupRoot, controllers)}, unix.CGROUP_SUPER_MAGIC

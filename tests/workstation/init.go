@@ -27,6 +27,7 @@ func runInit(s *spec) (int, error) {
 	}{
 		{"joining cgroups", s.enterCgroups},
 		{"building the root", s.buildRoot},
+		{"sharing out cgroup controllers", shareControllers},
 		{"resetting /etc", resetEtc},
 		{"adding people", addPeople},
 		{"connecting the outside world", connect},

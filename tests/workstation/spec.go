@@ -1,11 +1,13 @@
 package workstation
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -23,6 +25,7 @@ type spec struct {
 	GoCache  string
 	Cache    string
 	TempDir  string
+	InScope  bool // the supervisor has a systemd scope to itself
 
 	Scratch string
 	Cgroups []cgroup
@@ -47,6 +50,7 @@ func describe(o Options, args []string) (*spec, error) {
 		Keep:     []string{checkout, env.GOMODCACHE, env.GOROOT},
 		GoCache:  env.GOCACHE,
 		TempDir:  os.TempDir(),
+		InScope:  needsScope(),
 		Env: append(inheritedEnv(),
 			"PATH="+Path+":"+filepath.Join(env.GOROOT, "bin"),
 			"HOME=/root", "USER=root", "LOGNAME=root", "SHELL=/bin/bash", "LANG=C.UTF-8",
@@ -111,14 +115,17 @@ func inheritedEnv() []string {
 // Checkout returns the root of the source tree. It is valid on a workstation only.
 func Checkout() string { return os.Getenv("CHECKOUT") }
 
-func (s *spec) command(stage string) (*exec.Cmd, error) {
+// command prepares a stage. The spec is encoded so that the programs in prefix
+// find nothing in it to expand.
+func (s *spec) command(stage string, prefix ...string) (*exec.Cmd, error) {
 	encoded, err := json.Marshal(s)
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(s.Self, stageFlag, stage, string(encoded))
+	argv := slices.Concat(prefix, []string{s.Self, stageFlag, stage, base64.StdEncoding.EncodeToString(encoded)})
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = []string{"PATH=" + Path, "GORACE=atexit_sleep_ms=0"}
-	return cmd, nil
+	return cmd, cmd.Err
 }
 
 func runIn(dir, name string, args ...string) error {

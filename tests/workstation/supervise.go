@@ -36,6 +36,11 @@ func supervise(s *spec) (status int, err error) {
 	if s.Cgroups, err = planCgroups(filepath.Base(s.Scratch)); err != nil {
 		return 0, err
 	}
+	if s.InScope {
+		if err := stepDown(filepath.Dir(s.Cgroups[0].Dir)); err != nil {
+			return 0, err
+		}
+	}
 	manifest, err := json.Marshal(s.Cgroups)
 	if err != nil {
 		return 0, err

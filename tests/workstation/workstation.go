@@ -18,6 +18,7 @@
 package workstation
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -81,15 +82,14 @@ func Command(o Options, args ...string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd, err := s.command("supervise")
-	if err != nil || os.Geteuid() == 0 {
-		return cmd, err
+	var prefix []string
+	if os.Geteuid() != 0 {
+		prefix = []string{"sudo", "--"}
 	}
-	cmd = exec.Command("sudo", append([]string{"--"}, cmd.Args...)...)
-	if cmd.Err != nil {
-		return nil, fmt.Errorf("it takes root, or sudo: %w", cmd.Err)
+	if s.InScope {
+		prefix = append(prefix, "systemd-run", "--quiet", "--scope", "--property=Delegate=yes", "--")
 	}
-	return cmd, nil
+	return s.command("supervise", prefix...)
 }
 
 // Inside reports whether this process is on a workstation.
@@ -112,7 +112,7 @@ func RunStage() {
 		return
 	}
 	var s spec
-	if err := json.Unmarshal([]byte(os.Args[3]), &s); err != nil {
+	if err := json.NewDecoder(base64.NewDecoder(base64.StdEncoding, strings.NewReader(os.Args[3]))).Decode(&s); err != nil {
 		os.Exit(fail(err))
 	}
 	status, err := 0, errors.New("unknown stage")
