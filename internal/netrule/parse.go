@@ -73,6 +73,9 @@ func parse(text string) (Rule, error) {
 		rule.port, err = portOfScheme(scheme, rule.name == Localhost)
 	}
 	if err != nil {
+		if strings.Contains(text, "@") { // what looks like a port may begin a password with a slash in it
+			authority, _, _ = strings.Cut(authority, ":")
+		}
 		return Rule{}, hint.Errorf("%q is not a host: %w", safetext.Clip(authority, 80), err).Next(forms)
 	}
 	return rule, nil

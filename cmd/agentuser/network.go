@@ -1,0 +1,94 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"agentuser/internal/control"
+	"agentuser/internal/netrule"
+	"agentuser/internal/watch"
+)
+
+func networkCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{allowCommand(a), revokeCommand(a), watchCommand(a)}
+}
+
+func allowCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "allow NAME HOST[:PORT]...",
+		Short: "Let a project's agent connect to hosts",
+		Long: `Let a project's agent connect to hosts, in running sessions too.
+
+A host without a port means ports 80 and 443. *.example.com matches subdomains
+only. localhost:PORT is one service on this machine. A host on the local network
+needs its address, or a range that holds it. @NAME is a preset.`,
+		Example: `  agentuser allow myproj docs.python.org '*.githubusercontent.com' github.com:22
+  agentuser allow myproj localhost:5432 192.168.1.0/24 @npm`,
+		Args:              cobra.MinimumNArgs(2),
+		ValidArgsFunction: a.completeProject,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			change, err := control.Allow.Call(cmd.Context(), a.client, control.Hosts{Project: args[0], Hosts: args[1:]})
+			if err != nil {
+				return err
+			}
+			if len(change.Changed) == 0 {
+				a.printf("Nothing changed: %s allows that already.\n", args[0])
+			} else {
+				a.printf("Allowed for %s: %s\n", args[0], strings.Join(change.Changed, ", "))
+			}
+			if change.Mode == netrule.None {
+				a.notef("The project's network mode is none, so it reaches no host yet. Change that with: agentuser edit %s\n", args[0])
+			}
+			return nil
+		},
+	}
+}
+
+func revokeCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke NAME HOST[:PORT]...",
+		Short: "Take hosts away from a project's agent",
+		Long: `Take hosts away from a project's agent, and cut its open connections to them.
+
+A host that a preset, a wildcard or the mode would still allow goes on the
+project's deny list, until it is allowed again.`,
+		Example:           "  agentuser revoke myproj github.com:22 @npm",
+		Args:              cobra.MinimumNArgs(2),
+		ValidArgsFunction: a.completeProject,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			change, err := control.Revoke.Call(cmd.Context(), a.client, control.Hosts{Project: args[0], Hosts: args[1:]})
+			if err != nil {
+				return err
+			}
+			if len(change.Changed) == 0 {
+				a.printf("Nothing changed: %s does not allow that. See what it allows with: agentuser show %[1]s\n", args[0])
+			} else {
+				a.printf("Revoked for %s: %s\n", args[0], strings.Join(change.Changed, ", "))
+			}
+			return nil
+		},
+	}
+}
+
+func watchCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "watch [NAME]",
+		Short: "See sessions and connections live, and answer the agent's requests",
+		Long: `See sessions and network decisions as they happen, for one project or all of yours.
+
+In a project whose network mode is ask, a connection to an unknown host waits
+here for its owner: o allows it once, a always, and n refuses it. q quits.
+
+Without a terminal, watch prints one line for each event and answers nothing.`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeProject,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			project := strings.Join(args, "")
+			if isTerminal(a.in) && isTerminal(a.out) {
+				return watch.Run(cmd.Context(), a.client, project, a.in, a.out)
+			}
+			return watch.Print(cmd.Context(), a.client, project, a.out)
+		},
+	}
+}
