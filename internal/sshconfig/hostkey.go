@@ -6,8 +6,7 @@
 package sshconfig
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
+	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/pem"
 	"fmt"
@@ -19,13 +18,9 @@ import (
 // collides with an entry for a real sshd on localhost.
 const hostKeyAlias = "agentuser"
 
-// NewHostKey returns a new private host key in OpenSSH's format.
-//
-// It is a P-256 key because OpenSSH checks those with libcrypto's optimised
-// code and Ed25519 with portable reference code, which costs milliseconds on
-// every login.
+// NewHostKey returns a new private Ed25519 host key in OpenSSH's format.
 func NewHostKey() ([]byte, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	_, key, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
 		return nil, fmt.Errorf("generate host key: %w", err)
 	}
