@@ -25,36 +25,28 @@ const Spare = ".agentuser-apply"
 type Rules struct {
 	Hide    []Path `json:"hide"`
 	Protect []Path `json:"protect"`
-	// Git lists the places outside .git that git takes hooks or settings from.
-	Git []Path `json:"-"`
+	// Git lists the places that git takes hooks or settings from.
+	Git []Path `json:"git"`
 }
 
-// Resolve adds the places in the project at dir to which the listed paths lead
-// through links, and the absolute paths gitReads.
-func (r Rules) Resolve(dir string, gitReads []string) Rules {
-	resolve := func(paths []Path, absolute ...string) []Path {
-		for _, path := range paths {
-			absolute = append(absolute, filepath.Join(dir, string(path)))
+// Resolve also hides what the hidden paths lead to through links, within the
+// project at dir.
+func (r Rules) Resolve(dir string) Rules {
+	hide := slices.Clone(r.Hide)
+	for _, path := range r.Hide {
+		if rel, ok := strings.CutPrefix(followLinks(filepath.Join(dir, string(path))), dir+"/"); ok {
+			hide = append(hide, Path(rel))
 		}
-		var inside []Path
-		for _, path := range absolute {
-			for _, path := range []string{filepath.Clean(path), followLinks(path)} {
-				if rel, ok := strings.CutPrefix(path, dir+"/"); ok {
-					inside = append(inside, Path(rel))
-				}
-			}
-		}
-		return slices.Compact(inside)
 	}
-	return Rules{Hide: resolve(r.Hide), Protect: resolve(r.Protect), Git: resolve(nil, gitReads...)}
+	r.Hide = hide
+	return r
 }
 
-// followLinks resolves as much of an absolute path as exists.
+// followLinks resolves as much of a clean absolute path as exists.
 func followLinks(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}
-	path = filepath.Clean(path)
 	return filepath.Join(followLinks(filepath.Dir(path)), filepath.Base(path))
 }
 

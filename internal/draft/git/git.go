@@ -127,40 +127,6 @@ func Fields(out string) []string {
 	return fields[:len(fields)-1]
 }
 
-// Reads lists the absolute paths that git takes hooks and settings from for the
-// work tree project. They need not exist, and may be links.
-func (r Repo) Reads(ctx context.Context, project string) ([]string, error) {
-	out, err := r.Ask(ctx, nil, "config", "-z", "--show-origin", "--type=path", "--get-regexp", `^(core\.hookspath|include\.path|includeif\..*\.path)$`)
-	if err != nil {
-		return nil, err
-	}
-	from := func(dir, path string) string {
-		if filepath.IsAbs(path) {
-			return path
-		}
-		return dir + "/" + path // not cleaned, as ".." may follow a link
-	}
-	hookDirs, paths := []string{filepath.Join(r.Common, "hooks")}, []string{filepath.Join(r.Common, "config")}
-	for pair := range slices.Chunk(Fields(out), 2) {
-		key, value, _ := strings.Cut(pair[len(pair)-1], "\n")
-		if origin, inFile := strings.CutPrefix(pair[0], "file:"); inFile && key == "core.hookspath" {
-			hookDirs = append(hookDirs, from(project, value))
-		} else if inFile {
-			paths = append(paths, from(filepath.Dir(from(r.Dir, origin)), value))
-		}
-	}
-	for _, dir := range hookDirs {
-		paths = append(paths, dir)
-		hooks, _ := os.ReadDir(dir) // often missing
-		for _, hook := range hooks {
-			if hook.Type() == os.ModeSymlink {
-				paths = append(paths, dir+"/"+hook.Name())
-			}
-		}
-	}
-	return paths, nil
-}
-
 // Alternate is the variable that lets git find objects in one more folder.
 func Alternate(objects string) string {
 	return `GIT_ALTERNATE_OBJECT_DIRECTORIES="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(objects) + `"`

@@ -31,9 +31,9 @@ type history struct {
 	head, tip string   // the commits checked out on each side, or ""
 }
 
-// openHistory also returns the paths that git takes hooks and settings from.
-// Trouble becomes a note, since a draft's files are worth having without its commits.
-func (c *comparison) openHistory(ctx context.Context) (h *history, reads []string) {
+// openHistory turns trouble into a note, since a draft's files are worth having
+// without its commits.
+func (c *comparison) openHistory(ctx context.Context) (h *history) {
 	q := c.query
 	note := func(format string, args ...any) {
 		c.report.Notes = append(c.report.Notes, fmt.Sprintf(format, args...))
@@ -41,18 +41,16 @@ func (c *comparison) openHistory(ctx context.Context) (h *history, reads []strin
 	project, err := git.Open(ctx, q.Project.Dir, q.Project.Common)
 	if project != nil {
 		h = &history{query: q, project: *project}
-		if reads, err = project.Reads(ctx, q.Project.Dir); err == nil {
-			h.head, err = project.Commit(ctx, "HEAD")
-		}
+		h.head, err = project.Commit(ctx, "HEAD")
 	}
 	if err != nil {
 		note("The project's repository cannot be read, so no commits arrive: %v", err)
-		return nil, nil
+		return nil
 	} else if project == nil {
 		if info, _ := c.draft.Stat(".git"); info.Kind != tree.Absent {
 			note("The repository that was made in the draft does not arrive, only its files.")
 		}
-		return nil, nil
+		return nil
 	}
 	if err = h.borrow(); err == nil {
 		h.tip, err = h.draft.Commit(ctx, "HEAD")
@@ -62,7 +60,7 @@ func (c *comparison) openHistory(ctx context.Context) (h *history, reads []strin
 		h.close()
 		h.draft, h.tip = h.project, h.head
 	}
-	return h, reads
+	return h
 }
 
 // draftCommon is the draft's side of the common directory.

@@ -60,7 +60,7 @@ func Main(in io.Reader, out io.Writer) error {
 
 // Run answers q.
 func Run(ctx context.Context, q Query, out io.Writer) error {
-	c := &comparison{query: q, stamps: change.Index(q.Ledger.Stamps)}
+	c := &comparison{query: q, rules: q.Rules.Resolve(q.Project.Dir), stamps: change.Index(q.Ledger.Stamps)}
 	var err error
 	if c.project, err = tree.OpenPath(q.Project.Dir); err != nil {
 		return err
@@ -70,9 +70,8 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 		return err
 	}
 	defer c.draft.Close()
-	history, reads := c.openHistory(ctx)
+	history := c.openHistory(ctx)
 	defer history.close()
-	c.rules = q.Rules.Resolve(q.Project.Dir, reads)
 
 	if err := c.compare(); err != nil {
 		return err

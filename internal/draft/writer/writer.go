@@ -57,16 +57,7 @@ func Apply(ctx context.Context, req Request, export io.Reader) (change.Outcome, 
 	}
 	defer project.Close()
 
-	// Without git's answer, a hook could pass for an ordinary file.
-	var reads []string
-	repo, err := git.Open(ctx, req.Dir, req.Common)
-	if repo != nil {
-		reads, err = repo.Reads(ctx, req.Dir)
-	}
-	if err != nil {
-		return change.Outcome{}, hint.Errorf("the project's repository cannot be read: %w", err).Next("Nothing was changed. Make `git status` work in the project, then apply again.")
-	}
-	p := &plan{project: project, stamps: change.Index(req.Stamps), rules: req.Rules.Resolve(req.Dir, reads), choice: req.Choice}
+	p := &plan{project: project, stamps: change.Index(req.Stamps), rules: req.Rules.Resolve(req.Dir), choice: req.Choice}
 	p.outcome.Notes = report.Notes
 	if err := p.make(report.Changes); err != nil {
 		return change.Outcome{}, err
@@ -77,8 +68,9 @@ func Apply(ctx context.Context, req Request, export io.Reader) (change.Outcome, 
 
 	var arrival *commits
 	if report.Commits.Tip != "" {
+		repo, err := git.Open(ctx, req.Dir, req.Common)
 		if repo == nil {
-			return change.Outcome{}, errors.New("the draft has commits, and the project no repository")
+			return change.Outcome{}, errors.Join(errors.New("the draft has commits, and the project no usable repository"), err)
 		}
 		arrival = &commits{repo: *repo, tip: report.Commits.Tip, project: project, rules: p.rules}
 		if p.outcome.Branch, err = arrival.receive(ctx, parts, req.Draft); err != nil {

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"agentuser/internal/control"
+	"agentuser/internal/draft/change"
+	"agentuser/internal/draft/render"
+	"agentuser/internal/hint"
+	"agentuser/internal/safetext"
+)
+
+func draftApplyCommand(a *app) *cobra.Command {
+	var req control.DraftApply
+	cmd := &cobra.Command{
+		Use:   "apply NAME DRAFT [PATH...]",
+		Short: "Bring a draft's changes into its project",
+		Long: `Bring a draft's files into its project, and its commits onto the branch
+agent/DRAFT. The current branch fast-forwards where it can.
+
+If the project has changed where the draft has, no file is changed. Git's hooks
+and configuration never arrive, and other files that can run on the owner's side
+need a confirmation. After an interruption, run the command again.`,
+		Args:              cobra.MinimumNArgs(2),
+		ValidArgsFunction: a.completeDraft,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			req.Project, req.Draft = args[0], args[1]
+			if req.OnlyCommits && len(args) > 2 {
+				return usageError{hint.Errorf("--commits takes no paths").Next("Leave out one or the other.")}
+			}
+			if req.Paths, err = a.draftPaths(cmd.Context(), args[0], args[2:]); err != nil {
+				return err
+			}
+			return a.applyDraft(cmd.Context(), req)
+		},
+	}
+	cmd.Flags().BoolVarP(&req.ConfirmAll, "yes", "y", false, "confirm the files that can run on the owner's side")
+	cmd.Flags().BoolVar(&req.SkipProtected, "skip-protected", false, "leave the files that can run on the owner's side in the draft")
+	cmd.Flags().BoolVar(&req.SkipConflicts, "skip-conflicts", false, "leave the files that conflict in the draft")
+	cmd.Flags().BoolVar(&req.SkipIgnored, "skip-ignored", false, "leave the files that git ignores in the draft")
+	cmd.Flags().BoolVar(&req.OnlyCommits, "commits", false, "only make the branch agent/DRAFT, and change no file")
+	return cmd
+}
+
+func (a *app) applyDraft(ctx context.Context, req control.DraftApply) error {
+	for {
+		outcome, err := control.ApplyDraft.Call(ctx, a.client, req)
+		switch {
+		case err != nil:
+			return err
+		case outcome.Done:
+			a.printApplied(req, outcome)
+			return nil
+		case outcome.Conflicts.Count > 0 && !req.SkipConflicts:
+			return a.explainConflicts(req, outcome)
+		}
+		a.notef("These can run on the owner's side:\n")
+		for _, c := range outcome.Unconfirmed {
+			a.notef("  %-8s  %s\n", safetext.Line(string(c.Status)), render.Name(c))
+			req.Confirmed = append(req.Confirmed, c.Token())
+		}
+		if !isTerminal(a.in) {
+			return hint.Errorf("nothing was applied: those files need a confirmation").
+				Next("Read them with: agentuser draft diff %s %s\nThen confirm with --yes, or leave them in the draft with --skip-protected.", req.Project, req.Draft)
+		}
+		agreed, err := a.confirm("Apply them too? Otherwise only the rest is applied.")
+		if err != nil {
+			return err
+		}
+		req.SkipProtected = !agreed
+	}
+}
+
+// printSample lists changes, each with the reason that it has.
+func (a *app) printSample(heading string, sample change.Sample) {
+	if sample.Count == 0 {
+		return
+	}
+	a.notef("%s\n", heading)
+	for _, c := range sample.Changes {
+		a.notef("  %s (%s)\n", render.Name(c), safetext.Line(cmp.Or(c.LeftOut, c.Conflict)))
+	}
+	if more := sample.Count - len(sample.Changes); more > 0 {
+		a.notef("  and %d more\n", more)
+	}
+}
+
+func (a *app) explainConflicts(req control.DraftApply, outcome change.Outcome) error {
+	a.printSample("Conflicts:", outcome.Conflicts)
+	next := fmt.Sprintf("Name the paths to apply, or apply all others with: agentuser draft apply %s %s --skip-conflicts", req.Project, req.Draft)
+	if outcome.Branch != "" {
+		next += "\nOr merge the draft's commits with: git merge " + outcome.Branch
+	} else {
+		next += "\nOr commit in the draft and apply again, to get a branch that git can merge."
+	}
+	return hint.Errorf("%s, so no file was changed", render.Plural(outcome.Conflicts.Count, "conflict")).Next("%s", next)
+}
+
+func (a *app) printApplied(req control.DraftApply, o change.Outcome) {
+	a.printSample("Conflicts, left in the draft:", o.Conflicts)
+	a.printSample("Never applied:", o.LeftOut)
+	switch {
+	case o.Ignored > 0:
+		a.printf("Applied %s, of which git ignores %d.\n", render.Plural(o.Applied, "file"), o.Ignored)
+	case o.Applied > 0:
+		a.printf("Applied %s.\n", render.Plural(o.Applied, "file"))
+	case o.Folders > 0:
+		a.printf("Applied %s.\n", render.Plural(o.Folders, "folder"))
+	case o.Branch == "":
+		a.printf("Nothing to apply.\n")
+	}
+	if o.Skipped > 0 {
+		a.printf("Left %s in the draft.\n", render.Plural(o.Skipped, "file"))
+	}
+	if o.Branch != "" {
+		a.printf("The branch %s has the draft's %s.\n", o.Branch, render.Plural(o.Commits, "commit"))
+	}
+	switch {
+	case o.Forwarded != "":
+		a.printf("Fast-forwarded %s.\n", o.Forwarded)
+	case req.OnlyCommits && o.Branch != "":
+		a.printf("Merge it with: git merge %s\n", o.Branch)
+	case o.NotForwarded != "":
+		a.printf("No fast-forward: %s.\n", safetext.Line(o.NotForwarded))
+		a.printf("The applied files are uncommitted. Commit them; to keep the draft's history too, then: git merge %s\n", o.Branch)
+	}
+	for _, note := range o.Notes {
+		a.notef("%s\n", safetext.Line(note))
+	}
+}
