@@ -94,8 +94,8 @@ func Run(ctx context.Context, req Request) (Result, error) {
 	var npm, golang mirror
 	var git gitSettings
 	var group sync.WaitGroup
-	group.Go(func() { npm = npmMirror(ctx, owner, req.Home) })
-	group.Go(func() { golang = goMirror(ctx, owner) })
+	group.Go(func() { npm = npmMirror(ctx, owner, req.Home).withGrants(ctx, wanted) })
+	group.Go(func() { golang = goMirror(ctx, owner).withGrants(ctx, wanted) })
 	group.Go(func() { git = readGit(ctx, owner, req.Project) })
 	group.Wait()
 	result.GitName, result.GitEmail = git.name, git.email
@@ -105,7 +105,7 @@ func Run(ctx context.Context, req Request) (Result, error) {
 	for _, m := range []mirror{npm, golang} {
 		maps.Copy(tools.env, m.env)
 		if slices.Contains(wanted, m.preset) {
-			wanted = append(wanted, m.grants(ctx)...)
+			wanted = append(wanted, m.grants...)
 			if m.hadCredentials {
 				tools.notef("The mirror for %s is passed on without its credentials. If it needs them, see: agentuser secret set --help", m.preset)
 			}

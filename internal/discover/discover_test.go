@@ -206,11 +206,11 @@ func TestAStarBecomesTheNewestVersion(t *testing.T) {
 	}
 }
 
-func TestLearnsQuestions(t *testing.T) {
-	req := furnish(t, `tool sdk/bin/cc; mkdir sdk/lib; link ~/sdk/bin/cc bin/cc; file data/.env`)
-	want(t, Installations(req, req.Home+"/bin/cc"), "~/bin/cc ~/sdk")
-	want(t, Installations(req, "/bin/sh"), "")
-	if got := Refusal(req, req.Home+"/sdk") + "|" + Refusal(req, req.Home+"/data"); got != "|holds credentials" {
+func TestAJudgeAppliesTheSameRules(t *testing.T) {
+	req := furnish(t, `tool sdk/bin/cc; mkdir sdk/lib; file data/.env`)
+	judge := NewJudge(req)
+	got := []string{judge.Installation(req.Home + "/sdk/bin/cc"), judge.Refusal(req.Home + "/sdk"), judge.Refusal(req.Home + "/data")}
+	if want := []string{req.Home + "/sdk", "", "holds credentials"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

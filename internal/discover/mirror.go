@@ -23,6 +23,7 @@ type mirror struct {
 	env            map[string]string // points the sandbox's tool there, and the preset with it
 	others         []string          // further hosts, which the preset does not follow
 	hadCredentials bool
+	grants         []string
 }
 
 func npmMirror(ctx context.Context, owner programs, home string) mirror {
@@ -139,20 +140,23 @@ func withoutCredentials(address string) (clean string, had bool) {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String(), u.User != nil || u.RawQuery != ""
 }
 
-// grants returns what a policy needs beside the preset: the further hosts, and the
-// addresses of a mirror on the company's network, as a name alone grants only public ones.
-func (m mirror) grants(ctx context.Context) []string {
+// withGrants adds what a policy needs beside the preset, if that is wanted: the further
+// hosts, and the addresses of a mirror on the company's network, as a name alone grants
+// only public ones.
+func (m mirror) withGrants(ctx context.Context, wanted []string) mirror {
+	if !slices.Contains(wanted, m.preset) {
+		return m
+	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	p, _ := preset.Lookup(m.preset)
-	var grants []string
 	for _, host := range slices.Concat(preset.MirrorHosts(m.env[p.Mirror]), m.others) {
 		rule, err := netrule.Parse(host)
 		if err != nil {
 			continue
 		}
 		if slices.Contains(m.others, host) {
-			grants = append(grants, rule.String())
+			m.grants = append(m.grants, rule.String())
 		}
 		if rule.Name() == "" || slices.Contains(p.Hosts, host) {
 			continue
@@ -164,9 +168,9 @@ func (m mirror) grants(ctx context.Context) []string {
 				if rule.Port() != 0 {
 					grant = netip.AddrPortFrom(address.Unmap(), rule.Port()).String()
 				}
-				grants = append(grants, grant)
+				m.grants = append(m.grants, grant)
 			}
 		}
 	}
-	return grants
+	return m
 }

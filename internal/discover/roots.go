@@ -135,19 +135,3 @@ func isCredentialEntry(folder string, entry os.DirEntry) bool {
 	path := filepath.Join(folder, entry.Name())
 	return IsCredential(path) && !isProgram(path)
 }
-
-// Refusal says why an absolute path should not be offered to an owner as something
-// to grant, as in "holds credentials", or "" if nothing speaks against it.
-// Of req it uses the folders alone.
-func Refusal(req Request, path string) string { return newToolset(req).refusal(filepath.Clean(path)) }
-
-// Installations returns the folders, written as in a policy, that a sandbox must
-// see for a program to run: its own, and those of its links and its interpreter.
-// It returns none if the sandbox has them anyway, or if any must not be shown.
-func Installations(req Request, program string) []string {
-	t := newToolset(req)
-	if !t.addProgram(filepath.Clean(program)) {
-		return nil
-	}
-	return t.readable()
-}
