@@ -23,6 +23,10 @@ type Handle struct {
 // of one draft share one overlay. Whatever changes the project's files at the
 // start of a session, such as a repair of ACLs, must come first.
 func (s *Store) Mount(project, name string, lowers Lowers) (*Handle, error) {
+	return s.mount(project, name, lowers, true)
+}
+
+func (s *Store) mount(project, name string, lowers Lowers, mayCreate bool) (*Handle, error) {
 	d, err := s.hold(project, name)
 	if err != nil {
 		return nil, err
@@ -31,7 +35,7 @@ func (s *Store) Mount(project, name string, lowers Lowers) (*Handle, error) {
 	defer d.mu.Unlock()
 	var made bool
 	if d.users == 0 {
-		if made, err = d.mount(lowers); err != nil {
+		if made, err = d.mount(lowers, mayCreate); err != nil {
 			s.letGo(d)
 			return nil, err
 		}
@@ -41,8 +45,8 @@ func (s *Store) Mount(project, name string, lowers Lowers) (*Handle, error) {
 	return &Handle{store: s, draft: d, overlay: d.live, Created: made}, nil
 }
 
-func (d *state) mount(lowers Lowers) (made bool, err error) {
-	if _, err = created(d.dir); errors.Is(err, ErrNotFound) {
+func (d *state) mount(lowers Lowers, mayCreate bool) (made bool, err error) {
+	if _, err = created(d.dir); mayCreate && errors.Is(err, ErrNotFound) {
 		made, err = true, create(d.dir)
 	}
 	if err != nil {

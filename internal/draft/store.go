@@ -93,6 +93,18 @@ func (s *Store) letGo(d *state) {
 	}
 }
 
+// Sessions is how many handles of a draft are open.
+func (s *Store) Sessions(project, name string) int {
+	d, err := s.hold(project, name)
+	if err != nil {
+		return 0
+	}
+	defer s.letGo(d)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.users
+}
+
 // BeginApply refuses a second apply to one project until end is called.
 func (s *Store) BeginApply(project string) (end func(), err error) {
 	s.mu.Lock()

@@ -195,7 +195,7 @@ func (s *Store) CopyRenamed(project, name string, lowers Lowers) error {
 	if err != nil || len(renamed) == 0 {
 		return err
 	}
-	h, err := s.Mount(project, name, lowers)
+	h, err := s.mount(project, name, lowers, false)
 	if err != nil {
 		return err
 	}

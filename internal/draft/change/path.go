@@ -4,6 +4,7 @@
 package change
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,6 +42,25 @@ func (p Path) Valid() bool {
 	return len(p) < unix.PathMax && !p.hasName(func(name string) bool {
 		return name == "" || name == "." || name == ".." || strings.ContainsRune(name, 0)
 	})
+}
+
+// Paths converts strings.
+func Paths(texts []string) []Path {
+	paths := make([]Path, len(texts))
+	for i, text := range texts {
+		paths[i] = Path(text)
+	}
+	return paths
+}
+
+// CheckPaths refuses paths that are not Valid.
+func CheckPaths(paths []Path) error {
+	for _, p := range paths {
+		if !p.Valid() {
+			return fmt.Errorf("%.200q is not a clean path within the project", p)
+		}
+	}
+	return nil
 }
 
 // InGit reports whether p is, or lies in, the .git of any repository. Case is

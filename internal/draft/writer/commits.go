@@ -53,6 +53,9 @@ func (c *commits) store(ctx context.Context, pack io.Reader) error {
 	held := c.repo
 	held.Env = []string{"GIT_OBJECT_DIRECTORY=" + quarantine, git.Alternate(objects)}
 	if _, err := held.Output(ctx, pack, "index-pack", "--stdin", "--strict"); err != nil {
+		if _, cut := io.Copy(io.Discard, pack); cut != nil {
+			return change.ErrCutShort
+		}
 		return err
 	}
 	if id, err := held.Commit(ctx, c.tip); err != nil || id != c.tip {

@@ -10,6 +10,7 @@ package writer
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -22,11 +23,15 @@ import (
 	"agentuser/internal/mounts"
 )
 
-// Job applies the export that is its first file.
+// Job applies the export that is its first file. The second holds the stamps, as JSON.
 var Job = asowner.Job[Request, change.Outcome]{
 	Name: "draft-apply",
 	Do: func(ctx context.Context, call *asowner.Call, req Request) (change.Outcome, error) {
-		return Apply(ctx, req, call.Files[0])
+		var stamps []change.Stamp
+		if err := json.NewDecoder(call.Files[1]).Decode(&stamps); err != nil {
+			return change.Outcome{}, fmt.Errorf("read the draft's ledger: %w", err)
+		}
+		return Apply(ctx, req, change.Index(stamps), call.Files[0])
 	},
 }
 
@@ -34,14 +39,13 @@ var Job = asowner.Job[Request, change.Outcome]{
 type Request struct {
 	Draft       string
 	Dir, Common string // the project's folder, and a linked worktree's common directory
-	Stamps      []change.Stamp
 	Rules       change.Rules
 	Choice      change.Choice
 }
 
 // Apply applies an export. Conflicts and protected files that req.Choice does not
 // deal with are no error: the outcome names them, and no file has changed.
-func Apply(ctx context.Context, req Request, export io.Reader) (change.Outcome, error) {
+func Apply(ctx context.Context, req Request, stamps change.Stamps, export io.Reader) (change.Outcome, error) {
 	parts, report, err := change.NewImporter(export)
 	if err != nil {
 		return change.Outcome{}, err
@@ -57,7 +61,7 @@ func Apply(ctx context.Context, req Request, export io.Reader) (change.Outcome, 
 	}
 	defer project.Close()
 
-	p := &plan{project: project, stamps: change.Index(req.Stamps), rules: req.Rules.Resolve(req.Dir), choice: req.Choice}
+	p := &plan{project: project, stamps: stamps, rules: req.Rules.Resolve(req.Dir), choice: req.Choice}
 	p.outcome.Notes = report.Notes
 	if err := p.make(report.Changes); err != nil {
 		return change.Outcome{}, err
