@@ -74,10 +74,10 @@ func Init(setModes func(tty int, modes []byte) error) error {
 	}
 	if !command.Linger {
 		_ = unix.Kill(-1, unix.SIGKILL)
-		reapAll()
+		reap(0)
 	}
-	err = parent.Send(status)
-	reapAll()
+	err = parent.Send(Exit{Status: status, Lingering: reap(unix.WNOHANG)})
+	reap(0)
 	return err
 }
 
@@ -145,10 +145,13 @@ func waitFor(pid int, terminal bool) uint8 {
 	}
 }
 
-func reapAll() {
+// reap collects children as they end, and reports whether any are left, which
+// takes WNOHANG.
+func reap(options int) (left bool) {
 	for {
-		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); err != nil && !errors.Is(err, unix.EINTR) {
-			return
+		pid, err := unix.Wait4(-1, nil, unix.WALL|options, nil)
+		if pid <= 0 && !errors.Is(err, unix.EINTR) {
+			return err == nil
 		}
 	}
 }

@@ -48,7 +48,7 @@ type Stdio struct {
 }
 
 // The conversation with init, in order. After that, init takes any number of
-// syscall.Signal values, and says the command's status once.
+// syscall.Signal values, and says the command's Exit once.
 type (
 	confinement struct { // to init
 		UID, GID uint32
@@ -61,6 +61,14 @@ type (
 	}
 )
 
+// Exit is how a command ended.
+type Exit struct {
+	// Status is the command's, or 128 plus the signal that ended it.
+	Status uint8
+	// Lingering says that other processes go on. Otherwise none is left.
+	Lingering bool
+}
+
 // startTime bounds each of init's two answers.
 const startTime = time.Minute
 
@@ -69,6 +77,7 @@ type Process struct {
 	cmd        *exec.Cmd
 	control    *wire.Conn
 	complaints *os.File // what bwrap and init wrote to standard error
+	reaped     sync.Once
 
 	mu   sync.Mutex
 	init *os.File // a pidfd, between Ready and Close
@@ -177,18 +186,31 @@ func (p *Process) explain(err error) error {
 // Signal sends a signal to the command's process group.
 func (p *Process) Signal(signal syscall.Signal) error { return p.control.Send(signal) }
 
-// Wait returns the command's exit status, or 128 plus the signal that ended
-// it. Unless the command lingers, the sandbox's other processes have ended too.
-func (p *Process) Wait() int {
-	var status uint8
-	if err := p.control.Receive(&status); err != nil {
-		return 128 + int(syscall.SIGKILL) // what the kernel sends to all when init ends
+// Wait returns when the command has ended.
+func (p *Process) Wait() Exit {
+	var exit Exit
+	if err := p.control.Receive(&exit); err != nil {
+		p.Kill()
+		p.reap()
+		return Exit{Status: 128 + uint8(syscall.SIGKILL)} // what the kernel sends to all when init ends
 	}
-	return int(status)
+	return exit
 }
 
 // WaitEmpty returns, after Wait, when a lingering sandbox's last process has ended.
-func (p *Process) WaitEmpty() { _ = p.control.Receive(new(uint8)) }
+func (p *Process) WaitEmpty() {
+	_ = p.control.Receive(&Exit{}) // unlike reap, this holds no thread
+	p.reap()
+}
+
+// reap waits for bwrap, which outlasts all that is in the sandbox.
+func (p *Process) reap() {
+	p.reaped.Do(func() {
+		if p.cmd.Process != nil {
+			_ = p.cmd.Wait()
+		}
+	})
+}
 
 // Kill ends every process in the sandbox, without waiting. It may be called at
 // any time.
@@ -204,9 +226,7 @@ func (p *Process) Kill() {
 // Close kills the sandbox, waits until it is gone, and releases it. Call it once.
 func (p *Process) Close() {
 	p.Kill()
-	if p.cmd.Process != nil {
-		_ = p.cmd.Wait()
-	}
+	p.reap()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	wire.CloseAll([]*os.File{p.init, p.complaints})

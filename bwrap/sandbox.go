@@ -4,7 +4,7 @@
 //	p, err := bwrap.Start(sandbox, (*exec.Cmd).Start)
 //	mounts, err := p.Ready() // the caller may add mounts of its own now
 //	stdio, err := p.Run(bwrap.Command{Argv: argv, Dir: dir})
-//	status := p.Wait()
+//	exit := p.Wait()
 //	p.Close()
 //
 // The caller is root, and bwrap starts as root without a user namespace. Its

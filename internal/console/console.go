@@ -59,8 +59,6 @@ type Viewer struct {
 	Stdin, Stdout *os.File
 	// Replayed is the number of bytes at the start of Stdout that are old.
 	Replayed int
-	// Evicted is closed when another viewer takes over.
-	Evicted chan struct{}
 
 	keys, screen *os.File
 	writing      sync.Mutex // orders the replay before new output
@@ -70,7 +68,7 @@ func (v *Viewer) close() { wire.CloseAll([]*os.File{v.keys, v.screen}) }
 
 // Attach makes a new viewer the only one. After Finish it gets just the replay.
 func (c *Console) Attach() (*Viewer, error) {
-	v := &Viewer{Evicted: make(chan struct{})}
+	v := &Viewer{}
 	var inErr, outErr error
 	v.keys, v.Stdin, inErr = os.Pipe()
 	v.Stdout, v.screen, outErr = os.Pipe()
@@ -82,7 +80,6 @@ func (c *Console) Attach() (*Viewer, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.viewer != nil {
-		close(c.viewer.Evicted)
 		c.viewer.close()
 	}
 	c.viewer = v
@@ -97,7 +94,9 @@ func (c *Console) Attach() (*Viewer, error) {
 		}
 		_, _ = v.screen.Write(replay) // fails if the client has left
 	}()
-	go func() { _, _ = io.CopyBuffer(struct{ io.Writer }{c.master}, struct{ io.Reader }{v.keys}, make([]byte, 4096)) }()
+	go func() {
+		_, _ = io.CopyBuffer(struct{ io.Writer }{c.master}, struct{ io.Reader }{v.keys}, make([]byte, 4096))
+	}()
 	return v, nil
 }
 

@@ -31,6 +31,8 @@ const replyLimit = 64 << 20
 type Request struct {
 	Op   string          `json:"op"`
 	Args json.RawMessage `json:"args"`
+	// Sudo names, for the log, the person behind root. From anybody else it is ignored.
+	Sudo string `json:"sudo,omitempty"`
 }
 
 // Reply is one item of a stream or, if Done, the end of a request.
@@ -50,6 +52,9 @@ var ErrStopped = errors.New("the agentuser service is not running")
 type Client struct {
 	// Connect returns a new connection to a monitor.
 	Connect func(context.Context) (*wire.Conn, error)
+	// Direct, if set, is tried while the service is stopped. It returns nil
+	// for a request that needs the service.
+	Direct func(op string) *wire.Conn
 }
 
 // Dial returns a client for the machine's control socket. It connects only
@@ -77,7 +82,7 @@ func dialSocket(ctx context.Context) (*wire.Conn, error) {
 
 // exchange is a request in progress.
 type exchange struct {
-	ctx  context.Context //nolint:containedctx // it lives as long as one request
+	ctx  context.Context
 	conn *wire.Conn
 	stop func() bool
 }
@@ -91,12 +96,17 @@ func (c Client) begin(ctx context.Context, op string, args any) (*exchange, erro
 		return nil, hint.Errorf("the request has %d bytes, and the limit is 1 MiB", len(encoded)).Next("Pass large input in a file or on standard input.")
 	}
 	conn, err := c.Connect(ctx)
+	if errors.Is(err, ErrStopped) && c.Direct != nil {
+		if conn = c.Direct(op); conn != nil {
+			err = nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	conn.SetLimit(replyLimit)
 	// If sending fails, the monitor has hung up, and receiving tells why.
-	_ = conn.Send(Request{Op: op, Args: encoded})
+	_ = conn.Send(Request{Op: op, Args: encoded, Sudo: os.Getenv("SUDO_USER")})
 	return &exchange{ctx: ctx, conn: conn, stop: context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"agentuser/internal/mounts"
 	"agentuser/internal/netrule"
+	"agentuser/internal/policy"
 	"agentuser/internal/record"
 )
 
@@ -104,6 +105,8 @@ type Limits struct {
 type Policy struct {
 	Path string `json:"path"`
 	Text []byte `json:"text"`
+	// Defaults are the admin's, for the keys that Text leaves out.
+	Defaults policy.Policy `json:"defaults"`
 }
 
 // PolicyEdit replaces a policy. It is refused if New is invalid or newly

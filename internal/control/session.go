@@ -82,6 +82,8 @@ type SessionEvent struct {
 	ID string `json:"id"`
 	// Notices are whole lines for the person, already escaped, for standard error.
 	Notices []string `json:"notices,omitempty"`
+	// Replayed is the number of bytes at the start of the output that are old.
+	Replayed int `json:"replayed,omitempty"`
 	// Status is the command's, or 128 plus the signal that ended it.
 	Status int `json:"status"`
 	// Detached means that the session goes on, with another client.
@@ -127,6 +129,8 @@ type Usage struct {
 type Session struct {
 	ID      string
 	Notices []string // to show before any output
+	// Replayed is the number of bytes at the start of Stdout that are old.
+	Replayed int
 
 	// These are non-blocking pipes, and each may be closed early. With a
 	// terminal, Stderr is nil and closing Stdin tells the command nothing.
@@ -161,7 +165,7 @@ func (c Client) session(ctx context.Context, op string, args any) (*Session, err
 		_ = e.close()
 		return nil, err
 	}
-	s := &Session{ID: event.ID, Notices: event.Notices, Stdin: files[0], Stdout: files[1], exchange: e}
+	s := &Session{ID: event.ID, Notices: event.Notices, Replayed: event.Replayed, Stdin: files[0], Stdout: files[1], exchange: e}
 	if len(files) > 2 {
 		s.Stderr = files[2]
 	}

@@ -18,7 +18,7 @@ const (
 // Lasting state. Every folder named here belongs to root.
 const (
 	StateDir   = "/var/lib/agentuser"
-	Ledger     = StateDir + "/ledger.json"
+	Ledger     = StateDir + "/ledger"
 	HostKey    = StateDir + "/host_key"
 	RecordsDir = StateDir + "/records"
 	HomesDir   = StateDir + "/homes"
@@ -40,7 +40,7 @@ const (
 	RunDir        = "/run/agentuser"
 	ControlSocket = RunDir + "/control.sock"
 	SSHSocket     = RunDir + "/ssh.sock"
-	// PIDFile holds the monitor's pid, and the monitor holds a flock on it.
+	// PIDFile holds the monitor's pid. It stays behind if the monitor is killed.
 	PIDFile = RunDir + "/agentuser.pid"
 	// LocksDir is root's alone, so that nobody else can hold a lock in it.
 	LocksDir = RunDir + "/locks"

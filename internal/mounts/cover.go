@@ -27,6 +27,8 @@ const (
 type Cover struct {
 	Path string    `json:"path"`
 	Kind CoverKind `json:"kind"`
+	// Content is what a hidden file shows instead of nothing.
+	Content string `json:"-"`
 }
 
 // Cover applies those of covers that are not in force yet, outer ones first,
@@ -60,7 +62,7 @@ func (n *Namespace) cover(c Cover) error {
 		} else if err != nil {
 			return err
 		}
-		err = n.coverAt(place, c.Kind)
+		err = n.coverAt(place, c)
 		_ = unix.Close(place)
 		if !errors.Is(err, unix.ENOENT) {
 			return err
@@ -69,7 +71,7 @@ func (n *Namespace) cover(c Cover) error {
 	return errors.New("it keeps being replaced")
 }
 
-func (n *Namespace) coverAt(place int, kind CoverKind) error {
+func (n *Namespace) coverAt(place int, c Cover) error {
 	st, err := statx(place, "")
 	if err != nil {
 		return err
@@ -78,7 +80,7 @@ func (n *Namespace) coverAt(place int, kind CoverKind) error {
 	isMount := st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 	readOnly := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
 
-	switch kind {
+	switch c.Kind {
 	case Pin:
 		if isMount {
 			return nil
@@ -96,7 +98,12 @@ func (n *Namespace) coverAt(place int, kind CoverKind) error {
 			return err
 		}
 		mask := n.workpiece()
-		if err := makeEmpty(mask, isFolder); err != nil {
+		if isFolder {
+			err = makeEmpty(mask, true)
+		} else {
+			err = writeAt(unix.AT_FDCWD, mask, []byte(c.Content))
+		}
+		if err != nil {
 			return err
 		}
 		return bind(unix.AT_FDCWD, mask, place, readOnly)

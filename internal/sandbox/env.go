@@ -1,0 +1,58 @@
+package sandbox
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Env returns a session's whole environment. Of the client's variables it takes
+// only those that describe the locale and the terminal. The policy outranks
+// them, and secrets outranks the policy. All are NAME=value pairs.
+func (d *Description) Env(c *Contents, client, secrets []string) []string {
+	system := []string{d.home() + "/.local/bin", "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+	env := map[string]string{
+		"HOME":              d.home(),
+		"USER":              d.Project.Account(),
+		"LOGNAME":           d.Project.Account(),
+		"PATH":              strings.Join(slices.Concat(c.path, system), ":"),
+		"LANG":              "C.UTF-8",
+		"AGENTUSER_PROJECT": d.Project.Name,
+	}
+	if d.Draft != "" {
+		env["AGENTUSER_DRAFT"] = d.Draft
+	}
+	for _, pair := range client {
+		if name, value, ok := strings.Cut(pair, "="); ok && FromClient(name) && plain(value) {
+			env[name] = value
+		}
+	}
+	maps.Copy(env, d.session.Env)
+	for _, pair := range secrets {
+		name, value, _ := strings.Cut(pair, "=")
+		env[name] = value
+	}
+
+	pairs := make([]string, 0, len(env))
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		pairs = append(pairs, name+"="+env[name])
+	}
+	return pairs
+}
+
+// FromClient reports whether a client may set the variable.
+func FromClient(name string) bool {
+	switch name {
+	case "LANG", "LANGUAGE", "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT",
+		"LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME", "TZ",
+		"LC_TERMINAL", "LC_TERMINAL_VERSION", "TERM", "COLORTERM", "NO_COLOR", "TERM_PROGRAM", "TERM_PROGRAM_VERSION",
+		"GIT_PROTOCOL":
+		return true
+	}
+	return false
+}
+
+func plain(value string) bool {
+	const maxValue = 256
+	return len(value) <= maxValue && !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' })
+}

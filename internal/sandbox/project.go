@@ -1,0 +1,48 @@
+package sandbox
+
+import (
+	"os"
+
+	"agentuser/acl"
+	"agentuser/internal/hint"
+	"agentuser/internal/mounts"
+	"agentuser/internal/osthread"
+	"agentuser/internal/people"
+	"agentuser/internal/record"
+)
+
+// NewIDMap returns the map for a project's mounts, or nil if its ownership needs none.
+func NewIDMap(p *record.Project) (*mounts.IDMap, error) {
+	if p.Ownership != record.Mapped {
+		return nil, nil
+	}
+	idmap, err := mounts.NewIDMap(mounts.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID})
+	if err != nil {
+		return nil, hint.Errorf("map the owner's files to the agent: %w", err).
+			Next("Do without that: sudo agentuser provision %s --ownership acl", p.Name)
+	}
+	return idmap, nil
+}
+
+// OpenProject returns a detached mount of dir, which is the project's recorded
+// folder or its common git directory. The owner must reach it without a link,
+// and it must still carry the grant.
+func OpenProject(p *record.Project, dir string, owner people.User, idmap *mounts.IDMap) (mount *os.File, err error) {
+	err = osthread.AsUser(owner, func() error {
+		source, err := mounts.OpenExact(dir)
+		if err != nil {
+			return hint.Errorf("the project's folder has moved, or %s cannot reach it: %w", p.Owner, err).
+				Next("Put it back, or remove the project with: sudo agentuser deprovision %s", p.Name)
+		}
+		defer source.Close()
+		if granted, err := acl.Granted(source, p.UID); err != nil {
+			return err
+		} else if !granted {
+			return hint.Errorf("the ACL of %s does not let %s in", dir, p.Account()).
+				Next("Grant it again with: sudo agentuser provision %s", p.Name)
+		}
+		mount, err = mounts.Clone(source, mounts.Options{Map: idmap})
+		return err
+	})
+	return mount, err
+}
