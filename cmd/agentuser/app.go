@@ -15,6 +15,7 @@ import (
 
 	"agentuser/internal/control"
 	"agentuser/internal/hint"
+	"agentuser/internal/monitor"
 	"agentuser/internal/mounts"
 	"agentuser/internal/safetext"
 )
@@ -29,7 +30,9 @@ type app struct {
 }
 
 func newApp() *app {
-	return &app{in: os.Stdin, out: os.Stdout, err: os.Stderr, client: control.Dial(), answers: bufio.NewReader(os.Stdin)}
+	client := control.Dial()
+	client.Direct = monitor.Direct
+	return &app{in: os.Stdin, out: os.Stdout, err: os.Stderr, client: client, answers: bufio.NewReader(os.Stdin)}
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

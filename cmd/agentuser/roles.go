@@ -1,7 +1,15 @@
 package main
 
 import (
+	"agentuser/bwrap"
 	"agentuser/internal/asowner"
+	"agentuser/internal/egress"
+	"agentuser/internal/gateway"
+	"agentuser/internal/monitor"
+	"agentuser/internal/provision"
+	"agentuser/internal/sshconfig"
+	"agentuser/internal/worker"
+	"agentuser/sshgate"
 )
 
 // role returns what a child of agentuser, or of ssh, is to do, and nil for the
@@ -11,8 +19,18 @@ func role(args []string) func() error {
 		return nil
 	}
 	switch args[1] {
+	case sshconfig.ProxyRole:
+		return proxyRole
+	case bwrap.InitRole:
+		return func() error { return bwrap.Init(sshgate.ApplyModes) }
+	case monitor.SFTPRole:
+		return sftpServerRole
+	case monitor.GatewayRole:
+		return func() error { return worker.Main("agentuser-gate", gateway.Main) }
+	case monitor.FilterRole:
+		return func() error { return worker.Main("agentuser-net", egress.Main) }
 	case asowner.Role:
-		return func() error { return asowner.Main() }
+		return func() error { return asowner.Main(provision.Jobs()...) }
 	}
 	return nil
 }

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"agentuser/internal/control"
+	"agentuser/internal/mounts"
+	"agentuser/internal/safetext"
+)
+
+func projectCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{listCommand(a), showCommand(a)}
+}
+
+func listCommand(a *app) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List your projects",
+		Long:  "List the projects that you own or that are shared with you. Root sees all.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			projects, err := control.List.Call(cmd.Context(), a.client, control.None{})
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return a.printJSON(projects)
+			case len(projects) == 0:
+				a.notef("You have no projects. Make one with: sudo agentuser provision NAME\n")
+				return nil
+			}
+			rows := [][]string{{"NAME", "ACCOUNT", "UID", "OWNER", "OWNERSHIP", "FOLDER"}}
+			for _, p := range projects {
+				rows = append(rows, []string{p.Name, p.Account, fmt.Sprint(p.UID), p.Owner, string(p.Ownership), p.Dir})
+			}
+			return a.printTable(rows)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func showCommand(a *app) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:               "show [NAME]",
+		Short:             "Show what a project's agent can reach",
+		Long:              "Show what a project's next session gets. Without NAME, the project is the one that holds the current folder.",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeProject,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, _, err := a.locate(cmd.Context(), strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
+			details, err := control.Show.Call(cmd.Context(), a.client, name)
+			if err != nil {
+				return err
+			} else if asJSON {
+				return a.printJSON(details)
+			}
+			a.printDetails(details)
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) printDetails(d control.Details) {
+	field := func(label string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				a.printf("%-11s%s\n", label, safetext.Line(value))
+				label = ""
+			}
+		}
+	}
+	paths := map[control.Access][]string{}
+	for _, grant := range d.Files {
+		paths[grant.Access] = append(paths[grant.Access], grant.Path)
+	}
+	covered := map[mounts.CoverKind][]string{}
+	for _, cover := range d.Covers {
+		covered[cover.Kind] = append(covered[cover.Kind], strings.TrimPrefix(cover.Path, d.Dir+"/"))
+	}
+
+	field("Project", fmt.Sprintf("%s (%s)", d.Name, d.State))
+	field("Account", fmt.Sprintf("%s, uid %d, %s ownership", d.Account, d.UID, d.Ownership))
+	field("Owner", d.Owner)
+	field("Members", strings.Join(d.Members, ", "))
+	field("Writes", paths[control.Write]...)
+	field("Reads", append([]string{"system folders"}, paths[control.Read]...)...)
+	field("Devices", paths[control.Device]...)
+	field("Hidden", strings.Join(covered[mounts.Hide], ", "))
+	field("Protected", strings.Join(covered[mounts.ReadOnly], ", "))
+	field("Network", string(d.Network.Mode))
+	field("Allowed", strings.Join(d.Network.Allow, ", "))
+	field("Denied", strings.Join(d.Network.Deny, ", "))
+	field("Secrets", strings.Join(d.Secrets, ", "))
+	field("Sessions", describeOptions(d.Session))
+	field("Limits", describeLimits(d.Limits))
+	field("Policy", d.Policy)
+	field("Warnings", d.Warnings...)
+	field("Enter", fmt.Sprintf("ssh %s@localhost", d.Account))
+}
+
+func describeOptions(o control.SessionOptions) string {
+	var parts []string
+	if o.Linger {
+		parts = append(parts, "linger")
+	}
+	if o.Nested {
+		parts = append(parts, "nested")
+	}
+	if o.Record {
+		parts = append(parts, "recorded")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func describeLimits(l control.Limits) string {
+	var parts []string
+	if l.Memory > 0 {
+		parts = append(parts, byteSize(l.Memory)+" memory")
+	}
+	if l.CPUs > 0 {
+		parts = append(parts, strconv.FormatFloat(l.CPUs, 'f', -1, 64)+" CPUs")
+	}
+	if l.Processes > 0 {
+		parts = append(parts, fmt.Sprint(l.Processes, " processes"))
+	}
+	if l.Disk > 0 {
+		parts = append(parts, byteSize(l.Disk)+" disk")
+	}
+	return strings.Join(parts, ", ")
+}

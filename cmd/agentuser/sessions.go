@@ -1,0 +1,159 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"agentuser/internal/control"
+	"agentuser/internal/hint"
+	"agentuser/internal/safetext"
+)
+
+func sessionCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{runCommand(a), attachCommand(a), psCommand(a), stopCommand(a)}
+}
+
+// splitAtDash returns the project's name, if any, and the command of `[NAME] -- CMD...`.
+func splitAtDash(cmd *cobra.Command, args []string) (name string, argv []string, err error) {
+	dash := cmd.ArgsLenAtDash()
+	if dash < 0 {
+		dash = len(args)
+	}
+	if dash > 1 {
+		return "", nil, hint.Errorf("put -- before the command").Next("For example: %s myproj -- make test", cmd.CommandPath())
+	}
+	return strings.Join(args[:dash], ""), args[dash:], nil
+}
+
+func runCommand(a *app) *cobra.Command {
+	var launch control.Launch
+	cmd := &cobra.Command{
+		Use:   "run [NAME] [flags] -- [CMD...]",
+		Short: "Run a command, or a shell, in a project",
+		Long: `Run a command in a project's sandbox, with its arguments untouched, and pass on its exit status.
+Without NAME, the project is the one that holds the current folder, and the command starts in that folder.`,
+		Example: `  agentuser run -- claude --dangerously-skip-permissions
+  agentuser run myproj --detach -- codex
+  agentuser run --draft fix -- claude`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			_, _, err := splitAtDash(cmd, args)
+			return err
+		},
+		ValidArgsFunction: a.completeProject,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, argv, _ := splitAtDash(cmd, args)
+			var err error
+			if launch.Project, launch.Dir, err = a.locate(cmd.Context(), name); err != nil {
+				return err
+			}
+			launch.Argv = control.Words(argv...)
+			if launch.Discard && launch.Draft == "" {
+				launch.Draft = "tmp-" + strings.ToLower(rand.Text()[:8])
+			}
+			if launch.Detachable {
+				return a.runDetached(cmd.Context(), launch)
+			}
+			return statusOf(a.runSession(cmd.Context(), launch))
+		},
+	}
+	cmd.Flags().BoolVarP(&launch.Detachable, "detach", "d", false, "print the session's id and leave it running, for attach")
+	cmd.Flags().StringVar(&launch.Draft, "draft", "", "work in this copy-on-write `draft`, which is made if need be")
+	cmd.Flags().BoolVar(&launch.Discard, "rm", false, "work in a new draft, and discard it on exit")
+	return cmd
+}
+
+func statusOf(end control.SessionEvent, err error) error {
+	if err == nil && end.Status != 0 {
+		return exitStatus(end.Status)
+	}
+	return err
+}
+
+func attachCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "attach ID",
+		Short: "Take up a session that was started with run --detach",
+		Long: `Show a detached session's recent output and connect to its terminal. Ctrl-] leaves it running.
+If the session has ended unseen, attach shows its last output and passes on its exit status.`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeSession,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return statusOf(a.attachSession(cmd.Context(), args[0]))
+		},
+	}
+}
+
+func (a *app) completeSession(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	var ids []cobra.Completion
+	if len(args) == 0 {
+		sessions, _ := control.PS.Call(cmd.Context(), a.client, control.None{})
+		for _, s := range sessions {
+			ids = append(ids, cobra.CompletionWithDesc(s.ID, s.Project+": "+safetext.Line(safetext.Clip(s.Command, 40))))
+		}
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp
+}
+
+func psCommand(a *app) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "ps",
+		Short: "List the running sessions",
+		Long:  "List the sessions of your projects. Memory, CPU time and tasks are those of the whole project.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			sessions, err := control.PS.Call(cmd.Context(), a.client, control.None{})
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return a.printJSON(sessions)
+			case len(sessions) == 0:
+				a.notef("No session is running.\n")
+				return nil
+			}
+			rows := [][]string{{"ID", "PROJECT", "PERSON", "STATE", "AGE", "MEMORY", "CPU", "TASKS", "COMMAND"}}
+			for _, s := range sessions {
+				memory, cpu, tasks := "-", "-", "-"
+				if u := s.Usage; u != nil {
+					memory, cpu, tasks = byteSize(u.Memory), fmt.Sprintf("%.1fs", u.CPUSeconds), fmt.Sprint(u.Processes)
+				}
+				rows = append(rows, []string{
+					s.ID, strings.TrimSuffix(s.Project+"+"+s.Draft, "+"), s.Human, string(s.State),
+					time.Since(s.Started).Round(time.Second).String(), memory, cpu, tasks, safetext.Clip(s.Command, 60),
+				})
+			}
+			return a.printTable(rows)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func stopCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "stop NAME|ID",
+		Short: "End one session, or all of a project's",
+		Long:  "End sessions with all their processes. A command gets SIGTERM and SIGHUP, and two seconds later SIGKILL.",
+		Args:  cobra.ExactArgs(1),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			projects, _ := a.completeProject(cmd, args, typed)
+			sessions, directive := a.completeSession(cmd, args, typed)
+			return append(projects, sessions...), directive
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ids, err := control.Stop.Call(cmd.Context(), a.client, args[0])
+			if err == nil && len(ids) == 0 {
+				a.notef("No session was running.\n")
+			}
+			for _, id := range ids {
+				a.printf("Stopped %s\n", id)
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,76 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+
+	"agentuser/internal/hint"
+)
+
+// nobodyYet stands for the uid of a TCP client that has not logged in.
+const nobodyYet = math.MaxUint32
+
+// What one person can hold of the monitor, so that others always get their turn.
+const (
+	maxConnections = 2048 // SSH connections and requests together; a session over ssh is one of each
+	maxReading     = 16   // requests that are still arriving, of up to 1 MiB each
+	maxSessions    = 1000
+)
+
+// quota counts connections by uid. The zero value is ready.
+type quota struct {
+	mu     sync.Mutex
+	shares map[uint32]*share
+}
+
+type share struct {
+	held    int
+	reading chan struct{}
+}
+
+// ticket is one counted connection.
+type ticket struct {
+	quota *quota
+	uid   uint32
+	share *share
+}
+
+func (q *quota) take(uid uint32) (ticket, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.shares == nil {
+		q.shares = map[uint32]*share{}
+	}
+	s := q.shares[uid]
+	if s == nil {
+		s = &share{reading: make(chan struct{}, maxReading)}
+		q.shares[uid] = s
+	}
+	if s.held >= maxConnections {
+		return ticket{}, hint.Errorf("you have %d connections to the service open, which is the limit", maxConnections).
+			Next("Close some of your ssh and agentuser processes.")
+	}
+	s.held++
+	return ticket{q, uid, s}, nil
+}
+
+func (t ticket) release() {
+	t.quota.mu.Lock()
+	defer t.quota.mu.Unlock()
+	if t.share.held--; t.share.held == 0 {
+		delete(t.quota.shares, t.uid)
+	}
+}
+
+func (t ticket) beginReading(ctx context.Context) error {
+	select {
+	case t.share.reading <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return errors.New("too many of your requests have stalled")
+	}
+}
+
+func (t ticket) endReading() { <-t.share.reading }

@@ -1,0 +1,266 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/cast"
+	"agentuser/internal/cgroup"
+	"agentuser/internal/control"
+	"agentuser/internal/diskwatch"
+	"agentuser/internal/draft"
+	"agentuser/internal/egress/link"
+	"agentuser/internal/guard"
+	"agentuser/internal/hint"
+	"agentuser/internal/journal"
+	"agentuser/internal/keys"
+	"agentuser/internal/layout"
+	"agentuser/internal/people"
+	"agentuser/internal/policy"
+	"agentuser/internal/provision"
+	"agentuser/internal/record"
+	"agentuser/internal/rmtree"
+	"agentuser/internal/worker"
+)
+
+// The first arguments that make the binary one of the workers.
+const (
+	GatewayRole = "__gateway"
+	FilterRole  = "__filter"
+)
+
+// Server is the monitor's state.
+type Server struct {
+	ctx     context.Context // ends when the service stops
+	version string
+	table   []request
+
+	journal *journal.Journal
+	casts   *cast.Store
+	users   people.Cache
+	quota   quota
+	drafts  draft.Store
+	keeper  provision.Keeper
+	filter  *link.Link
+
+	// These are nil for a direct request.
+	keys    *keys.Store
+	cgroups *cgroup.Manager
+	disks   *diskwatch.Watcher
+	guard   *guard.Watcher
+
+	gateway  gateway
+	spaces   spaces
+	sessions sessions
+	watchers watchers
+}
+
+func newServer(ctx context.Context, version string) *Server {
+	s := &Server{ctx: ctx, version: version, journal: journal.Open(layout.LogDir), casts: cast.NewStore(layout.RecordingsDir)}
+	s.table = s.requests()
+	s.filter = link.New(link.Events{Decision: s.decided, Ask: s.asked, AskEnded: s.askEnded})
+	s.gateway.arrivals = make(chan arrival)
+	return s
+}
+
+// Serve runs the service until ctx ends, and then ends every session. It calls
+// ready once both sockets listen.
+func Serve(ctx context.Context, version string, ready func()) error {
+	// What our own caller left open must reach no child.
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return hint.Errorf("close_range: %w", err).Next("agentuser needs Linux 5.12 or later.")
+	}
+	unix.Umask(0o022)
+	pidFile, err := claimPIDFile()
+	if err != nil {
+		return err
+	}
+	defer pidFile.Close()
+	defer os.Remove(layout.PIDFile)
+
+	// Workers and watchers outlast the sessions, whose ends need them.
+	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	s := newServer(ctx, version)
+	s.cgroups = cgroup.Open()
+	defer s.journal.Close()
+	defer s.cgroups.Close()
+	defer running.Wait()
+	defer stopBackground()
+	if s.guard, err = guard.NewWatcher(); err != nil {
+		return err
+	}
+	defer s.guard.Close()
+	if err := s.startBackground(background, &running); err != nil {
+		return err
+	}
+
+	for path, serve := range map[string]func(net.Conn){layout.SSHSocket: s.admitLocal, layout.ControlSocket: s.serveControl} {
+		listener, err := listenUnix(path)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		go accept(listener, serve)
+	}
+	if _, err := s.syncTCP(); err != nil {
+		slog.Error("logins with keys are off", "error", err)
+	}
+	s.log(nil, journal.Entry{Kind: journal.Service, Action: "start", Human: "root", Detail: version})
+	ready()
+
+	<-ctx.Done()
+	s.endSessions(s.sessions.close(), "the service was stopped")
+	s.dropClients(s.findDoors(func(*door) bool { return true }))
+	s.log(nil, journal.Entry{Kind: journal.Service, Action: "stop", Human: "root"})
+	return nil
+}
+
+func (s *Server) startBackground(ctx context.Context, running *sync.WaitGroup) error {
+	config, err := policy.LoadConfig(layout.Config)
+	if err != nil {
+		return err
+	}
+	hostKey, keyErr := os.ReadFile(layout.HostKey)
+	gatewayUser, gatewayErr := people.ByName(ctx, layout.GatewayUser)
+	filterUser, filterErr := people.ByName(ctx, layout.FilterUser)
+	if err := errors.Join(keyErr, gatewayErr, filterErr); err != nil {
+		return hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
+	}
+	if s.keys, err = keys.Open(layout.KeysDir); err != nil {
+		return err
+	}
+	if err := clearTmpAfterBoot(); err != nil {
+		return err
+	}
+	edits, err := watchPolicies()
+	if err != nil {
+		return err
+	}
+	s.disks = diskwatch.New(diskwatch.Config{Dir: layout.StateDir, Reserve: config.DiskReserve, Stop: s.diskFull})
+
+	running.Go(func() { s.followPolicies(ctx, edits) })
+	running.Go(func() { s.disks.Run(ctx) })
+	for _, w := range []worker.Worker{
+		{Role: GatewayRole, User: gatewayUser, Offline: true, Serve: s.gateway.feeder(hostKey)},
+		{Role: FilterRole, User: filterUser, Serve: s.filter.Serve},
+	} {
+		running.Go(func() {
+			w.Supervise(ctx, func(err error) {
+				s.log(nil, journal.Entry{Kind: journal.Service, Action: "restart", Human: "root", Items: []string{w.User.Name}, Detail: err.Error()})
+			})
+		})
+	}
+	return nil
+}
+
+func claimPIDFile() (*os.File, error) {
+	if err := os.MkdirAll(layout.RunDir, 0o755); err != nil {
+		return nil, err
+	}
+	// The lock is on a file that only root can open, as anybody who can open a file can lock it.
+	if err := os.MkdirAll(layout.LocksDir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(filepath.Join(layout.LocksDir, "monitor"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		err = hint.Errorf("the service is running already").Next("Check it with: agentuser doctor")
+	} else {
+		err = os.WriteFile(layout.PIDFile, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o644)
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
+
+// clearTmpAfterBoot empties the sandboxes' /tmp once per boot, in the background.
+func clearTmpAfterBoot() error {
+	const trash = layout.TmpsDir + ".old"
+	marker := filepath.Join(layout.LocksDir, "tmp-cleared")
+	if _, err := os.Stat(marker); err != nil {
+		entries, _ := os.ReadDir(layout.TmpsDir) // if it is missing, there is nothing to clear
+		for _, entry := range entries {
+			aside := filepath.Join(trash, fmt.Sprint(entry.Name(), ".", time.Now().UnixNano()))
+			if err := errors.Join(os.MkdirAll(trash, 0o700), os.Rename(filepath.Join(layout.TmpsDir, entry.Name()), aside)); err != nil {
+				return err
+			}
+		}
+		if err := os.WriteFile(marker, nil, 0o600); err != nil {
+			return err
+		}
+	}
+	go func() {
+		if err := rmtree.Remove(trash); err != nil {
+			slog.Warn("old temporary files remain", "error", err)
+		}
+	}()
+	return nil
+}
+
+// listenUnix makes a socket that anybody may connect to.
+func listenUnix(path string) (net.Listener, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o666); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// accept serves each connection on a goroutine, until the listener is closed.
+func accept(listener net.Listener, serve func(net.Conn)) {
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			go serve(conn)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default: // out of descriptors or memory, for now
+			slog.Error("cannot accept a connection", "error", err)
+			time.Sleep(time.Second)
+		}
+	}
+}
+
+func (s *Server) ping(*call, control.None) (control.Service, error) {
+	return control.Service{Version: s.version, PID: os.Getpid()}, nil
+}
+
+// log writes an entry to the project's stream, or the machine's if p is nil,
+// and shows it to those who watch. A full disk does not stop anybody's work:
+// the journal keeps the entry and tries again.
+func (s *Server) log(p *record.Project, e journal.Entry) {
+	e.Time = time.Now()
+	stream := journal.Machine()
+	if p != nil {
+		stream, e.Project = journal.Of(p.Name, p.UID), p.Name
+	}
+	if err := s.journal.Append(stream, e); err != nil {
+		slog.Error("cannot write the log", "error", err)
+	}
+	if p != nil {
+		s.watchers.publish(e)
+	}
+}
