@@ -40,6 +40,8 @@ const (
 	ReadOnly MountKind = iota
 	// Symlink makes a link to Target.
 	Symlink
+	// Dir makes an empty folder that anybody may enter.
+	Dir
 	// Tmpfs makes an empty filesystem with Mode, owned by root.
 	Tmpfs
 	// Proc shows the sandbox's own processes.
@@ -84,6 +86,8 @@ func (s Sandbox) args() []string {
 			args = append(args, "--ro-bind-try", m.Path, m.Path)
 		case Symlink:
 			args = append(args, "--symlink", m.Target, m.Path)
+		case Dir:
+			args = append(args, "--dir", m.Path)
 		case Tmpfs:
 			mode := uint32(m.Mode.Perm())
 			if m.Mode&fs.ModeSticky != 0 {
