@@ -43,8 +43,8 @@ test: ## run the unit and end-to-end tests, on a throwaway workstation
 	$(end_to_end) -timeout 30m
 
 test-agents: ## run real agents, from npm, against a mock model
-	scripts/deps test npm
-	$(end_to_end) -timeout 30m -tags agents -run Agent -v
+	scripts/deps test agents
+	$(end_to_end) -timeout 30m -tags agents -run '^TestRealAgents' -v
 
 test-packages: dist ## install, upgrade and remove, from the .deb and from a clone
 	scripts/deps test
