@@ -47,11 +47,14 @@ func describe(e journal.Entry) happening {
 		return h
 	}
 	why := netrule.Reason(e.Reason).Explain()
-	if why == "" {
-		why = e.Reason
+	if why == "" { // an answer to a question
+		why = fmt.Sprintf("%s answered: %s", e.Human, e.Reason)
 	}
 	if e.Detail != "" {
 		why += " (" + e.Detail + ")"
+	}
+	if len(e.Items) > 0 {
+		why += " → " + e.Items[0] // the command that would permit it
 	}
 	h.what = safetext.Line(fmt.Sprintf("%s %s  %s", e.Verdict, netrule.Dest{Host: e.Host, Port: e.Port}, why))
 	h.count = max(e.Count, 1)
