@@ -113,9 +113,6 @@ func (a *app) showLog(ctx context.Context, query journal.Query, asJSON bool) err
 	if rootWithoutService(err) {
 		err = journal.Open(layout.LogDir).Read(ctx, journal.Viewer{Root: true}, query, show)
 	}
-	if query.Follow && ctx.Err() != nil {
-		return nil // Ctrl-C is how following ends
-	}
 	return err
 }
 

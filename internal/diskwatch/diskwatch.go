@@ -103,8 +103,8 @@ func (w *Watcher) Enter(project Project) (notice string, leave func()) {
 		w.projects[project.Name] = p
 	}
 	p.Project = project
+	w.poll()
 	if !w.anyRunning() {
-		w.poll()
 		w.guard = guard{}
 	}
 	if p.sessions == 0 && p.over() {

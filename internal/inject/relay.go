@@ -80,6 +80,11 @@ func (rl *relay) judge(r *http.Request) (status int, reason string) {
 func (rl *relay) address(p *httputil.ProxyRequest) {
 	p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.User = "https", secret.HostPort(rl.conn.Host, rl.conn.Port), nil
 	p.Out.URL.RawQuery = p.In.URL.RawQuery
+	if p.In.ProtoMajor == 2 && p.Out.Body != nil {
+		// ReverseProxy's wrapper ignores Close. After an early answer both sides
+		// would then wait for an upload that the client has given up.
+		p.Out.Body = p.In.Body
+	}
 	// These would let a server's front end send the request to another host.
 	for _, name := range []string{"X-Host", "X-Forwarded-Server", "X-Http-Host-Override"} {
 		p.Out.Header.Del(name)

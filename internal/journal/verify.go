@@ -49,6 +49,8 @@ type Fault struct {
 	Line   int    `json:"line,omitempty"` // in File, from 1
 	Seq    uint64 `json:"seq"`            // the entry that belongs there
 	Detail string `json:"detail"`
+
+	last uint64 // of the entries that were found missing here
 }
 
 func (f Fault) String() string {
@@ -107,13 +109,16 @@ type checker struct {
 
 	file   string
 	line   int
-	expect uint64 // the next line's number
+	found  uint64 // the number that this line has
+	expect uint64 // the number that it should have
 	prev   string // the hash that it must name; empty if unknown
 }
 
 func (c *checker) fault(damage Damage, format string, args ...any) {
 	if len(c.report.Faults) < maxFaults {
-		c.report.Faults = append(c.report.Faults, Fault{damage, c.file, c.line, c.expect, fmt.Sprintf(format, args...)})
+		c.report.Faults = append(c.report.Faults, Fault{
+			Damage: damage, File: c.file, Line: c.line, Seq: c.expect, Detail: fmt.Sprintf(format, args...), last: max(c.found, 1) - 1,
+		})
 	}
 }
 
@@ -201,6 +206,7 @@ func (c *checker) walk(ctx context.Context, segment *os.File) error {
 
 func (c *checker) check(line []byte) {
 	e, err := unseal(line)
+	c.found = e.Seq
 	if c.expect == 0 { // no head says where the chain starts
 		c.expect = max(e.Seq, 1)
 	}
@@ -235,11 +241,12 @@ func (c *checker) explainedBy(e Entry) bool {
 		case f.Damage == Edited && f.Seq == e.Seq && e.Seq == c.report.Head.Seq+1:
 			c.report.Faults[i].Damage, c.report.Faults[i].Detail = Inserted, "this line is no part of the chain"
 			return true
-		case f.Damage == Removed && f.Seq == e.Seq:
+		case e.Seq < f.Seq || e.Seq > f.last:
+		case f.Damage == Removed:
 			c.report.Faults[i].Damage = Reordered
-			c.report.Faults[i].Detail = fmt.Sprintf("entry %d belongs here, but is at %s:%d", e.Seq, c.file, c.line)
+			c.report.Faults[i].Detail = fmt.Sprintf("entry %d belongs before this line, but is at %s:%d", e.Seq, c.file, c.line)
 			return false
-		case f.Damage == Reordered && f.Seq < e.Seq:
+		case f.Damage == Reordered:
 			return false
 		}
 	}

@@ -1,0 +1,253 @@
+package secret
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/iotest"
+)
+
+const value = "sk-made-up-0123456789"
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newStore(t *testing.T) Store {
+	dir := t.TempDir()
+	return Store{dir: filepath.Join(dir, "myproj"), systemBundles: []string{filepath.Join(dir, "system.pem")}}
+}
+
+func set(t *testing.T, s Store, name string, hosts ...string) (newHosts []string) {
+	t.Helper()
+	newHosts, err := s.Set(Secret{Name: name, Value: value, Hosts: hosts})
+	must(t, err)
+	return newHosts
+}
+
+func sandbox(t *testing.T, s Store) Sandbox {
+	t.Helper()
+	box, err := s.Sandbox()
+	must(t, err)
+	return box
+}
+
+func keyring(t *testing.T, s Store) Keyring {
+	t.Helper()
+	k, err := s.Keyring()
+	must(t, err)
+	return k
+}
+
+func trustFile(t *testing.T, s Store, name string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(s.trustDir(), name))
+	must(t, err)
+	return data
+}
+
+func trusts(roots, certificate []byte, name string) error {
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(roots)
+	leaf, err := x509.ParseCertificate(certificate)
+	if err == nil {
+		_, err = leaf.Verify(x509.VerifyOptions{Roots: pool, DNSName: name})
+	}
+	return err
+}
+
+func TestValueReadsTheSameHoweverItWasSaved(t *testing.T) {
+	for _, text := range []string{"k-1 2", "k-1 2\n", "  k-1 2\r\n\r\n", "\xef\xbb\xbfk-1 2\r\n",
+		"\xff\xfek\x00-\x001\x00 \x002\x00\r\x00\n\x00", "\xfe\xff\x00k\x00-\x001\x00 \x002"} {
+		if got, err := ReadValue(iotest.OneByteReader(strings.NewReader(text))); got != "k-1 2" || err != nil {
+			t.Errorf("%q: got %q, %v", text, string(got), err)
+		}
+	}
+	for text, reason := range map[string]string{
+		" \n": "empty", value + "\nX-Other: 1": "several lines", value + "\u200b": "ASCII", value + "\x00": "ASCII",
+		strings.Repeat(value, 1000): "longer", value + strings.Repeat(" ", 3*MaxValue) + "x": "longer", placeholderPrefix + "00": "placeholder",
+	} {
+		if _, err := ReadValue(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), reason) || strings.Contains(err.Error(), value) {
+			t.Errorf("%.30q: got %v, want %q", text, err, reason)
+		}
+	}
+}
+
+func TestBadSecretsAreRefusedAndChangeNothing(t *testing.T) {
+	s := newStore(t)
+	host := []string{"example.com"}
+	for _, bad := range []Secret{
+		{Name: "KEY=" + value, Hosts: host}, {Name: value, Hosts: host}, {Name: "1A", Hosts: host}, {Hosts: host},
+		{Name: "PATH", Hosts: host}, {Name: "LD_PRELOAD", Hosts: host}, {Name: "SSL_CERT_FILE", Hosts: host},
+		{Name: "A"}, {Name: "A", Hosts: []string{"*.example.com"}}, {Name: "A", Hosts: []string{"203.0.113.1"}},
+		{Name: "A", Hosts: []string{"localhost:8443"}}, {Name: "A", Hosts: []string{"http://example.com"}},
+		{Name: "A", Hosts: []string{"example.com:80"}}, {Name: "A", Hosts: slices.Repeat(host, MaxHosts+1)},
+		{Name: "A", Hosts: host, Header: "host"}, {Name: "A", Hosts: host, Header: "X-Key: " + value},
+	} {
+		bad.Value = value
+		if _, err := s.Set(bad); err == nil || strings.Contains(err.Error(), value) {
+			t.Errorf("%+v: %v", bad, err)
+		}
+	}
+	if _, err := os.Stat(s.dir); err == nil || s.Remove("A") == nil {
+		t.Error("something was stored")
+	}
+	got := set(t, s, "A", " API.Example.com. ", "https://api.example.com/v1", "bücher.example:8443")
+	if want := []string{"api.example.com:443", "xn--bcher-kva.example:8443"}; !slices.Equal(got, want) {
+		t.Errorf("hosts are %q", got)
+	}
+}
+
+func TestOnlyTheKeyringHoldsTheValue(t *testing.T) {
+	s := newStore(t)
+	set(t, s, "KEY", "example.com")
+	k := keyring(t, s)
+	infos, err := s.List()
+	must(t, err)
+	var shown bytes.Buffer
+	must(t, json.NewEncoder(&shown).Encode([]any{infos, sandbox(t, s)}))
+	fmt.Fprintf(&shown, "%v %+v %#v %s %q", k, k, k, k.Swaps[0].Value, k.Swaps[0].Value)
+	slog.New(slog.NewTextHandler(&shown, nil)).Info("", "keyring", k, "value", k.Swaps[0].Value)
+	for _, name := range []string{authorityFile, bundleFile, javaFile, gitFile} {
+		shown.Write(trustFile(t, s, name))
+	}
+	if bytes.Contains(shown.Bytes(), []byte(value)) || k.Swaps[0].Value != value {
+		t.Errorf("shown: %s", &shown)
+	}
+
+	c, err := s.load()
+	must(t, err)
+	if bytes.Equal(k.Key, c.Authority.Key) || bytes.Contains(shown.Bytes(), []byte("PRIVATE")) {
+		t.Error("the authority's key left the store")
+	}
+	if info, _ := os.Stat(s.path()); info.Mode() != 0o600 {
+		t.Errorf("the store has mode %v", info.Mode())
+	}
+}
+
+func TestAuthorityCanVouchOnlyForItsProjectsHosts(t *testing.T) {
+	s, other := newStore(t), newStore(t)
+	set(t, s, "KEY", "api.example.com")
+	set(t, other, "KEY", "api.example.com")
+	roots := trustFile(t, s, authorityFile)
+	must(t, trusts(roots, keyring(t, s).Certificates["api.example.com:443"], "api.example.com"))
+	if trusts(roots, keyring(t, other).Certificates["api.example.com:443"], "api.example.com") == nil {
+		t.Error("another project's certificate is trusted")
+	}
+
+	c, _ := s.load()
+	root, _ := x509.ParseCertificate(c.Authority.Certificate)
+	parsed, _ := x509.ParsePKCS8PrivateKey(c.Authority.Key)
+	key := parsed.(*ecdsa.PrivateKey)
+	for name, want := range map[string]bool{"api.example.com": true, "example.com": false, "bank.example": false, "203.0.113.1": false} {
+		forged := template("forged")
+		if ip := net.ParseIP(name); ip != nil {
+			forged.IPAddresses = []net.IP{ip}
+		} else {
+			forged.DNSNames = []string{name}
+		}
+		der, err := x509.CreateCertificate(rand.Reader, forged, root, key.Public(), key)
+		must(t, err)
+		if err := trusts(roots, der, name); (err == nil) != want {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestRunningProgramsOutliveChanges(t *testing.T) {
+	s := newStore(t)
+	set(t, s, "KEY", "a.example.com")
+	env, roots := sandbox(t, s).Env, trustFile(t, s, authorityFile)
+
+	must(t, s.Remove("KEY"))
+	if k := keyring(t, s); len(k.Hosts())+len(sandbox(t, s).Env)+len(trustFile(t, s, authorityFile)) > 0 {
+		t.Errorf("without secrets there is still %+v", k)
+	}
+	set(t, s, "KEY", "a.example.com")
+	if got := set(t, s, "KEY", "a.example.com", "b.example.com"); !slices.Equal(got, []string{"b.example.com:443"}) {
+		t.Errorf("new hosts: %q", got)
+	}
+	if !slices.Equal(env, sandbox(t, s).Env) {
+		t.Error("the placeholder changed")
+	}
+	certificates := keyring(t, s).Certificates
+	must(t, trusts(roots, certificates["a.example.com:443"], "a.example.com"))
+	must(t, trusts(trustFile(t, s, bundleFile), certificates["b.example.com:443"], "b.example.com"))
+}
+
+func TestTrustFolderFollowsTheMachineAndSurvivesAKill(t *testing.T) {
+	s := newStore(t)
+	set(t, s, "KEY", "example.com")
+	added := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("the company's")})
+	must(t, os.WriteFile(s.systemBundles[0], added, 0o600))
+	sandbox(t, s)
+	if bundle := trustFile(t, s, bundleFile); !bytes.Equal(bundle, append(trustFile(t, s, authorityFile), added...)) {
+		t.Errorf("the bundle is:\n%s", bundle)
+	}
+
+	stamp, _ := os.ReadFile(s.stampPath())
+	set(t, s, "OTHER", "example.org")
+	must(t, os.WriteFile(s.stampPath(), stamp, 0o600)) // as if Set had died before it published
+	must(t, os.WriteFile(filepath.Join(s.trustDir(), bundleFile), nil, 0o600))
+	sandbox(t, s)
+	must(t, trusts(trustFile(t, s, bundleFile), keyring(t, s).Certificates["example.org:443"], "example.org"))
+}
+
+func TestGitOffersThePlaceholderOnlyToItsHost(t *testing.T) {
+	s := newStore(t)
+	set(t, s, "TOKEN", "example.com")
+	want := "password=" + keyring(t, s).Swaps[0].Placeholder
+	for url, offered := range map[string]bool{"https://example.com/a.git": true, "http://example.com/a.git": false, "https://example.org/a.git": false} {
+		git := exec.CommandContext(t.Context(), "git", "credential", "fill")
+		git.Dir, git.Stdin = t.TempDir(), strings.NewReader("url="+url+"\n")
+		git.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_TERMINAL_PROMPT=0", "GIT_CONFIG_SYSTEM=" + filepath.Join(s.trustDir(), gitFile)}
+		if out, _ := git.CombinedOutput(); bytes.Contains(out, []byte(want)) != offered {
+			t.Errorf("%s: %s", url, out)
+		}
+	}
+}
+
+func TestConcurrentChangesAreAllKeptUpToTheLimit(t *testing.T) {
+	s := newStore(t)
+	var writers sync.WaitGroup
+	for i := range MaxSecrets {
+		writers.Go(func() {
+			if _, err := s.Set(Secret{Name: fmt.Sprint("K", i), Value: value, Hosts: []string{"example.com"}}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	writers.Wait()
+	_, err := s.Set(Secret{Name: "MORE", Value: value, Hosts: []string{"example.com"}})
+	if infos, _ := s.List(); len(infos) != MaxSecrets || err == nil {
+		t.Errorf("%d secrets, and one more gave %v", len(infos), err)
+	}
+}
+
+func TestDamagedStoreIsNeitherQuotedNorOverwritten(t *testing.T) {
+	s := newStore(t)
+	set(t, s, "KEY", "example.com")
+	for _, content := range []string{`{"version":1,"secrets":` + value, `{"version":2}`} {
+		must(t, os.WriteFile(s.path(), []byte(content), 0o600))
+		_, err := s.Set(Secret{Name: "B", Value: value, Hosts: []string{"example.com"}})
+		if after, _ := os.ReadFile(s.path()); err == nil || strings.Contains(err.Error(), value) || string(after) != content {
+			t.Errorf("%s: %v", content, err)
+		}
+	}
+}
