@@ -39,7 +39,10 @@ func (a realAgent) start(p *project, prefix, script string) *process {
 	return p.sshCommand(p.owner, prefix+a.headless+" "+modelTask(script)).input("").timeout(3 * time.Minute).start()
 }
 
-func (a realAgent) withMadeUpKey() string { return a.variable + "=made-up " }
+// withMadeUpKey also has Node trust the mock, as it ignores the machine's authorities.
+func (a realAgent) withMadeUpKey() string {
+	return "NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt " + a.variable + "=made-up "
+}
 
 func TestRealAgents(t *testing.T) {
 	// As after `npm install -g` with a prefix in the home, which only the interactive shell knows of.
