@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -87,12 +85,6 @@ A time is a date, a date and time, a time of today, or an age such as 90m or 7d.
 	return cmd
 }
 
-// rootWithoutService reports whether a request failed only for want of the
-// service, and the caller can read the files itself.
-func rootWithoutService(err error) bool {
-	return errors.Is(err, control.ErrStopped) && os.Geteuid() == 0
-}
-
 func (a *app) showLog(ctx context.Context, query journal.Query, asJSON bool) error {
 	var projectWidth, humanWidth int // columns widen as needed, as lines are printed when they come
 	show := func(e journal.Entry) error {
@@ -109,11 +101,7 @@ func (a *app) showLog(ctx context.Context, query journal.Query, asJSON bool) err
 			projectWidth, project, humanWidth, human, safetext.Line(string(e.Kind)), e.Summary())
 		return err
 	}
-	err := control.ReadLog.Each(ctx, a.client, query, show)
-	if rootWithoutService(err) {
-		err = journal.Open(layout.LogDir).Read(ctx, journal.Viewer{Root: true}, query, show)
-	}
-	return err
+	return control.ReadLog.Each(ctx, a.client, query, show)
 }
 
 func (a *app) verifyLog(ctx context.Context, request control.Verification, asJSON bool) error {
@@ -122,9 +110,6 @@ func (a *app) verifyLog(ctx context.Context, request control.Verification, asJSO
 		reports = append(reports, r)
 		return nil
 	})
-	if rootWithoutService(err) {
-		reports, err = journal.Open(layout.LogDir).Verify(ctx, journal.Viewer{Root: true}, request.Project, request.Head)
-	}
 	if err != nil {
 		return err
 	}

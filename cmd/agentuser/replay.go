@@ -14,7 +14,6 @@ import (
 
 	"agentuser/internal/cast"
 	"agentuser/internal/control"
-	"agentuser/internal/layout"
 	"agentuser/internal/wire"
 )
 
@@ -57,8 +56,6 @@ Only text, colours and drawing reach your terminal. Into a file or pipe it does 
 func (a *app) openRecording(ctx context.Context, session string) (*os.File, error) {
 	_, files, err := control.Recording.CallFiles(ctx, a.client, session)
 	switch {
-	case rootWithoutService(err):
-		return cast.NewStore(layout.RecordingsDir).Find(session, func(string) bool { return true })
 	case err != nil:
 		return nil, err
 	case len(files) != 1:

@@ -36,9 +36,9 @@ func newStore(t *testing.T) Store {
 
 func set(t *testing.T, s Store, name string, hosts ...string) (newHosts []string) {
 	t.Helper()
-	newHosts, err := s.Set(Secret{Name: name, Value: value, Hosts: hosts})
+	change, err := s.Set(Secret{Name: name, Value: value, Hosts: hosts})
 	must(t, err)
-	return newHosts
+	return change.NewHosts
 }
 
 func sandbox(t *testing.T, s Store) Sandbox {

@@ -123,24 +123,33 @@ func (s Store) save(c *contents) error {
 	return s.publish(c)
 }
 
-// Set adds or replaces a secret. It returns the hosts that had no secret
-// before: programs that are already running do not trust our certificates for
-// those.
-func (s Store) Set(secret Secret) (newHosts []string, err error) {
+// Change is what Set did.
+type Change struct {
+	Info
+	// Added says that the name is new, so running sessions lack the variable.
+	Added bool
+	// NewHosts had no secret before. Programs that are already running do not
+	// trust our certificates for them.
+	NewHosts []string
+}
+
+// Set adds or replaces a secret.
+func (s Store) Set(secret Secret) (change Change, err error) {
 	if secret, err = secret.canonical(); err != nil {
-		return nil, err
+		return Change{}, err
 	}
 	if err := secret.Value.check(); err != nil {
-		return nil, err
+		return Change{}, err
 	}
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return nil, err
+		return Change{}, err
 	}
 	err = s.locked(func(c *contents) error {
-		old := c.hosts()
-		newHosts = slices.DeleteFunc(slices.Clone(secret.Hosts), func(host string) bool { return slices.Contains(old, host) })
-		entry := stored{Secret: secret, Changed: time.Now().UTC()}
-		switch i, found := c.find(secret.Name); {
+		entry, old := stored{Secret: secret, Changed: time.Now().UTC()}, c.hosts()
+		i, found := c.find(secret.Name)
+		change = Change{Info: entry.info(), Added: !found}
+		change.NewHosts = slices.DeleteFunc(slices.Clone(secret.Hosts), func(host string) bool { return slices.Contains(old, host) })
+		switch {
 		case found:
 			c.Secrets[i] = entry
 		case len(c.Secrets) >= MaxSecrets:
@@ -150,7 +159,7 @@ func (s Store) Set(secret Secret) (newHosts []string, err error) {
 		}
 		return s.save(c)
 	})
-	return newHosts, err
+	return change, err
 }
 
 // Remove deletes a secret.
@@ -180,6 +189,10 @@ type Info struct {
 	Changed time.Time `json:"changed"`
 }
 
+func (s stored) info() Info {
+	return Info{Name: s.Name, Hosts: s.Hosts, Header: s.Header, Changed: s.Changed}
+}
+
 // List describes the secrets, by name.
 func (s Store) List() ([]Info, error) {
 	c, err := s.load()
@@ -188,7 +201,7 @@ func (s Store) List() ([]Info, error) {
 	}
 	infos := make([]Info, len(c.Secrets))
 	for i, secret := range c.Secrets {
-		infos[i] = Info{Name: secret.Name, Hosts: secret.Hosts, Header: secret.Header, Changed: secret.Changed}
+		infos[i] = secret.info()
 	}
 	return infos, nil
 }
