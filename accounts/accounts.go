@@ -3,15 +3,13 @@
 //
 //	id, err := accounts.Ledger{Path: path, First: 70000}.Allocate(ctx, "agent-web")
 //	...
-//	err = accounts.Create(ctx, accounts.Spec{Name: "agent-web", ID: id, Home: home})
+//	user, err := accounts.Editor{Lock: lock}.Create(ctx, accounts.Spec{Name: "agent-web", ID: id, Home: home})
 //
 // Changes are made by the system's own shadow tools and look-ups go through
 // getent, so both see what the rest of the machine sees. Create and Remove
 // converge: after an interruption, the same call finishes the job.
 //
-// The package neither creates nor deletes home folders, and it does not order
-// concurrent callers. The shadow tools give up after waiting some seconds for
-// each other, so callers that start many changes at once should hold a lock.
+// The package neither creates nor deletes home folders.
 package accounts
 
 import (
@@ -55,7 +53,12 @@ func CheckName(name string) error {
 // Create makes whichever of the group and the user is missing, and returns the
 // user. If either exists with an id other than a non-zero spec.ID, it changes
 // nothing and returns ErrTaken.
-func Create(ctx context.Context, spec Spec) (User, error) {
+func (e Editor) Create(ctx context.Context, spec Spec) (User, error) {
+	turn, err := e.begin()
+	if err != nil {
+		return User{}, err
+	}
+	defer turn.end()
 	user, group, err := lookupPair(ctx, spec.Name, spec.ID)
 	if err != nil {
 		return User{}, err
@@ -66,7 +69,7 @@ func Create(ctx context.Context, spec Spec) (User, error) {
 		if spec.ID != 0 {
 			args = append(args, "--gid", id)
 		}
-		if err := change(ctx, "groupadd", append(args, spec.Name)...); err != nil {
+		if err := turn.run(ctx, "groupadd", append(args, spec.Name)...); err != nil {
 			return User{}, err
 		}
 	}
@@ -81,7 +84,7 @@ func Create(ctx context.Context, spec Spec) (User, error) {
 	if spec.ID != 0 {
 		args = append(args, "--uid", id, "--key", "SYS_UID_MAX="+id)
 	}
-	if err := change(ctx, "useradd", append(args, spec.Name)...); err != nil {
+	if err := turn.run(ctx, "useradd", append(args, spec.Name)...); err != nil {
 		return User{}, err
 	}
 	return Lookup(ctx, spec.Name)
@@ -90,14 +93,19 @@ func Create(ctx context.Context, spec Spec) (User, error) {
 // Remove deletes whichever of the user and the group exists. If either has an
 // id other than a non-zero id, it changes nothing and returns ErrTaken. While
 // the user has processes it returns ErrBusy.
-func Remove(ctx context.Context, name string, id uint32) error {
+func (e Editor) Remove(ctx context.Context, name string, id uint32) error {
+	turn, err := e.begin()
+	if err != nil {
+		return err
+	}
+	defer turn.end()
 	user, group, err := lookupPair(ctx, name, id)
 	if err != nil {
 		return err
 	}
 	if user != nil {
 		const userInUse = 8
-		if err := change(ctx, "userdel", name); exitedWith(err, userInUse) {
+		if err := turn.run(ctx, "userdel", name); exitedWith(err, userInUse) {
 			return fmt.Errorf("%w: %w", ErrBusy, err)
 		} else if err != nil {
 			return err
@@ -110,7 +118,7 @@ func Remove(ctx context.Context, name string, id uint32) error {
 	if group == nil {
 		return nil
 	}
-	return change(ctx, "groupdel", name)
+	return turn.run(ctx, "groupdel", name)
 }
 
 // Exists reports whether a user or a group has this name.

@@ -34,16 +34,8 @@ type Deviation struct {
 	repair []string // the tool and arguments, where undoing it destroys nobody's work
 }
 
-// Repairable reports whether Repair can undo d.
+// Repairable reports whether Editor.Repair can undo d.
 func (d Deviation) Repairable() bool { return d.repair != nil }
-
-// Repair undoes a repairable deviation.
-func (d Deviation) Repair(ctx context.Context) error {
-	if !d.Repairable() {
-		return fmt.Errorf("%s cannot be repaired automatically", d.Kind)
-	}
-	return change(ctx, d.repair[0], d.repair[1:]...)
-}
 
 func repairable(kind Kind, detail string, command ...string) Deviation {
 	return Deviation{Kind: kind, Detail: detail, Remedy: "Run: " + strings.ReplaceAll(strings.Join(command, " "), "!", "'!'"), repair: command}

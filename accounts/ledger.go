@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -51,14 +49,11 @@ func (l Ledger) Allocate(ctx context.Context, name string) (uint32, error) {
 	if err := CheckName(name); err != nil {
 		return 0, err
 	}
-	file, err := os.OpenFile(l.Path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+	file, err := openLocked(l.Path)
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX); err != nil {
-		return 0, fmt.Errorf("lock %s: %w", l.Path, err)
-	}
 	data, err := io.ReadAll(file)
 	if err != nil {
 		return 0, err

@@ -50,7 +50,7 @@ func All(ctx context.Context) ([]User, error) { return getent(ctx, "passwd", par
 // no key all that it will enumerate. Malformed lines are left out, as libc does.
 func getent[T any](ctx context.Context, database string, parse func(fields []string) (T, bool), keys ...string) ([]T, error) {
 	const someKeyNotFound = 2
-	out, err := run(ctx, "getent", append([]string{database}, keys...)...)
+	out, err := run(ctx, nil, "getent", append([]string{database}, keys...)...)
 	if err != nil && !exitedWith(err, someKeyNotFound) {
 		return nil, err
 	}

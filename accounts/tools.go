@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -36,7 +37,7 @@ func findTool(name string) (string, error) {
 
 // run returns a tool's output. The tool gets a session of its own, so that a
 // Ctrl-C meant for the caller does not reach it.
-func run(ctx context.Context, name string, args ...string) ([]byte, error) {
+func run(ctx context.Context, inherit []*os.File, name string, args ...string) ([]byte, error) {
 	path, err := findTool(name)
 	if err != nil {
 		return nil, err
@@ -45,23 +46,13 @@ func run(ctx context.Context, name string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Dir = "/"
 	cmd.Env = []string{"PATH=" + systemPath, "LC_ALL=C"}
-	cmd.Stderr = &stderr
+	cmd.Stderr, cmd.ExtraFiles = &stderr, inherit
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	out, err := cmd.Output()
 	if err != nil {
 		return out, fmt.Errorf("%s: %w: %s", name, err, strings.TrimSpace(stderr.String()))
 	}
 	return out, nil
-}
-
-// change runs a tool that rewrites the account files. Once started it is never
-// cancelled: it replaces up to six files one after the other.
-func change(ctx context.Context, name string, args ...string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	_, err := run(context.WithoutCancel(ctx), name, args...)
-	return err
 }
 
 func exitedWith(err error, status int) bool {

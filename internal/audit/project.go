@@ -103,7 +103,7 @@ func (s *survey) checkDeviations(project string, user accounts.User) {
 					return err
 				}
 				defer unlock()
-				return d.Repair(ctx)
+				return setup.Accounts().Repair(ctx, d)
 			})
 		}
 		finding.remedy("%s", d.Remedy)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"agentuser/internal/record"
 	"agentuser/internal/rmtree"
 	"agentuser/internal/safetext"
+	"agentuser/internal/setup"
 )
 
 // endTime bounds the wait for an account's processes to go.
@@ -116,12 +118,7 @@ func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal)
 	if err != nil {
 		return nil, err
 	}
-	if spare.keepHome {
-		if err := keepHome(p); err != nil {
-			return nil, err
-		}
-	}
-	if p, err = shut(ctx, p); err != nil {
+	if err := shut(ctx, p, spare); err != nil {
 		return nil, err
 	}
 	if notes, err = pr.restoreTrees(ctx, name); err != nil {
@@ -144,23 +141,32 @@ func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal)
 	return notes, record.Remove(name)
 }
 
-// shut keeps new sessions out and ends all of the agent's processes.
-func shut(ctx context.Context, p *record.Project) (*record.Project, error) {
-	mark := func() (*record.Project, error) {
-		return record.Update(p.Name, func(p *record.Project) error { p.State = record.Deprovisioning; return nil })
-	}
-	if _, err := mark(); errors.Is(err, syscall.ENOSPC) {
-		// Removing a project is how one makes room, and its /tmp goes anyway.
-		if err := errors.Join(endProcesses(ctx, p), rmtree.Remove(layout.Tmps(p.Name))); err != nil {
-			return nil, err
+// shut writes down the intent, which keeps new sessions out, and ends all of the
+// agent's processes.
+func shut(ctx context.Context, p *record.Project, spare removal) error {
+	mark := func() error {
+		if spare.keepHome {
+			if err := keepHome(p); err != nil {
+				return err
+			}
 		}
-		if _, err := mark(); err != nil {
-			return nil, err
-		}
-	} else if err != nil {
-		return nil, err
+		_, err := record.Update(p.Name, func(p *record.Project) error { p.State = record.Deprovisioning; return nil })
+		return err
 	}
-	return p, endProcesses(ctx, p)
+	err := mark()
+	if errors.Is(err, syscall.ENOSPC) {
+		// Removing a project is how one makes room, so let go first of what would go anyway.
+		if err = endProcesses(ctx, p); err == nil {
+			err = removeState(p, removal{keepHome: spare.keepHome, keepPolicy: true})
+		}
+		if err == nil {
+			err = mark()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return endProcesses(ctx, p)
 }
 
 // killJob ends every other process of the user that it runs as. The kernel does
@@ -221,11 +227,16 @@ func (pr Provisioner) restoreTrees(ctx context.Context, name string) (notes []st
 
 func removeState(p *record.Project, spare removal) error {
 	doomed := privateState(p.Name)
-	if !homeIsKept(p) && !holdsOthersFiles(layout.Home(p.Name), p) {
+	if !spare.keepHome && !homeIsKept(p) && !holdsOthersFiles(layout.Home(p.Name), p) {
 		doomed = append(doomed, layout.Home(p.Name))
 	}
 	if !spare.keepPolicy {
 		doomed = append(doomed, layout.Policy(p.Name))
+	}
+	for _, file := range []string{record.Path(p.Name), layout.Policy(p.Name), keptNote(p.Name)} {
+		// What a kill left of an atomic write. A valid name makes a valid pattern.
+		litter, _ := filepath.Glob(filepath.Join(filepath.Dir(file), "."+filepath.Base(file)+".*~"))
+		doomed = append(doomed, litter...)
 	}
 	for _, path := range doomed {
 		if err := rmtree.Remove(path); err != nil {
@@ -238,12 +249,7 @@ func removeState(p *record.Project, spare removal) error {
 func removeAccount(ctx context.Context, p *record.Project) error {
 	// userdel counts a process that has ended until its parent has noticed.
 	for wait := 20 * time.Millisecond; ; wait *= 2 {
-		unlock, err := record.LockMachine()
-		if err != nil {
-			return err
-		}
-		err = accounts.Remove(ctx, p.Account(), p.UID)
-		unlock()
+		err := setup.Accounts().Remove(ctx, p.Account(), p.UID)
 		if !errors.Is(err, accounts.ErrBusy) || wait > endTime/8 {
 			return err
 		}

@@ -136,13 +136,8 @@ func (p *plan) carryOut(ctx context.Context) error {
 
 func (p *plan) createAccount(ctx context.Context) error {
 	name := p.project.Name
-	unlock, err := record.LockMachine()
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	_, err = accounts.Create(ctx, accounts.Spec{Name: layout.Account(name), ID: p.project.UID, Home: layout.Home(name), Comment: "agentuser project " + name})
-	if err != nil {
+	spec := accounts.Spec{Name: layout.Account(name), ID: p.project.UID, Home: layout.Home(name), Comment: "agentuser project " + name}
+	if _, err := setup.Accounts().Create(ctx, spec); err != nil {
 		return fmt.Errorf("create the account %s: %w", layout.Account(name), err)
 	}
 	return nil

@@ -22,7 +22,7 @@ func LockLife(name string) (unlock func(), err error) { return lockProject(name,
 func LockTrees(name string) (unlock func(), err error) { return lockProject(name, ".trees") }
 
 // LockMachine waits until nobody else is changing what projects have in common:
-// the installation, the account databases, and which folders are spoken for.
+// the installation, and which folders are spoken for.
 func LockMachine() (unlock func(), err error) { return lock("machine") }
 
 // Lock waits until no other process or goroutine is changing the project's

@@ -48,6 +48,12 @@ type Result struct {
 // ServiceUsers names the accounts of the unprivileged service processes.
 func ServiceUsers() []string { return []string{layout.GatewayUser, layout.FilterUser} }
 
+// Accounts returns the machine's account editor. Its lock's folder exists once
+// any of package record's locks has been taken.
+func Accounts() accounts.Editor {
+	return accounts.Editor{Lock: filepath.Join(layout.LocksDir, "accounts")}
+}
+
 // Run makes the machine ready, and returns when the service answers. It needs root.
 func Run(ctx context.Context, opts Options) (*Result, error) {
 	r := new(Result)
@@ -115,7 +121,7 @@ func (r *Result) addUsers(ctx context.Context) error {
 	for _, name := range ServiceUsers() {
 		user, err := accounts.Lookup(ctx, name)
 		if errors.Is(err, accounts.ErrNotFound) {
-			user, err = accounts.Create(ctx, accounts.Spec{Name: name, Home: "/nonexistent", Comment: "agentuser service"})
+			user, err = Accounts().Create(ctx, accounts.Spec{Name: name, Home: "/nonexistent", Comment: "agentuser service"})
 			r.did("added the user " + name)
 			r.staleService = true
 		}

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,7 +55,8 @@ func (r *Result) removeUsers(ctx context.Context) error {
 		}
 		// The gateway and the filter outlive the monitor by a moment, and userdel refuses until then.
 		var err error
-		if !poll(ctx, stopTime, func() bool { err = accounts.Remove(ctx, name, 0); return err == nil }) {
+		poll(ctx, stopTime, func() bool { err = Accounts().Remove(ctx, name, 0); return !errors.Is(err, accounts.ErrBusy) })
+		if err != nil {
 			return err
 		}
 		r.did("removed the user " + name)
