@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"agentuser/internal/draft/change"
 	"agentuser/internal/draft/git"
 	"agentuser/internal/draft/tree"
@@ -29,6 +31,8 @@ type history struct {
 	project   git.Repo
 	draft     git.Repo // a scratch folder that borrows the draft's refs and objects
 	head, tip string   // the commits checked out on each side, or ""
+	// sharesHead says that the draft's HEAD is still the project's file.
+	sharesHead bool
 }
 
 // openHistory turns trouble into a note, since a draft's files are worth having
@@ -94,6 +98,10 @@ func (h *history) borrow() error {
 	if err != nil {
 		return err
 	}
+	var st unix.Stat_t
+	if ours, err := side.Find(filepath.Join(own, "HEAD")); err == nil && unix.Lstat(filepath.Join(h.project.Dir, "HEAD"), &st) == nil {
+		h.sharesHead = ours.Inode == st.Ino && ours.Changed == st.Ctim.Nano()
+	}
 	err = errors.Join(
 		os.MkdirAll(h.draft.Dir, 0o700),
 		os.WriteFile(filepath.Join(h.draft.Dir, "HEAD"), head, 0o600),
@@ -125,11 +133,25 @@ func (h *history) describe(ctx context.Context, report *change.Report) error {
 	if h == nil {
 		return nil
 	}
+	strays := h.strayRefs(ctx)
+	// A draft that has never switched branches follows the owner's switch, away
+	// from the branch that it has committed to.
+	if branches := slices.DeleteFunc(slices.Clone(strays), func(r ref) bool { return r.name == "stash" }); h.sharesHead && h.tip == h.head && len(branches) == 1 {
+		h.tip = branches[0].commit
+	}
 	if err := h.listCommits(ctx, report); err != nil {
 		report.Commits, h.tip = change.Commits{}, h.head
 		report.Notes = append(report.Notes, "No commits arrive, because "+errDamaged.Error()+".")
 	}
-	h.noteOtherRefs(ctx, report)
+	var names []string
+	for _, stray := range strays {
+		if stray.commit != h.tip {
+			names = append(names, stray.name)
+		}
+	}
+	if len(names) > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("Only the commits that the draft has checked out arrive, not those of: %s.", strings.Join(names, ", ")))
+	}
 	if err := h.markIgnored(ctx, report.Changes); err != nil {
 		return err
 	}
@@ -165,29 +187,28 @@ func (h *history) listCommits(ctx context.Context, report *change.Report) error 
 	return err
 }
 
-// noteOtherRefs names the draft's branches and stash that hold work which will
-// not arrive.
-func (h *history) noteOtherRefs(ctx context.Context, report *change.Report) {
+type ref struct{ name, commit string }
+
+// strayRefs returns up to ten of the draft's branches, or its stash, with commits
+// that neither the project nor the tip has.
+func (h *history) strayRefs(ctx context.Context) (strays []ref) {
 	list := []string{"for-each-ref", "--format=%(objectname) %(objecttype) %(refname)", "refs/heads", "refs/stash"}
 	theirs, err := h.project.Output(ctx, nil, list...)
 	if err != nil {
-		return
+		return nil
 	}
 	ours, _ := h.draft.Output(ctx, nil, list...)
-	var names []string
 	for line := range strings.Lines(ours) {
 		f := strings.Fields(line)
-		if len(f) != 3 || f[1] != "commit" || strings.Contains(theirs, f[0]) || len(names) == 10 {
+		if len(f) != 3 || f[1] != "commit" || f[0] == h.tip || strings.Contains(theirs, f[0]) || len(strays) == 10 {
 			continue
 		}
 		arrives, _ := h.draft.Contains(ctx, h.tip, f[0])
 		if known, _ := h.project.Commit(ctx, f[0]); !arrives && known == "" {
-			names = append(names, strings.TrimPrefix(strings.TrimPrefix(f[2], "refs/"), "heads/"))
+			strays = append(strays, ref{strings.TrimPrefix(strings.TrimPrefix(f[2], "refs/"), "heads/"), f[0]})
 		}
 	}
-	if len(names) > 0 {
-		report.Notes = append(report.Notes, fmt.Sprintf("Only the commits that the draft has checked out arrive, not those of: %s.", strings.Join(names, ", ")))
-	}
+	return strays
 }
 
 // pack writes the objects that the project lacks.

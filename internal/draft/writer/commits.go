@@ -132,11 +132,11 @@ func (c *commits) forward(ctx context.Context, partial bool) (branch, reason str
 	from := head
 	if head == "" {
 		from, err = c.repo.Output(ctx, nil, "hash-object", "-t", "tree", "--stdin")
-	} else if behind, err := c.repo.Contains(ctx, c.tip, head); err != nil || !behind {
-		return "", branch + " has commits that the draft lacks", err
+	} else {
+		reason, err = c.diverges(ctx, head)
 	}
-	if err != nil {
-		return "", "", err
+	if err != nil || reason != "" {
+		return "", reason, err
 	}
 	if path, err := c.unreviewed(ctx, from); err != nil || path != "" {
 		return "", fmt.Sprintf("the commits hold a version of %q that was not applied", path), err
@@ -150,6 +150,20 @@ func (c *commits) forward(ctx context.Context, partial bool) (branch, reason str
 	}
 	_, err = c.repo.Output(ctx, nil, "update-ref", "-m", "agentuser draft apply: fast-forward", ref, c.tip, head)
 	return branch, "", err
+}
+
+// diverges says why head should not move to the tip, or returns "".
+func (c *commits) diverges(ctx context.Context, head string) (string, error) {
+	if behind, err := c.repo.Contains(ctx, c.tip, head); err != nil || !behind {
+		return "the current branch has commits that the draft lacks", err
+	}
+	// The draft may build on commits that the owner has since reset or switched away from.
+	arriving, err1 := c.repo.Output(ctx, nil, "rev-list", c.tip, "^"+head, "--")
+	visited, err2 := c.repo.Output(ctx, nil, "rev-list", "--walk-reflogs", "--max-count=1000", "HEAD", "--")
+	if slices.ContainsFunc(strings.Fields(visited), func(id string) bool { return strings.Contains(arriving, id) }) {
+		return "the draft builds on commits that the project has left", nil
+	}
+	return "", errors.Join(err1, err2)
 }
 
 // unreviewed returns a protected path whose committed content the project does
