@@ -19,6 +19,7 @@ const (
 	MaxDepth = 2048
 
 	maxWorkers       = 16
+	minSharedFiles   = 64
 	progressInterval = 100 * time.Millisecond
 )
 
@@ -42,7 +43,7 @@ type walker struct {
 
 	started int64 // by fileClock
 	stop    context.CancelCauseFunc
-	helpers chan struct{} // one token for each busy goroutine beyond the first
+	cores   chan struct{} // holds a token for each busy goroutine
 	visited atomic.Int64
 	changed atomic.Int64
 
@@ -87,7 +88,8 @@ func (w *walker) run(ctx context.Context, root *os.File) error {
 		ticker.Go(func() { w.tick(ctx) })
 		defer func() { w.stop(nil); ticker.Wait() }()
 	}
-	w.helpers = make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)-1)
+	w.cores = make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers))
+	w.cores <- struct{}{}
 	w.entered = map[inode]struct{}{top.inode(): {}}
 	w.started = fileClock()
 	w.visited.Add(1)
@@ -116,13 +118,18 @@ func (w *walker) tick(ctx context.Context) {
 // descend returns once everything below dir is done.
 func (w *walker) descend(ctx context.Context, dir *node) {
 	var pending sync.WaitGroup
-	defer pending.Wait()
-	// share gives work to an idle core, or else does it here.
-	share := func(work func()) {
-		select {
-		case w.helpers <- struct{}{}:
-			pending.Go(func() { work(); <-w.helpers })
-		default:
+	shared := false
+	// visitAll gives entries to an idle core if they are worth it, or else visits them here.
+	visitAll := func(entries []dirent, worthSharing bool) {
+		work := func() {
+			for _, e := range entries {
+				w.step(ctx, dir, e)
+			}
+		}
+		if worthSharing && w.takeCore() {
+			shared = true
+			pending.Go(func() { work(); <-w.cores })
+		} else {
 			work()
 		}
 	}
@@ -132,18 +139,26 @@ func (w *walker) descend(ctx context.Context, dir *node) {
 			if !errors.Is(err, errEnd) && !errors.Is(err, unix.ENOENT) {
 				w.fail(dir, err)
 			}
-			return
+			break
 		}
-		if len(files) > 0 {
-			share(func() {
-				for _, e := range files {
-					w.step(ctx, dir, e)
-				}
-			})
+		for i := range folders {
+			visitAll(folders[i:i+1], len(folders) > 1)
 		}
-		for _, e := range folders {
-			w.step(ctx, dir, e)
-		}
+		visitAll(files, len(files) >= minSharedFiles)
+	}
+	if shared { // waiting needs no core
+		<-w.cores
+		pending.Wait()
+		w.cores <- struct{}{}
+	}
+}
+
+func (w *walker) takeCore() bool {
+	select {
+	case w.cores <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 
