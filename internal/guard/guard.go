@@ -22,6 +22,7 @@ package guard
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -53,23 +54,26 @@ type Config struct {
 	Owner   people.User
 	// Hide and Protect are the policy's lists: clean paths, relative to the project.
 	Hide, Protect []string
+	// Write lists the policy's other writable paths. Those that are repositories,
+	// such as a local remote, have their hooks and settings guarded too.
+	Write []string
 	// HideOnly is for a draft, whose writes do not reach the project. Nothing is
 	// protected, set aside or reported as changed.
 	HideOnly bool
 	// Log gets every notice once, from any goroutine, and some after End has returned.
 	Log func(Notice)
+
+	writeRepos []string // the real paths of the repositories in Write
 }
 
-// inside reports whether path is in one of the trees that the sandbox can write.
+// inside reports whether path is in one of the guarded trees, or is the root of one.
 func (c *Config) inside(path string) bool {
-	common := c.Project.GitCommonDir
-	return mounts.Within(path, c.Project.Dir) || common != "" && mounts.Within(path, common)
+	holds := func(root string) bool { return root != "" && mounts.Within(path, root) }
+	return holds(c.Project.Dir) || holds(c.Project.GitCommonDir) || slices.ContainsFunc(c.writeRepos, holds)
 }
 
-// below is inside without the trees' own roots, which are never covered.
-func (c *Config) below(path string) bool {
-	return c.inside(path) && path != c.Project.Dir && path != c.Project.GitCommonDir
-}
+// below is inside without the roots, which are never covered.
+func (c *Config) below(path string) bool { return c.inside(filepath.Dir(path)) }
 
 func (c *Config) ours(uid uint32) bool     { return uid == c.Owner.UID || uid == c.Project.UID }
 func (c *Config) shown(path string) string { return strings.TrimPrefix(path, c.Project.Dir+"/") }
@@ -122,11 +126,6 @@ func (w *Watcher) Begin(cfg Config, apply func([]mounts.Cover) error) (*Session,
 		s.release()
 		return nil, err
 	}
-	for _, c := range covers {
-		if c.Kind != mounts.Pin {
-			s.readOnly = append(s.readOnly, c.Path)
-		}
-	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	go s.keepCovered(ctx)
@@ -148,6 +147,9 @@ func (s *Session) look(first bool) (covers []mounts.Cover, err error) {
 		return err
 	}
 	err = osthread.AsUser(s.cfg.Owner, func() error {
+		if first && s.cfg.guardsGit() {
+			s.cfg.writeRepos = findWriteRepos(&s.cfg)
+		}
 		v := newView(&s.cfg, watch)
 		defer v.close()
 		if first && s.cfg.guardsGit() {
@@ -160,6 +162,7 @@ func (s *Session) look(first bool) (covers []mounts.Cover, err error) {
 			s.baseline.add(v, path)
 		}
 		if first && !s.cfg.HideOnly {
+			s.readOnly = p.readOnly()
 			for _, rel := range slices.Concat(usualPlaces(), s.cfg.Protect) {
 				s.baseline.add(v, under(s.cfg.Project.Dir, rel))
 			}

@@ -63,6 +63,16 @@ func (p *plan) list() []mounts.Cover {
 	return slices.SortedFunc(maps.Values(p.covers), func(a, b mounts.Cover) int { return cmp.Compare(a.Path, b.Path) })
 }
 
+// readOnly returns the paths that the covers keep the sandbox from changing.
+func (p *plan) readOnly() (paths []string) {
+	for path, c := range p.covers {
+		if c.Kind != mounts.Pin {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // add keeps the stricter of two covers for one path.
 func (p *plan) add(c mounts.Cover) {
 	order := []mounts.CoverKind{mounts.Pin, mounts.ReadOnly, mounts.Hide}
@@ -107,6 +117,12 @@ func (p *plan) repo(r repo, hooksPaths []string) {
 		p.resolve(r.gitDir + "/commondir") // so that it is watched
 	}
 	hooksPaths = slices.Concat(hooksPaths, p.config(r.common+"/config"), p.config(r.gitDir+"/config.worktree"))
+	if r.submodule && p.cfg.protects(gitConfig) {
+		// `git submodule update` rewrites core.worktree if it is set, and fails if it
+		// cannot. The .git file says the same, so the sandbox gets a copy without it.
+		at := p.resolve(r.gitDir + "/config")
+		p.add(mounts.Cover{Path: at.path, Kind: mounts.Hide, Content: withoutWorkTree(p.read(at))})
+	}
 	if !p.cfg.protects(gitHooks) {
 		return
 	}
@@ -167,7 +183,8 @@ func (p *plan) hooks(dir string) {
 		_ = p.watch(at.item.fd, anyName) // for new links; entries reports a folder that is unreadable
 	}
 	for _, e := range p.entries(at) {
-		if e.Type() == fs.ModeSymlink {
+		// The project itself cannot be read-only, so there the hooks are.
+		if e.Type() == fs.ModeSymlink && p.cfg.below(at.path) || !p.cfg.below(at.path) && isHookName(e.Name()) {
 			p.protect(at.path + "/" + e.Name())
 		}
 	}
@@ -175,4 +192,12 @@ func (p *plan) hooks(dir string) {
 	if filepath.Base(at.path) == "_" && at.item != nil {
 		p.protect(filepath.Dir(at.path))
 	}
+}
+
+// isHookName reports whether a name is, or is like, one in githooks(5).
+func isHookName(name string) bool {
+	first, _, dashed := strings.Cut(name, "-")
+	return name == "update" || dashed && !strings.Contains(name, ".") && slices.Contains([]string{
+		"pre", "post", "prepare", "commit", "applypatch", "push", "proc", "reference", "sendemail", "fsmonitor", "p4",
+	}, first)
 }

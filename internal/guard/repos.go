@@ -40,7 +40,33 @@ func findRepos(v *view) gitLayout {
 	if common := v.cfg.Project.GitCommonDir; common != "" {
 		f.repository(common, "")
 	}
+	for _, dir := range v.cfg.writeRepos {
+		if f.checkout(dir); v.isBare(dir) {
+			f.repository(dir, "")
+		}
+	}
 	return f.layout
+}
+
+// findWriteRepos picks the repositories out of the policy's write paths.
+func findWriteRepos(cfg *Config) (dirs []string) {
+	v := newView(cfg, nil)
+	defer v.close()
+	for _, path := range cfg.Write {
+		at := v.resolve(path)
+		// One that is locked may be a repository; the next look says so.
+		locked := at.item.is(unix.S_IFDIR) && at.item.stat.Mode&unix.S_IXUSR == 0
+		if !cfg.inside(at.path) && (locked || v.resolve(path+"/.git").item != nil || v.isBare(path)) {
+			dirs = append(dirs, at.path)
+		}
+	}
+	return dirs
+}
+
+// isBare goes by what the covers keep an agent from removing, where it can.
+func (v *view) isBare(dir string) bool {
+	has := func(name string) bool { return v.resolve(dir+"/"+name).item != nil }
+	return has("config") && (has("hooks") || has("HEAD"))
 }
 
 // folder returns the real path of a folder inside the trees, or "".
@@ -125,6 +151,9 @@ func (f *finder) repository(gitDir, workTree string) {
 	for _, s := range settings {
 		if s.is("submodule", "url") || s.is("submodule", "active") && s.subsection != "" {
 			f.repository(gitDir+"/modules/"+s.subsection, "")
+			if r.workTree != "" { // one with a .git folder of its own is named after its place
+				f.checkout(r.workTree + "/" + s.subsection)
+			}
 		}
 	}
 	f.modules(gitDir + "/modules")
@@ -151,7 +180,7 @@ func (f *finder) modules(dir string) {
 	for _, e := range f.entries(f.resolve(dir)) {
 		switch sub := dir + "/" + e.Name(); {
 		case !e.IsDir():
-		case f.resolve(sub+"/config").item.is(unix.S_IFREG):
+		case f.resolve(sub + "/config").item.is(unix.S_IFREG):
 			f.repository(sub, "")
 		default:
 			f.modules(sub)

@@ -1,0 +1,76 @@
+package guard
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestRunsOnOwnerSide(t *testing.T) {
+	for _, path := range strings.Fields(`.git .git/config .git/hooks/pre-commit .git/commondir a/b/.git a/.git/config.worktree
+		.git/modules/refs/config .git/modules/x/hooks/post-merge .git/rebase-merge/git-rebase-todo .GIT/Config ./.envrc a/.envrc
+		.claude .claude/settings.local.json .claude/hooks/x.sh .mcp.json .codex/config.toml .gemini/settings.json .gemini/.env
+		.vscode/tasks.json a/x.code-workspace .husky/pre-push .idea/runConfigurations/a.xml .pre-commit-config.yaml`) {
+		same(t, path, RunsOnOwnerSide(path), true)
+	}
+	for _, path := range strings.Fields(`. main.go Makefile config hooks/use.js .env .gitignore .git/HEAD .git/index x.git/HEAD
+		.git/hooks/pre-commit.sample .git/refs/heads/config .git/logs/refs/heads/hooks/a .claude/CLAUDE.md settings.json
+		.claude/worktrees/a/main.go .vscode/extensions.json .github/workflows/ci.yml`) {
+		same(t, path, RunsOnOwnerSide(path), false)
+	}
+}
+
+func TestSummaryIsSafeToPrint(t *testing.T) {
+	same(t, "no notices", Summary("p", nil), "")
+	_, list, _ := strings.Cut(Summary("p", []Notice{{Event: Changed, Path: "a\x1b[2J\n/.envrc"}}), "\n")
+	same(t, "list", list, `  a\x1b[2J\n/.envrc changed`+"\n")
+}
+
+func configSamples() []string {
+	return []string{
+		"[core]\n\thooksPath = a b  \n\tbare\n",
+		"\xef\xbb\xbf[Core]\r\nHooksPath=x\r\nlong = a\\\r\nb\r\n",
+		"[core] hooksPath = one ; comment\n# [no]\n;x=y\n[a][b]k=v",
+		"[includeIf \"gitdir:~/a \\\"b\\\" ]/\"]\npath = \" q;#\" x\\t\\\\\\\"\\n\n",
+		"[Old.Style]\nk = \\\n  joined \\\n\n[submodule \"a/b.c\"]\nurl=\nx = a \"\"\n",
+		SandboxGitConfig,
+	}
+}
+
+func TestConfigIsReadAsGitReadsIt(t *testing.T) {
+	f := newFixture(t, "")
+	for _, text := range configSamples() {
+		must(t, os.WriteFile(f.cfg.Project.Dir+"/c", []byte(text), 0o644))
+		var got, want []string
+		for _, s := range parseGitConfig(text) {
+			name := slices.DeleteFunc([]string{s.section, s.subsection, s.key}, func(s string) bool { return s == "" })
+			got = append(got, strings.Join(name, ".")+"="+s.value)
+		}
+		for item := range strings.SplitSeq(strings.TrimSuffix(f.sh("git config -z -l -f c"), "\x00"), "\x00") {
+			name, value, _ := strings.Cut(item, "\n")
+			want = append(want, name+"="+value)
+		}
+		same(t, text, got, want)
+	}
+}
+
+func TestWithoutWorkTree(t *testing.T) {
+	same(t, "config", withoutWorkTree("[core] worktree = ../a\\\nb\n\tbare = false\n[x]\nworktree=1\n"),
+		"[core] \n\tbare = false\n[x]\nworktree=1\n")
+}
+
+func FuzzParseGitConfig(f *testing.F) {
+	for _, text := range configSamples() {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		end := 0
+		for _, s := range parseGitConfig(text) {
+			if s.start < end || s.end <= s.start || s.end > len(text) {
+				t.Fatalf("%+v overlaps the setting before it, or lies outside the text", s)
+			}
+			end = s.end
+		}
+	})
+}
