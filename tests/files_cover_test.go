@@ -1,0 +1,97 @@
+package tests
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestHiddenPathsAreEmptyAndStayPut(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, p *project, provision func() result) {
+		p.write(".env", "s3cret\n")
+		p.write("conf/keys/prod", "s3cret\n")
+		p.write("real", "s3cret\n")
+		p.sh("ln -s real link").ok()
+		provision()
+		p.ssh("grep -rl s3cret . | wc -l").prints("3")
+
+		p.setPolicy("[files]\nhide = ['.env', 'conf/keys', 'link', 'absent/file']\n")
+		p.ssh("cat .env link real README; ls conf/keys").prints("hello")
+		p.ssh("mv conf elsewhere").fails("busy")
+		p.ssh("rm .env").fails("busy")
+		p.ssh("touch conf/new && mv conf/new moved").ok()
+		p.sh("cat .env conf/keys/prod real | uniq; test ! -e absent").prints("s3cret")
+	})
+}
+
+func TestHiddenFileIsHiddenAgainWhenTheOwnerReplacesOrCreatesIt(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write(".env", "old\n")
+	p.setPolicy("[files]\nhide = ['.env', 'later/key']\n")
+	session := holdShell(p)
+	p.sh("sed -i s/old/new/ .env; mkdir later; echo new >later/key; echo shown >later/other").ok()
+	eventually(t, "both to be hidden", func() bool { return session.do("cat .env later/key later/other") == "shown\n" })
+	session.end()
+}
+
+func TestProtectedPathsAreReadOnlyAndStayPut(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, p *project, provision func() result) {
+		p.write("ci/deploy.sh", "kept\n")
+		p.write("infra/main.tf", "kept\n")
+		provision()
+		p.setPolicy("[files]\nprotect = ['ci/deploy.sh', 'infra']\n")
+		p.ssh("cat ci/deploy.sh infra/main.tf && touch ci/other").prints("kept\nkept")
+		p.ssh("echo x >>ci/deploy.sh").fails("Read-only")
+		p.ssh("touch infra/new").fails("Read-only")
+		p.ssh("mv ci/other ci/deploy.sh").fails("busy")
+		p.ssh("mv ci old").fails("busy")
+		p.ssh("ln ci/deploy.sh alias").fails("cross-device")
+	})
+}
+
+func TestAgentSettingsAreProtectedByDefault(t *testing.T) {
+	t.Parallel()
+	p := newFolder(t, alice)
+	settings := []string{".claude/settings.json", ".claude/settings.local.json", ".mcp.json",
+		".codex/config.toml", ".gemini/settings.json", ".gemini/.env"}
+	for _, name := range settings {
+		p.write(name, "\n")
+	}
+	p.provision().ok()
+	for _, name := range settings {
+		p.ssh("echo x >" + name).fails("Read-only")
+	}
+	p.ssh("mv .claude old").fails("busy")
+	p.ssh("echo x >.claude/CLAUDE.md").ok().lacks("agentuser")
+}
+
+func TestProtectedFileIsProtectedAgainWhenTheOwnerReplacesIt(t *testing.T) {
+	inBothModes(t, func(t *testing.T, p *project, provision func() result) {
+		p.gitInit()
+		provision()
+		session := holdShell(p)
+		p.sh("mkdir hooks; git config core.hooksPath hooks").ok()
+		eventually(t, "the new covers", func() bool {
+			return strings.Count(session.do("true >>.git/config; touch hooks"), "Read-only") == 2
+		})
+		session.end().says(".git/config changed")
+		p.sh("git config core.hooksPath").prints("hooks")
+	})
+}
+
+func TestSessionLeavesNoMountPointInTheProject(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	session := holdShell(p)
+	p.sh("ls -A").prints("README")
+	session.end().lacks("agentuser")
+	p.sh("ls -A").prints("README")
+}
+
+func TestProvisionPointsOutSecretsAndHidesKeys(t *testing.T) {
+	t.Parallel()
+	p := newFolder(t, alice)
+	p.sh("echo TOKEN=1 >.env; ssh-keygen -q -t ed25519 -N '' -f deploy").ok()
+	p.provision().ok().says(".env", "hide", "deploy")
+	p.ssh("cat deploy .env").prints("TOKEN=1")
+}
