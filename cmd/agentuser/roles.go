@@ -1,8 +1,12 @@
 package main
 
 import (
+	"os"
+
 	"agentuser/bwrap"
 	"agentuser/internal/asowner"
+	"agentuser/internal/draft/reader"
+	"agentuser/internal/draft/writer"
 	"agentuser/internal/egress"
 	"agentuser/internal/gateway"
 	"agentuser/internal/monitor"
@@ -29,8 +33,10 @@ func role(args []string) func() error {
 		return func() error { return worker.Main("agentuser-gate", gateway.Main) }
 	case monitor.FilterRole:
 		return func() error { return worker.Main("agentuser-net", egress.Main) }
+	case reader.Role:
+		return func() error { return reader.Main(os.Stdin, os.Stdout) }
 	case asowner.Role:
-		return func() error { return asowner.Main(provision.Jobs()...) }
+		return func() error { return asowner.Main(append(provision.Jobs(), writer.Job)...) }
 	}
 	return nil
 }

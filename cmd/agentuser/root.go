@@ -33,7 +33,8 @@ Each project gets an account of its own, a sandbox and a filtered network.`,
 	}
 	group("Projects", provisionCommands(a), projectCommands(a), editCommands(a))
 	group("Sessions", sessionCommands(a))
-	group("Network", secretCommands(a))
+	group("Drafts", draftCommands(a))
+	group("Network", networkCommands(a), secretCommands(a))
 	group("People", shareCommands(a), keyCommands(a))
 	group("History", logCommands(a))
 	group("Administration", adminCommands(a), serveCommands())

@@ -9,6 +9,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,6 +56,8 @@ type Client struct {
 	// Direct, if set, is tried while the service is stopped. It returns nil
 	// for a request that needs the service.
 	Direct func(op string) *wire.Conn
+	// Human names, for the log, the person whom root acts for. It defaults to whoever ran sudo.
+	Human string
 }
 
 // Dial returns a client for the machine's control socket. It connects only
@@ -106,7 +109,7 @@ func (c Client) begin(ctx context.Context, op string, args any) (*exchange, erro
 	}
 	conn.SetLimit(replyLimit)
 	// If sending fails, the monitor has hung up, and receiving tells why.
-	_ = conn.Send(Request{Op: op, Args: encoded, Sudo: os.Getenv("SUDO_USER")})
+	_ = conn.Send(Request{Op: op, Args: encoded, Sudo: cmp.Or(c.Human, os.Getenv("SUDO_USER"))})
 	return &exchange{ctx: ctx, conn: conn, stop: context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
 }
 

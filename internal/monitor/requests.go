@@ -55,6 +55,18 @@ func (s *Server) requests() []request {
 		answer(control.AddKeys, bySocket, s.addKeys),
 		answer(control.ListKeys, bySocket, s.listKeys),
 		answer(control.RemoveKey, bySocket, s.removeKey),
+
+		answer(control.ListSecrets, bySocket|direct, s.listSecrets),
+		answer(control.SetSecret, bySocket|direct, s.setSecret),
+		answer(control.RemoveSecret, bySocket|direct, s.removeSecret),
+
+		stream(control.ReadLog, bySocket|direct, s.readLog),
+		stream(control.VerifyLog, bySocket|direct, s.verifyLog),
+		answer(control.Recording, bySocket|direct, s.recording),
+
+		answer(control.MayProvision, bySocket, s.mayProvision),
+		stream(control.Provision, bySocket, s.provision),
+		stream(control.Deprovision, bySocket, s.deprovision),
 	}
 }
 

@@ -97,6 +97,7 @@ func Serve(ctx context.Context, version string, ready func()) error {
 	s.cgroups = cgroup.Open()
 	defer s.journal.Close()
 	defer s.cgroups.Close()
+	defer s.spaces.spare.Close()
 	defer running.Wait()
 	defer stopBackground()
 	if s.guard, err = guard.NewWatcher(); err != nil {

@@ -24,6 +24,7 @@ type space struct {
 	project *record.Project // as it was when the space was made
 	draft   string
 
+	spare  *netns.Spare
 	opened sync.Once
 	err    error
 	net    *netns.Namespace
@@ -55,6 +56,8 @@ type spaces struct {
 	live  map[spaceKey]*space
 	byID  map[string]*space // also those that are closing
 	count uint64
+
+	spare netns.Spare
 }
 
 // enterSpace returns a hold on a space, making the space if need be. It has no
@@ -79,7 +82,7 @@ func (all *spaces) enter(p *record.Project, draft, human string) *visit {
 	sp := all.live[key]
 	if sp == nil {
 		all.count++
-		sp = &space{id: fmt.Sprint(all.count), project: p, draft: draft}
+		sp = &space{id: fmt.Sprint(all.count), project: p, draft: draft, spare: &all.spare}
 		all.live[key], all.byID[sp.id] = sp, sp
 	}
 	v := &visit{space: sp, human: human}
@@ -90,7 +93,7 @@ func (all *spaces) enter(p *record.Project, draft, human string) *visit {
 func (sp *space) open() (err error) {
 	sp.idmap = sync.OnceValues(func() (*mounts.IDMap, error) { return sandbox.NewIDMap(sp.project) })
 	go sp.idmap() //nolint:errcheck // made beside the network; its users get the error
-	sp.net, err = netns.New()
+	sp.net, err = sp.spare.Take()
 	return err
 }
 
