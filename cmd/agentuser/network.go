@@ -1,12 +1,16 @@
 package main
 
 import (
+	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/control"
+	"agentuser/internal/hint"
 	"agentuser/internal/netrule"
+	"agentuser/internal/preset"
 	"agentuser/internal/watch"
 )
 
@@ -62,13 +66,52 @@ project's deny list, until it is allowed again.`,
 				return err
 			}
 			if len(change.Changed) == 0 {
-				a.printf("Nothing changed: %s does not allow that. See what it allows with: agentuser show %[1]s\n", args[0])
+				a.printf("Nothing changed: the policy of %s does not allow that. See what it allows with: agentuser show %[1]s\n", args[0])
 			} else {
 				a.printf("Revoked for %s: %s\n", args[0], strings.Join(change.Changed, ", "))
 			}
-			return nil
+			return checkNoSecretAllows(cmd.Context(), a, args[0], parseRules(args[1:]))
 		},
 	}
+}
+
+// checkNoSecretAllows fails if a revoked host can still be reached because it has a secret.
+func checkNoSecretAllows(ctx context.Context, a *app, project string, revoked []netrule.Rule) error {
+	secrets, err := control.ListSecrets.Call(ctx, a.client, project)
+	if err != nil || len(secrets) == 0 {
+		return err
+	}
+	details, err := control.Show.Call(ctx, a.client, project)
+	if err != nil {
+		return err
+	}
+	denied := parseRules(details.Network.Deny)
+	for _, secret := range secrets {
+		for _, host := range parseRules(secret.Hosts) {
+			covers := func(r netrule.Rule) bool { return r.Covers(host) }
+			if slices.ContainsFunc(revoked, covers) && !slices.ContainsFunc(denied, covers) {
+				return hint.Errorf("%s is still allowed, as the host of the secret %s", host, secret.Name).
+					Next("Remove that with: agentuser secret rm %s %s", project, secret.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// parseRules expands presets, and passes over what is neither a preset nor a host.
+func parseRules(entries []string) (rules []netrule.Rule) {
+	for _, entry := range entries {
+		hosts := []string{entry}
+		if found, ok := preset.Lookup(entry); ok {
+			hosts = found.Hosts
+		}
+		for _, host := range hosts {
+			if rule, err := netrule.Parse(host); err == nil {
+				rules = append(rules, rule)
+			}
+		}
+	}
+	return rules
 }
 
 func watchCommand(a *app) *cobra.Command {

@@ -18,6 +18,7 @@ import (
 	"agentuser/internal/layout"
 	"agentuser/internal/netrule"
 	"agentuser/internal/record"
+	"agentuser/internal/safetext"
 	"agentuser/internal/secret"
 )
 
@@ -154,8 +155,8 @@ func (r *refusals) note(d link.Decision) {
 	defer r.mu.Unlock()
 	i := slices.IndexFunc(r.list, func(other link.Decision) bool { return other.Dest == d.Dest })
 	switch {
-	case d.Allowed() && i >= 0 && r.list[i].Grant != (netrule.Rule{}) && d.Reason == netrule.Granted:
-		r.list = slices.Delete(r.list, i, i+1) // it has been allowed since
+	case d.Allowed() && i >= 0 && d.Reason != netrule.Approved && (r.list[i].Grant != netrule.Rule{} || r.list[i].Reason == netrule.Unreachable):
+		r.list = slices.Delete(r.list, i, i+1) // it has been allowed, or has worked, since
 	case d.Allowed() || i >= 0:
 	case len(r.list) < maxRefusals:
 		r.list = append(r.list, d)
@@ -171,6 +172,9 @@ func (r *refusals) summary(project string) []string {
 	var lines []string
 	for _, d := range r.list {
 		line := fmt.Sprintf("refused %s: %s", d.Dest, d.Reason.Explain())
+		if d.Reason == netrule.Unreachable {
+			line = fmt.Sprintf("could not reach %s: %s", d.Dest, safetext.Line(d.Detail))
+		}
 		if remedy := d.Remedy(project); remedy != "" {
 			line += ". Permit it with: " + remedy
 		}
