@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bufio"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -216,7 +217,7 @@ func TestTheAdminsProxyAndDeniedHosts(t *testing.T) {
 	}
 	h, denied := newHost(t, nil), newHost(t, nil)
 	tunnels := make(chan string, 16)
-	port := serveOutside(t, workstation.LAN, func(c net.Conn) {
+	tunnel := func(c net.Conn) {
 		request, err := http.ReadRequest(bufio.NewReader(c))
 		if err != nil {
 			return
@@ -228,15 +229,20 @@ func TestTheAdminsProxyAndDeniedHosts(t *testing.T) {
 			go func() { _, _ = io.Copy(c, server) }()
 			_, _ = io.Copy(server, c)
 		}
-	})
+	}
+	ports := map[string]int{
+		"http":  serveOutside(t, workstation.LAN, tunnel),
+		"https": serveOutside(t, workstation.LAN, func(c net.Conn) { tunnel(tls.Server(c, &tls.Config{GetCertificate: world.ca.certificate})) }),
+	}
 	p := newProject(t)
-	config := fmt.Sprintf("[proxy]\nurl = 'http://me:hunter2@%s:%d'\n[ceiling]\ndenied_hosts = [%q]\n", workstation.LAN, port, denied.name)
-	must(t, os.WriteFile(layout.Config, []byte(config), 0o600))
 	p.setPolicy(netMode("public"))
-
-	netFetch(p, "https://"+h.name).ok()
-	if len(tunnels) != 1 || <-tunnels != "CONNECT "+h.name+":443 Basic bWU6aHVudGVyMg==" {
-		t.Error("the proxy did not get one CONNECT with its password")
+	for scheme, port := range ports {
+		config := fmt.Sprintf("[proxy]\nurl = '%s://me:hunter2@%s:%d'\n[ceiling]\ndenied_hosts = [%q]\n", scheme, workstation.LAN, port, denied.name)
+		must(t, os.WriteFile(layout.Config, []byte(config), 0o600))
+		netFetch(p, "https://"+h.name).ok()
+		if len(tunnels) != 1 || <-tunnels != "CONNECT "+h.name+":443 Basic bWU6aHVudGVyMg==" {
+			t.Errorf("the %s proxy did not get one CONNECT with its password", scheme)
+		}
 	}
 	p.ssh("env; cat /proc/*/cmdline; grep -rs hunter[2] /etc /run /tmp ~; true").ok().says("HOME=").lacks("hunter2")
 	alice.sh(t, `agentuser show "$1" --json; agentuser log "$1" --json`, p.name).ok().says(h.name).lacks("hunter2")

@@ -102,7 +102,7 @@ func checkNoSecretAllows(ctx context.Context, a *app, project string, revoked []
 func parseRules(entries []string) (rules []netrule.Rule) {
 	for _, entry := range entries {
 		hosts := []string{entry}
-		if found, ok := preset.Lookup(entry); ok {
+		if found, ok := preset.Lookup(entry); ok && strings.HasPrefix(entry, "@") {
 			hosts = found.Hosts
 		}
 		for _, host := range hosts {

@@ -54,7 +54,7 @@ func TestAsk(t *testing.T) {
 		t.Helper()
 		conn := s.dial("new.test:7")
 		question := m.awaitAsks(1)[0]
-		if question.Project != "p" || question.Dest.String() != "new.test:7" {
+		if question.Project != "p" || question.String() != "new.test:7" {
 			t.Errorf("asked %+v", question)
 		}
 		m.decided()

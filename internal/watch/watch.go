@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -129,13 +130,13 @@ func (s *screen) draw() {
 	if err != nil || width == 0 || height == 0 {
 		width, height = 80, 24
 	}
-	var picture string
+	var picture strings.Builder
 	for row, text := range s.render(width, height, time.Now()) {
-		picture += fmt.Sprintf("\x1b[%d;1H\x1b[K%s", row+1, text)
+		fmt.Fprintf(&picture, "\x1b[%d;1H\x1b[K%s", row+1, text)
 	}
-	if picture != s.drawn {
-		_, _ = s.out.WriteString(picture) // a terminal that is gone also ends the keys
-		s.drawn = picture
+	if picture.String() != s.drawn {
+		s.drawn = picture.String()
+		_, _ = s.out.WriteString(s.drawn) // a terminal that is gone also ends the keys
 	}
 }
 

@@ -108,7 +108,7 @@ func (d Decision) check() error {
 		return errors.New("a decision with a bad reason, detail or address")
 	}
 	// The grant is shown as a command to type, so it must be for this very connection.
-	forHost, _ := d.Dest.Rule()
+	forHost, _ := d.Rule()
 	forAddress, _ := netrule.Dest{Host: d.Address.String(), Port: d.Port}.Rule()
 	if grant := d.Grant; grant != (netrule.Rule{}) && grant != forHost && grant != forAddress {
 		return fmt.Errorf("a decision that suggests the unrelated rule %s", grant)
