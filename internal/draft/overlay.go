@@ -183,9 +183,12 @@ func (o *overlay) close() {
 }
 
 // Probe returns nil if this machine can make drafts, and otherwise the reason.
-// It needs root, and leaves nothing behind.
+// It needs root.
 func Probe() (err error) {
-	dir, err := os.MkdirTemp(layout.StateDir, ".probe")
+	if err := os.MkdirAll(layout.DraftsDir, 0o700); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(layout.DraftsDir, ".probe")
 	if err != nil {
 		return err
 	}
