@@ -53,6 +53,9 @@ func (w walk) run(ctx context.Context, owner people.User, root *os.File, progres
 	if err != nil {
 		return report, fmt.Errorf("change the ACLs of %s: %w", root.Name(), err)
 	}
+	if progress != nil {
+		progress(report.Visited)
+	}
 	return report, nil
 }
 
