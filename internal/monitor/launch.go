@@ -92,7 +92,8 @@ func (s *Server) launch(ctx context.Context, sess *session) (stdio bwrap.Stdio, 
 		return stdio, err
 	}
 	sess.guard, err = s.guard.Begin(guard.Config{
-		Project: p, Owner: r.owner, Hide: r.Files.Hide, Protect: r.Files.Protect, HideOnly: sess.Draft != "",
+		Project: p, Owner: r.owner, Hide: r.Files.Hide, Protect: r.Files.Protect,
+		Write: contents.Writable, HideOnly: sess.Draft != "",
 		Log: func(n guard.Notice) {
 			s.logSession(sess, journal.Entry{Kind: journal.Guard, Action: string(n.Event), Items: []string{n.Path}, Detail: n.Detail})
 		},

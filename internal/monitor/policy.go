@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -92,8 +93,10 @@ func (s *Server) rewritePolicy(c *call, project string, entry *journal.Entry, ed
 			return err
 		}
 		newText, err := edit(oldText, config)
-		if err != nil || bytes.Equal(oldText, newText) {
+		if err != nil {
 			return err
+		} else if bytes.Equal(oldText, newText) {
+			return s.refreshNetwork(p) // a localhost port that was busy may be free by now
 		}
 		changed, err := policy.Parse(path, newText)
 		if err != nil {
@@ -112,7 +115,7 @@ func (s *Server) rewritePolicy(c *call, project string, entry *journal.Entry, ed
 		}
 		s.log(p, *entry)
 		if err := s.refreshNetwork(p); err != nil {
-			return hint.Errorf("the policy is saved, but running sessions do not have all of it: %w", err).Next("New sessions will.")
+			return hint.Errorf("the policy is saved, but running sessions do not have all of it: %w", err).Next("%s", cmp.Or(hint.Of(err), "New sessions will."))
 		}
 		return nil
 	})

@@ -56,6 +56,12 @@ func (s *Server) requests() []request {
 		answer(control.ListKeys, bySocket, s.listKeys),
 		answer(control.RemoveKey, bySocket, s.removeKey),
 
+		answer(control.ListDrafts, bySocket, s.listDrafts),
+		answer(control.DraftNames, bySocket, s.draftNames),
+		stream(control.DiffDraft, bySocket, s.diffDraft),
+		answer(control.ApplyDraft, bySocket, s.applyDraft),
+		answer(control.DiscardDraft, bySocket, s.discardDraft),
+
 		answer(control.ListSecrets, bySocket|direct, s.listSecrets),
 		answer(control.SetSecret, bySocket|direct, s.setSecret),
 		answer(control.RemoveSecret, bySocket|direct, s.removeSecret),
