@@ -30,7 +30,7 @@ const (
 
 // trustVariables make the usual TLS libraries trust the project's authority.
 func trustVariables() map[string]string {
-	const authority, bundle = TrustMount + "/" + authorityFile, TrustMount + "/" + bundleFile
+	const bundle = TrustMount + "/" + bundleFile
 	return map[string]string{
 		"AWS_CA_BUNDLE":                    bundle,
 		"CARGO_HTTP_CAINFO":                bundle,
@@ -39,7 +39,7 @@ func trustVariables() map[string]string {
 		"GIT_SSL_CAINFO":                   bundle,
 		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH": bundle,
 		"JAVA_TOOL_OPTIONS":                "-Djavax.net.ssl.trustStore=" + TrustMount + "/" + javaFile,
-		"NODE_EXTRA_CA_CERTS":              authority,
+		"NODE_EXTRA_CA_CERTS":              bundle,
 		"PIP_CERT":                         bundle,
 		"REQUESTS_CA_BUNDLE":               bundle,
 		"SSL_CERT_FILE":                    bundle,
