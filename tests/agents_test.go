@@ -39,16 +39,13 @@ func (a realAgent) start(p *project, prefix, script string) *process {
 	return p.sshCommand(p.owner, prefix+a.headless+" "+modelTask(script)).input("").timeout(3 * time.Minute).start()
 }
 
-// withMadeUpKey also has Node trust the mock, as it ignores the machine's authorities.
-func (a realAgent) withMadeUpKey() string {
-	return "NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt " + a.variable + "=made-up "
-}
+func (a realAgent) withMadeUpKey() string { return a.variable + "=made-up " }
 
 func TestRealAgents(t *testing.T) {
 	// As after `npm install -g` with a prefix in the home, which only the interactive shell knows of.
 	owner := newPerson(t)
 	owner.command(t, "cp", "-a", workstation.Cache+"/agents", ".npm-global").timeout(5 * time.Minute).run().ok()
-	owner.sh(t, `echo 'PATH=~/.npm-global/bin:$PATH' >>.bashrc`).ok()
+	owner.sh(t, `echo "export PATH=~/.npm-global/bin:\$PATH NODE_EXTRA_CA_CERTS=$1" >>.bashrc`, worldCA).ok()
 	owner.write(t, owner.home()+"/.claude/CLAUDE.md", "Answer in Latin.\n")
 
 	hosts := map[string]*outsideHost{}

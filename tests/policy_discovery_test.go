@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -78,6 +80,26 @@ func TestTheAgentsHomeStartsWithInstructionsButNoLogin(t *testing.T) {
 	owner.run(t, "cat", ".claude/CLAUDE.md").prints("be brief")
 }
 
+func TestTheOwnersShellFindsTheirToolsAndAsksNoQuestions(t *testing.T) {
+	t.Parallel()
+	for shell, line := range map[string]string{
+		"bash": `echo 'PATH=~/tools:$PATH' >>.bashrc`,
+		"zsh":  `echo 'path=(~/tools $path)' >.zshrc`,
+		"fish": `mkdir -p .config/fish; echo 'status is-interactive; and set -gx PATH ~/tools $PATH' >.config/fish/config.fish`,
+		"tcsh": `echo 'setenv PATH ~/tools:$PATH' >.tcshrc`,
+	} {
+		t.Run(shell, func(t *testing.T) {
+			owner := newPerson(t, "--shell", "/usr/bin/"+shell)
+			owner.sh(t, toolScript+`tool tools/greet 'echo "greetings from $SHELL"'; `+line).ok()
+			p := newFolder(t, owner)
+			p.provision().ok()
+			s := p.sshCommand(owner, "").tmux()
+			s.enter("greet")
+			s.expect("greetings from /usr/bin/" + shell)
+		})
+	}
+}
+
 // packageMirror serves one npm package and one Go module.
 func packageMirror(w http.ResponseWriter, r *http.Request) {
 	switch path := r.URL.Path; {
@@ -109,17 +131,20 @@ func packageMirror(w http.ResponseWriter, r *http.Request) {
 func TestNpmAndGoBuildThroughTheOwnersMirrorWithoutItsPassword(t *testing.T) {
 	t.Parallel()
 	mirror := newHost(t, http.HandlerFunc(packageMirror), workstation.LAN)
+	goProgram, err := exec.LookPath("go")
+	must(t, err)
 	owner := newPerson(t)
 	owner.sh(t, `echo "registry=https://me:hunter2@$1/npm/" >.npmrc; mkdir -p .config/go
-		printf 'GOPROXY=https://me:hunter2@%s/go\nGOSUMDB=off\n' "$1" >.config/go/env`, mirror.name).ok()
+		printf 'GOPROXY=https://me:hunter2@%s/go\nGOSUMDB=off\n' "$1" >.config/go/env
+		echo "export PATH=$2:\$PATH NODE_EXTRA_CA_CERTS=$3" >>.bashrc`, mirror.name, filepath.Dir(goProgram), worldCA).ok()
 	p := newFolder(t, owner)
 	p.write("package.json", `{"dependencies": {"greeting": "1.0.0"}, "scripts": {"build": "node -p 'require(\"greeting\")'"}}`)
 	p.write("go.mod", "module app\ngo 1.21\nrequire example.com/greeting v1.0.0\n")
 	p.write("main.go", "package main\nimport \"example.com/greeting\"\nfunc main() { println(greeting.Text) }\n")
 	p.provision().ok()
 
-	// Node trusts only its own list of authorities unless it is told of the machine's.
-	p.ssh("NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt npm install --no-audit && npm run build").ok().says("from npm")
+	p.ssh("npm install --no-audit && npm run build").ok().says("from npm")
+	p.ssh("npm install --no-audit -g greeting && ls ~/.local/lib/node_modules").ok().says("greeting")
 	p.sshCommand(owner, "go mod tidy && go build && ./app").timeout(3 * patience).run().ok().says("from go")
 	p.ssh("env; grep -r hunter2 ~").lacks("hunter2")
 	p.ssh("curl -sS http://registry.npmjs.org").says("agentuser allow")

@@ -5,10 +5,10 @@ import "testing"
 func TestNestedLetsTheAgentBuildASandboxOfItsOwn(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	const inner = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc sh -c 'echo $$'"
-	p.ssh(inner).fails("namespace")
+	const inner = "unshare --map-root-user --mount --net --pid --fork sh -c 'mount -t tmpfs none /tmp && echo $$'"
+	p.ssh(inner).fails("Operation not permitted")
 	p.setPolicy("session.nested = true\nfiles.hide = ['README']")
-	p.ssh(inner).prints("2")
+	p.ssh(inner).prints("1")
 	// Being root in there uncovers nothing.
 	p.ssh("unshare -Urm sh -c 'id -u; umount README; cat README'").says("0\n").lacks("hello")
 }

@@ -44,10 +44,6 @@ Network rules apply at once, and the rest to new sessions.`,
 			if from != "" {
 				return e.saveFile(cmd.Context(), from)
 			}
-			// Tell a member now, not after the editing.
-			if details, err := control.Show.Call(cmd.Context(), a.client, args[0]); err == nil && !details.Manage {
-				return hint.Errorf("only the owner of %s may change its policy", args[0]).Next("Ask %s.", details.Owner)
-			}
 			return e.interact(cmd.Context())
 		},
 	}

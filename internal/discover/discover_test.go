@@ -90,6 +90,10 @@ func TestInstallationsAreFound(t *testing.T) {
 			script: `tool .cargo/bin/rustup; link rustup .cargo/bin/cargo; file .cargo/credentials.toml; mkdir .rustup .cargo/lib; onpath ~/.cargo/bin`,
 			read:   "~/.cargo/bin ~/.rustup", path: "~/.cargo/bin", variable: "RUSTUP_HOME=~/.rustup",
 		},
+		"a company's certificate authority": {
+			script: `file certs/corp.crt; file certs/me.key; echo 'export NODE_EXTRA_CA_CERTS=~/certs/corp.crt' >>.bashrc`,
+			read:   "~/certs/corp.crt", variable: "NODE_EXTRA_CA_CERTS=~/certs/corp.crt",
+		},
 		"pyenv": {
 			script: `tool .pyenv/shims/pyx; tool .pyenv/bin/pyenv; onpath ~/.pyenv/shims:~/.pyenv/bin`,
 			read:   "~/.pyenv", path: "~/.pyenv/shims ~/.pyenv/bin", variable: "PYENV_ROOT=~/.pyenv",

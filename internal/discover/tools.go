@@ -177,6 +177,13 @@ func (t *toolset) addVariables(login map[string]string) {
 	if versions := filepath.Join(t.home, ".tool-versions"); t.env["ASDF_DATA_DIR"] != "" && holdsAny(t.home, ".tool-versions") {
 		t.need(versions)
 	}
+	// A company's own authority, for its mirror or its proxy.
+	for _, name := range []string{"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"} {
+		file := filepath.Clean(login[name])
+		if filepath.IsAbs(file) && isPlain(file) && readStart(file, 1) != "" && (mounts.Within(file, "/etc/ssl/certs") || t.needWhole(file)) {
+			t.env[name] = t.short(file)
+		}
+	}
 	// `pip install --user` leaves scripts in ~/.local/bin that look for their modules under HOME.
 	if base := filepath.Join(t.home, ".local"); slices.Contains(t.path, filepath.Join(base, "bin")) {
 		for _, entry := range readDir(filepath.Join(base, "lib")) {
@@ -187,6 +194,7 @@ func (t *toolset) addVariables(login map[string]string) {
 	}
 }
 
+// needWhole shows a file or folder that is no program, and nothing around it.
 func (t *toolset) needWhole(folder string) bool {
 	if isSystem(folder) {
 		return t.need(folder)

@@ -149,3 +149,11 @@ func TestARenderedPolicyReadsBackAndShowsTrueDefaults(t *testing.T) {
 	want, _ := Effective(Policy{}, c, "/h")
 	same(t, got, want)
 }
+
+func TestDifferencesNameEachChangeButNoVariablesValue(t *testing.T) {
+	old := parse(t, "files.read = ['/a', '/b']\nsession.env = { SAME = 'x', KEY = 'one' }\nlimits.memory = '1G'")
+	changed := parse(t, "files = { read = ['/b'], protect = [] }\nsession.env = { SAME = 'x', KEY = 'two' }\nsession.nested = true\nlimits.memory = 'unlimited'")
+	same(t, Differences(old, changed), []string{
+		"-files.read /a", "-limits.memory 1GiB", "+files.protect []", "+limits.memory unlimited", "+session.env.KEY", "+session.nested true",
+	})
+}

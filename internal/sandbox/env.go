@@ -10,14 +10,17 @@ import (
 // only those that describe the locale and the terminal. The policy outranks
 // them, and secrets outranks the policy. All are NAME=value pairs.
 func (d *Description) Env(c *Contents, client, secrets []string) []string {
-	system := []string{d.home() + "/.local/bin", "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+	installed := []string{d.home() + "/.local/bin", d.home() + "/go/bin", d.home() + "/.cargo/bin"} // by the agent
+	system := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 	env := map[string]string{
 		"HOME":              d.home(),
 		"USER":              d.Project.Account(),
 		"LOGNAME":           d.Project.Account(),
-		"PATH":              strings.Join(slices.Concat(c.path, system), ":"),
+		"PATH":              strings.Join(slices.Concat(c.path, installed, system), ":"),
 		"LANG":              "C.UTF-8",
 		"AGENTUSER_PROJECT": d.Project.Name,
+		// Where `npm install -g` would write is read-only.
+		"NPM_CONFIG_PREFIX": d.home() + "/.local",
 	}
 	if d.Draft != "" {
 		env["AGENTUSER_DRAFT"] = d.Draft

@@ -43,6 +43,13 @@ var Job = asowner.Job[[]string, Bundle]{
 	},
 }
 
+// zshrc keeps zsh from opening its menu for new users. The owner's own may export keys.
+const zshrc = `PROMPT='%B%F{yellow}%n${AGENTUSER_DRAFT:++$AGENTUSER_DRAFT}%f%b:%~%# '
+HISTFILE=~/.zsh_history HISTSIZE=10000 SAVEHIST=10000
+setopt prompt_subst append_history
+bindkey -e
+`
+
 // Home seeds the home of agent from that of owner, and returns the bundle's notes.
 // It needs root. Running it again adds what is missing and changes nothing else.
 func Home(ctx context.Context, owner, agent people.User, projects []string) (notes []string, err error) {
@@ -51,6 +58,9 @@ func Home(ctx context.Context, owner, agent people.User, projects []string) (not
 	bundle, err := Job.Run(ctx, owner, projects, asowner.Options{})
 	if err != nil {
 		return nil, err
+	}
+	if path.Base(owner.Shell) == "zsh" {
+		bundle.Files = append(bundle.Files, File{Path: ".zshrc", Data: []byte(zshrc)})
 	}
 	// The folders above the home are root's, and closed to the agent.
 	home, err := os.OpenRoot(agent.Home)
