@@ -72,8 +72,8 @@ func TestKeyThatSignedIsTheIdentity(t *testing.T) {
 	keyLogin(p, owner, "true", "-i", strangers).run().fails("agentuser: ", p.name)
 
 	// The owner's public key is offered and accepted, but the stranger's signs.
-	offered := keyNew(t, owner, "ed25519")
-	owner.sh(t, `agentuser key add "$1.pub"; rm "$1"`, offered).ok()
+	offered := keyNew(t, owner, "ed25519") + ".pub"
+	owner.sh(t, `agentuser key add "$1"; rm "${1%.pub}"; chmod 600 "$1"`, offered).ok()
 	keyLogin(p, owner, "true", "-v", "-i", offered, "-i", strangers).run().fails("Server accepts key: "+offered, "agentuser: ")
 
 	owner.agentuser(t, "share", p.name, string(stranger)).ok()

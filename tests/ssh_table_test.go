@@ -179,7 +179,7 @@ func TestSSHMatchesOpenSSH(t *testing.T) {
 func sshCheckSignals(t *testing.T, client *ssh.Client) {
 	for signal, number := range map[ssh.Signal]syscall.Signal{
 		ssh.SIGHUP: syscall.SIGHUP, ssh.SIGINT: syscall.SIGINT, ssh.SIGTERM: syscall.SIGTERM,
-		ssh.SIGKILL: syscall.SIGKILL, ssh.SIGUSR1: syscall.SIGUSR1,
+		ssh.SIGKILL: syscall.SIGKILL, ssh.SIGQUIT: syscall.SIGQUIT,
 	} {
 		session, err := client.NewSession()
 		must(t, err)

@@ -98,8 +98,8 @@ func (p *Proposal) withhold(what, why string) {
 }
 
 // Edit returns the text of a policy with changes made, and its comments kept.
-func Edit(file control.Policy, defaults policy.Policy, changes []Change) ([]byte, error) {
-	document, err := policy.Open(file.Path, file.Text, policy.Config{Defaults: defaults})
+func Edit(file control.Policy, changes []Change) ([]byte, error) {
+	document, err := policy.Open(file.Path, file.Text, policy.Config{Defaults: file.Defaults})
 	if err != nil {
 		return nil, err
 	}

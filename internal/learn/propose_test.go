@@ -166,8 +166,8 @@ func TestAFloodOfMissesGivesABoundedProposal(t *testing.T) {
 
 func TestEditKeepsCommentsAndDefaults(t *testing.T) {
 	file := control.Policy{Path: "app.toml", Text: []byte("# mine\n[files]\nread = [\"~/a\"] # why\n")}
-	text, err := learn.Edit(file, policy.Policy{Network: policy.Network{Allow: []string{"@claude"}}},
-		[]learn.Change{{Key: learn.Read, Value: `~/b"]`}, {Key: learn.Allow, Value: "a.test"}})
+	file.Defaults.Network.Allow = []string{"@claude"}
+	text, err := learn.Edit(file, []learn.Change{{Key: learn.Read, Value: `~/b"]`}, {Key: learn.Allow, Value: "a.test"}})
 	if err != nil {
 		t.Fatal(err)
 	}
