@@ -74,7 +74,7 @@ func (r *review) view(name string) (*draft.View, error) {
 // startReader starts a confined reader of v, and gives it the query.
 func (r *review) startReader(ctx context.Context, v *draft.View, q reader.Query) (*helper, error) {
 	p := r.project
-	place := func(layer draft.Layer) string { return "/run/agentuser/draft/" + string(layer) }
+	place := func(layer draft.Layer) string { return "/run/draft/" + string(layer) }
 	var trees []mounts.Tree
 	defer func() {
 		for _, t := range trees {
