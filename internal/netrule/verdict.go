@@ -85,7 +85,7 @@ func (r Reason) Explain() string {
 	case OverLimit:
 		return "the project is over a limit of the filter"
 	case Unreachable:
-		return "allowed, but it cannot be reached"
+		return "it cannot be reached"
 	}
 	return ""
 }

@@ -56,7 +56,11 @@ func describe(e journal.Entry) happening {
 	if len(e.Items) > 0 {
 		why += " → " + e.Items[0] // the command that would permit it
 	}
-	h.what = safetext.Line(fmt.Sprintf("%s %s  %s", e.Verdict, netrule.Dest{Host: e.Host, Port: e.Port}, why))
+	outcome := string(e.Verdict)
+	if e.Reason == string(netrule.Unreachable) {
+		outcome = "failed " // no rule is against it
+	}
+	h.what = safetext.Line(fmt.Sprintf("%s %s  %s", outcome, netrule.Dest{Host: e.Host, Port: e.Port}, why))
 	h.count = max(e.Count, 1)
 	return h
 }
