@@ -32,11 +32,11 @@ Each project gets an account of its own, a sandbox and a filtered network.`,
 		}
 	}
 	group("Projects", provisionCommands(a), projectCommands(a), editCommands(a))
-	group("Sessions", sessionCommands(a))
+	group("Sessions", sessionCommands(a), learnCommands(a))
 	group("Drafts", draftCommands(a))
 	group("Network", networkCommands(a), secretCommands(a))
 	group("People", shareCommands(a), keyCommands(a))
-	group("History", logCommands(a))
+	group("Oversight", logCommands(a), webCommands(a))
 	group("Administration", adminCommands(a), serveCommands())
 	return root
 }
