@@ -30,8 +30,8 @@ const (
 type Config struct {
 	// Dir is on the filesystem that holds the projects' folders.
 	Dir string
-	// Reserve is the free space to keep: by default 2 GiB, and never more than
-	// a tenth of the filesystem unless it is set.
+	// Reserve is the free space to keep: if zero, 1 GiB or a tenth of the
+	// filesystem, whichever is less.
 	Reserve int64
 	// Stop must end the project's sessions. It runs on a goroutine of its own.
 	Stop func(Breach)
@@ -49,12 +49,8 @@ type Project struct {
 // Watcher watches the projects that have sessions. It is safe for concurrent use.
 type Watcher struct {
 	config Config
-	// These reach the machine, and tests replace them.
-	stat    func(dir string) (space, error)
-	written func(pids []string) int64
-
-	wake  chan struct{}
-	tasks sync.WaitGroup
+	wake   chan struct{}
+	tasks  sync.WaitGroup
 
 	mu       sync.Mutex
 	projects map[string]*watched
@@ -87,7 +83,7 @@ func (p *watched) running() bool  { return p.sessions > 0 && !p.stopping }
 
 // New returns a Watcher, which does nothing until Run.
 func New(config Config) *Watcher {
-	return &Watcher{config: config, stat: statSpace, written: written, wake: make(chan struct{}, 1), projects: map[string]*watched{}}
+	return &Watcher{config: config, wake: make(chan struct{}, 1), projects: map[string]*watched{}}
 }
 
 // Enter starts watching a project for one session, until leave is called. It
@@ -107,7 +103,7 @@ func (w *Watcher) Enter(project Project) (notice string, leave func()) {
 	if !w.anyRunning() {
 		w.guard = guard{}
 	}
-	if p.sessions == 0 && p.over() {
+	if !p.running() && p.over() {
 		w.mu.Unlock()
 		used, err := measure(context.Background(), project, nil)
 		w.mu.Lock()
@@ -197,7 +193,7 @@ func (w *Watcher) anyRunning() bool {
 
 // poll reads the free space, and notes how much has gone.
 func (w *Watcher) poll() {
-	now, err := w.stat(w.config.Dir)
+	now, err := statSpace(w.config.Dir)
 	if err != nil {
 		slog.Error("cannot watch the free space", "error", err)
 		return

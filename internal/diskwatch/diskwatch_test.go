@@ -235,3 +235,21 @@ func TestRunStopsAnEndlessWriter(t *testing.T) {
 	}
 	t.Error("it was never stopped")
 }
+
+func TestLoginRightAfterAStopMayCleanUp(t *testing.T) {
+	b := newBench(t, mib)
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	report := b.config.Stop
+	b.config.Stop = func(Breach) { close(stopping); <-stopped }
+	p := b.project("p", 70001, 10*mib)
+	old := b.enter(p)
+	old.run("put 20 >a")
+	b.step(t.Context())
+	<-stopping
+	b.enter(p) // while the old session is still being cleared away
+	old.end()
+	close(stopped)
+	b.tasks.Wait()
+	b.config.Stop = report
+	b.expect()
+}

@@ -2,7 +2,7 @@ package diskwatch
 
 import "math"
 
-const defaultReserve = 2 << 30
+const defaultReserve = 1 << 30
 
 // guard is the state of the reserve's defence. Measuring could take too long
 // here, and would miss the project's own folder, so blame goes by the kernel's
@@ -47,16 +47,16 @@ func (w *Watcher) guardReserve() {
 		return
 	}
 	pids := processes()
-	written := map[*watched]int64{}
+	counts := map[*watched]int64{}
 	explained := !w.guard.active
 	for _, p := range w.projects {
 		if p.sessions == 0 {
 			continue
 		}
-		written[p] = w.written(pids[p.UID])
+		counts[p] = written(pids[p.UID])
 		if p.stopping { // it may still be writing, and others are not to blame for that
 			explained = true
-		} else if w.guard.active && written[p]-w.guard.written[p] >= min(gone/4, slack) {
+		} else if w.guard.active && counts[p]-w.guard.written[p] >= min(gone/4, slack) {
 			explained = true
 			w.stop(p, Breach{Cause: Reserve, Free: w.space.free})
 		}
@@ -66,5 +66,5 @@ func (w *Watcher) guardReserve() {
 			w.stop(p, Breach{Cause: DiskFull, Free: w.space.free})
 		}
 	}
-	w.guard = guard{active: true, margin: margin, written: written}
+	w.guard = guard{active: true, margin: margin, written: counts}
 }

@@ -139,6 +139,6 @@ func (in *Injector) Serve(ctx context.Context, c Conn) error {
 	if err := client.HandshakeContext(handshake); err != nil {
 		return fmt.Errorf("the client broke off TLS, perhaps because it does not trust the project's authority: %w", err)
 	}
-	serveHTTP(ctx, client, newRelay(in, c, up))
+	serveHTTP(ctx, client, &relay{injector: in, conn: c, upstream: up})
 	return up.failure
 }

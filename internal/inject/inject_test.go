@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -288,5 +289,22 @@ func BenchmarkDownload(b *testing.B) {
 				_, _ = io.Copy(io.Discard, r.send(r.request("GET", "/", nil)).Body)
 			}
 		})
+	}
+}
+
+func TestConnectionOpenedAheadOfTimeStillWorks(t *testing.T) {
+	r := newRig(t, false, dump)
+	conn, err := r.transport.NewClientConn(t.Context(), "https", site+":443")
+	must(t, err)
+	defer conn.Close()
+	r.server.CloseClientConnections()
+	for deadline := time.Now().Add(time.Minute); r.open.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	res, err := conn.RoundTrip(r.request("POST", "/", strings.NewReader("body")))
+	must(t, err)
+	defer res.Body.Close()
+	if res.StatusCode != http.StatusOK || r.dials.Load() != 2 {
+		t.Errorf("%s after %d connections", res.Status, r.dials.Load())
 	}
 }

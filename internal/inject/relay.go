@@ -18,10 +18,6 @@ type relay struct {
 	upstream *upstream
 }
 
-func newRelay(in *Injector, c Conn, up *upstream) *relay {
-	return &relay{injector: in, conn: c, upstream: up}
-}
-
 func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if status, reason := rl.judge(r); status != 0 {
 		refuse(w, status, reason)

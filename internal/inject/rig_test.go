@@ -43,7 +43,8 @@ type rig struct {
 	injector    *Injector
 	placeholder string
 	transport   *http.Transport
-	dials       atomic.Int32
+	server      *httptest.Server
+	dials, open atomic.Int32 // connections to the server: ever, and now
 	cut         context.CancelFunc
 }
 
@@ -62,7 +63,7 @@ func newRig(t testing.TB, h2 bool, handler http.HandlerFunc) *rig {
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
 
-	r := &rig{t: t, store: secret.NewStore(t.TempDir()), injector: New(roots)}
+	r := &rig{t: t, store: secret.NewStore(t.TempDir()), injector: New(roots), server: server}
 	r.set(secret.Secret{Name: "WRONG", Value: "another-hosts-key", Hosts: []string{"impostor.example"}})
 	r.placeholder = r.set(secret.Secret{Name: "KEY", Value: value, Hosts: []string{site}, Header: "private-token"})
 	box, err := r.store.Sandbox()
@@ -87,7 +88,7 @@ func newRig(t testing.TB, h2 bool, handler http.HandlerFunc) *rig {
 				return nil, err
 			}
 			far, err := listener.Accept()
-			serving.Go(func() { _ = r.injector.Serve(ctx, r.conn(far, strings.TrimSuffix(address, ":443"), server)) })
+			serving.Go(func() { _ = r.injector.Serve(ctx, r.conn(far, strings.TrimSuffix(address, ":443"))) })
 			return near, err
 		},
 	}
@@ -102,12 +103,17 @@ func newRig(t testing.TB, h2 bool, handler http.HandlerFunc) *rig {
 	return r
 }
 
-func (r *rig) conn(client net.Conn, host string, server *httptest.Server) Conn {
+func (r *rig) conn(client net.Conn, host string) Conn {
 	return Conn{
 		Client: client, Host: host, Port: 443,
 		Dial: func(ctx context.Context) (net.Conn, error) {
 			r.dials.Add(1)
-			return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", r.server.Listener.Addr().String())
+			if err != nil {
+				return nil, err
+			}
+			r.open.Add(1)
+			return &boundConn{Conn: conn, release: sync.OnceValue(func() bool { return r.open.Add(-1) == 0 })}, nil
 		},
 		CheckHost: func(host string) error {
 			if host == "allowed.example" {

@@ -8,7 +8,12 @@ import (
 	"net/http"
 	"slices"
 	"sync/atomic"
+	"time"
 )
+
+// firstRequestTime is how long the first connection is kept for a request.
+// Nothing reads it meanwhile, so nothing would notice the server closing it.
+const firstRequestTime = 2 * time.Second
 
 // upstream makes verified connections to the real server for one client.
 type upstream struct {
@@ -17,6 +22,7 @@ type upstream struct {
 	config *tls.Config
 
 	first     atomic.Pointer[tls.Conn] // until the transport takes it
+	expiry    *time.Timer              // of first
 	failure   error                    // of the first attempt
 	transport *http.Transport
 }
@@ -40,6 +46,11 @@ func (u *upstream) open(ctx context.Context, offered []string) []string {
 		return u.config.NextProtos
 	}
 	u.first.Store(conn)
+	u.expiry = time.AfterFunc(firstRequestTime, func() {
+		if unused := u.first.Swap(nil); unused != nil {
+			_ = unused.Close()
+		}
+	})
 	if conn.ConnectionState().NegotiatedProtocol == "h2" {
 		return []string{"h2"}
 	}
@@ -79,6 +90,9 @@ func (u *upstream) connect(ctx context.Context) (*tls.Conn, error) {
 }
 
 func (u *upstream) close() {
+	if u.expiry != nil {
+		u.expiry.Stop()
+	}
 	if u.transport != nil {
 		u.transport.CloseIdleConnections()
 	}

@@ -23,8 +23,8 @@ const (
 
 // flood bounds, for one stream, the events that a sandbox or a stranger can
 // cause at will. Repeats are folded into a count. Beyond that each source has a
-// budget, and what exceeds it is only counted. What members do themselves is
-// never held back.
+// budget, and what exceeds it is only counted. What members do in their
+// projects is never held back.
 type flood struct {
 	folds   map[string]*fold
 	budgets map[source]*budget
@@ -35,7 +35,7 @@ type flood struct {
 type source struct {
 	kind    Kind
 	verdict Verdict
-	human   string // for a person's refusals, so that one cannot hide another's
+	human   string // where a person is the cause, so that one cannot hide another
 }
 
 func sourceOf(e Entry) (s source, bounded bool) {
@@ -44,8 +44,8 @@ func sourceOf(e Entry) (s source, bounded bool) {
 		return source{kind: Network, verdict: e.Verdict}, true
 	case e.Kind == Guard, e.Kind == Limit, e.Kind == Session && e.Action == "forward":
 		return source{kind: e.Kind}, true
-	case e.Verdict == Refused:
-		return source{kind: e.Kind, verdict: Refused, human: e.Human}, true
+	case e.Verdict == Refused, e.Kind == Key: // anybody may add keys, and they share the Machine stream
+		return source{kind: e.Kind, verdict: e.Verdict, human: e.Human}, true
 	}
 	return source{}, false
 }
@@ -69,6 +69,9 @@ func (f *flood) admit(e Entry, now time.Time) []Entry {
 	}
 	if f.folds == nil {
 		f.folds, f.budgets = map[string]*fold{}, map[source]*budget{}
+	}
+	if e.Kind == Key { // folding would lose the order of additions and removals
+		return f.spend(e, now)
 	}
 	key := foldKey(e)
 	if repeat := f.folds[key]; repeat != nil {

@@ -46,8 +46,9 @@ func TestWhatMembersDoIsNeverFolded(t *testing.T) {
 	j := newJournal(t)
 	for range 50 {
 		must(t, j.Append(myproj, Entry{Kind: Login, Verdict: Allowed, Human: "ann"}))
+		must(t, j.Append(myproj, Entry{Kind: Key, Action: "add", Human: "ann"}))
 	}
-	wantIntact(t, j, 50)
+	wantIntact(t, j, 100)
 }
 
 func TestFloodIsBoundedAndHidesNothingElse(t *testing.T) {
