@@ -46,7 +46,8 @@ func startSSHD(t testing.TB, address string, port int) *openSSH {
 	root.sh(t, `getent passwd sshd || useradd --system --home-dir /run/sshd sshd || getent passwd sshd
 		mkdir "$1"; cd "$1"
 		ssh-keygen -q -t ed25519 -N '' -C '' -f host; ssh-keygen -q -t ed25519 -N '' -f key
-		echo "* $(cat host.pub)" >known_hosts`, s.dir).ok()
+		echo "* $(cat host.pub)" >known_hosts
+		sed 's/^Subsystem.*sftp.*/Subsystem sftp internal-sftp/' "$2/usr/share/openssh/sshd_config" >config`, s.dir, sshdPackage).ok()
 	s.hostKey = root.run(t, "cat", s.dir+"/host.pub").text()
 
 	argv, listen := []string{sshdPackage + "/usr/sbin/sshd"}, net.Listen
@@ -59,7 +60,7 @@ func startSSHD(t testing.TB, address string, port int) *openSSH {
 		s.port = l.Addr().(*net.TCPAddr).Port
 		must(t, l.Close())
 	}
-	argv = append(argv, "-D", "-e", "-f", sshdPackage+"/usr/share/openssh/sshd_config", "-h", s.dir+"/host", "-p", strconv.Itoa(s.port),
+	argv = append(argv, "-D", "-e", "-f", s.dir+"/config", "-h", s.dir+"/host", "-p", strconv.Itoa(s.port),
 		"-o", "ListenAddress="+address, "-o", "AuthorizedKeysFile="+s.dir+"/key.pub", "-o", "PidFile=none")
 	for option, program := range map[string]string{"SshdSessionPath": "sshd-session", "SshdAuthPath": "sshd-auth"} {
 		if found, _ := filepath.Glob(sshdPackage + "/usr/lib/openssh/" + program); found != nil { // OpenSSH 9.8 and later
