@@ -59,7 +59,7 @@ func TestGitInitialisedSubmodulesWork(t *testing.T) {
 		provision()
 		p.ssh(`set -e
 			git -C lib checkout -q HEAD~; git submodule -q update --init --recursive; git -C lib log -1 --format=%s
-			cd lib; echo x >new; git add new; git -c user.name=A -c user.email=a@example.com commit -qm third
+			cd lib; git switch -qc work; echo x >new; git add new; git -c user.name=A -c user.email=a@example.com commit -qm third
 			cd ..; git commit -qam bump; git checkout -q HEAD~; git submodule -q update; test ! -e lib/new
 			git checkout -q main; git submodule -q update; git status --short`).ok().prints("second").lacks("agentuser")
 		gitNoLocks(p)
