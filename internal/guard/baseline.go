@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxHashed is the size up to which a file is compared by its content.
+// maxHashed is the size up to which a file is compared by its content. Larger ones,
+// and all past maxReadBytes in total, are compared by their change time.
 const maxHashed = 256 << 10
 
 // A baseline holds how the known places looked when the session first heard of them.
@@ -38,7 +39,8 @@ func (v *view) state(path string) state {
 		return s
 	}
 	s.executable = st.Mode&unix.S_IXUSR != 0
-	if st.Size <= maxHashed && v.spend(path) {
+	if st.Size <= maxHashed && v.hashedBytes < maxReadBytes {
+		v.hashedBytes += st.Size
 		if content, err := v.content(at); err == nil {
 			s.sum = sha256.Sum256(content)
 			return s

@@ -33,10 +33,11 @@ type view struct {
 	// watch, if set, is called before a name inside the trees is first looked up.
 	watch func(dir int, name string) error
 
-	found     map[string]*item
-	lookups   int
-	readBytes int64
-	err       error // the first thing that could not be examined
+	found       map[string]*item
+	lookups     int
+	readBytes   int64
+	hashedBytes int64
+	err         error // the first thing that could not be examined
 }
 
 // An item is what a name stood for. Folders are kept open.
