@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"agentuser/internal/layout"
 	"agentuser/tests/workstation"
 )
 
@@ -46,7 +45,6 @@ func TestRealAgents(t *testing.T) {
 	owner := newPerson(t)
 	owner.command(t, "cp", "-a", workstation.Cache+"/agents", ".npm-global").timeout(5 * time.Minute).run().ok()
 	owner.sh(t, `echo "export PATH=~/.npm-global/bin:\$PATH NODE_EXTRA_CA_CERTS=$1" >>.bashrc`, worldCA).ok()
-	owner.write(t, owner.home()+"/.claude/CLAUDE.md", "Answer in Latin.\n")
 
 	hosts := map[string]*outsideHost{}
 	for _, a := range realAgents() {
@@ -93,8 +91,18 @@ func TestRealAgents(t *testing.T) {
 		s.expect("Security notes")
 		s.press("Enter")
 		s.expect("trust this folder")
-		t.Log(s.text())
-		root.run(t, "cat", layout.Home(p.name)+"/.claude/CLAUDE.md").prints("Answer in Latin.")
+		s.press("Down")
+		s.expect("❯ Yes")
+		s.press("Enter")
+		s.expect("Claude Code v")
+		s.enter("hello")
+		s.expect(modelDone)
+	})
+
+	t.Run("Codex's login is reached through ssh -L", func(t *testing.T) {
+		p := provision(t)
+		p.sshCommand(owner, "codex login 2>&1", "-L", "1455:localhost:1455").start().expect("https://auth.openai.com/")
+		owner.run(t, "curl", "-sS", "http://localhost:1455/auth/callback?state=other").ok().says("State mismatch")
 	})
 
 	t.Run("two agents work in two drafts at once and both are applied", func(t *testing.T) {

@@ -69,7 +69,8 @@ func isKeyName(name string) bool {
 		return !strings.Contains(stem, "cert") && !strings.Contains(stem, "chain") && !strings.HasPrefix(stem, "ca") || strings.Contains(stem, "key")
 	}
 	return oneOf(extension, ".env .key .p12 .pfx .jks .keystore .kdbx .ppk .tfstate .credentials .secrets .token") ||
-		oneOf(stem, "credentials secrets secret token auth oauth_creds") && oneOf(extension+".", ". .json. .yaml. .yml. .toml. .txt.") ||
+		oneOf(stem, "credentials secrets secret token auth oauth_creds") && oneOf(extension, ".json .yaml .yml .toml .txt") ||
+		oneOf(name, "credentials secrets") ||
 		oneOf(stem, "id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk") ||
-		strings.HasPrefix(name, ".env.") || strings.HasSuffix(name, "_history")
+		strings.HasPrefix(name, ".env.") || strings.HasPrefix(name, ".") && strings.HasSuffix(name, "_history")
 }

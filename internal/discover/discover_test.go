@@ -227,7 +227,7 @@ func TestCredentialsAreKnownByName(t *testing.T) {
 		}
 	}
 	for _, path := range strings.Fields(`.cargo/bin .config/nvim .local/bin .local/share/claude .claude/skills/a .claude/local .nvm
-		x/id_rsa.pub .env.example x/cacert.pem x/token.go x/secrets.md .sshfs .gitconfig`) {
+		x/id_rsa.pub .env.example x/cacert.pem x/token.go x/secrets.md .sshfs .gitconfig code/auth code/price_history`) {
 		if IsCredential("/home/ann/" + path) {
 			t.Errorf("%s is taken for a credential", path)
 		}

@@ -90,7 +90,7 @@ func LoadConfig(path string) (Config, error) {
 // ParseConfig is to the administrator's file what Parse is to a policy.
 func ParseConfig(name string, data []byte) (Config, error) {
 	c := DefaultConfig()
-	if err := decode(name, data, c.fields()); err != nil {
+	if _, err := decode(name, data, c.fields()); err != nil {
 		return Config{}, err
 	}
 	return c, nil

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,26 +29,6 @@ type itemError struct {
 }
 
 func (e itemError) Unwrap() error { return e.error }
-
-func decode(name string, data []byte, fields []field) error {
-	s, err := scan(name, data)
-	if err != nil {
-		return err
-	}
-	return s.decode(fields)
-}
-
-func (s *source) decode(fields []field) error {
-	for _, e := range s.entries {
-		if err := store(e, fields); err != nil {
-			if item, ok := errors.AsType[itemError](err); ok {
-				return s.errorAt(item.at, err)
-			}
-			return s.errorAt(e.at, err)
-		}
-	}
-	return nil
-}
 
 func store(e entry, fields []field) error {
 	key := dotted(e.key)

@@ -29,12 +29,9 @@ func Open(name string, data []byte, c Config) (*Document, error) {
 }
 
 func (d *Document) replace(name string, data []byte) error {
-	s, err := scan(name, data)
-	if err != nil {
-		return err
-	}
 	var p Policy
-	if err := s.decode(p.fields()); err != nil {
+	s, err := decode(name, data, p.fields())
+	if err != nil {
 		return err
 	}
 	d.source, d.policy = s, p

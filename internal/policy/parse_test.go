@@ -114,6 +114,8 @@ func TestEveryWayToSpellAKeyReadsTheSame(t *testing.T) {
 
 func TestAFaultIsNamedWithItsLineAndTheNextStep(t *testing.T) {
 	for text, want := range map[string]string{
+		"[files]\nread = []\nhide = [,]\n\n":                         "p.toml:3:",
+		"[files]\nread = [\n'/a'":                                    "p.toml:3:",
 		"[network]\n\nalow = []":                                     "p.toml:3: unknown key network.alow (the nearest is network.allow)",
 		"[network]\nallowed_hosts = []":                              "the nearest is network.allow",
 		"[netwrok]\nallow = []":                                      "p.toml:1: unknown key netwrok (the nearest is network)",

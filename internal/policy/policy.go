@@ -14,7 +14,7 @@ import "agentuser/internal/netrule"
 // Bounds on a policy, which root reads for every session.
 const (
 	MaxSize  = 256 << 10 // bytes in a file
-	MaxPaths = 256       // entries in a list of paths, and variables
+	MaxPaths = 256       // entries in a list of paths, variables or exceptions
 	MaxHosts = 4096      // entries in a list of hosts
 	maxText  = 4096      // bytes in a path or a variable
 )
@@ -79,7 +79,7 @@ func Load(path string) (Policy, error) {
 // Parse reads a policy. Its error starts with name and the line of the first fault.
 func Parse(name string, data []byte) (Policy, error) {
 	var p Policy
-	if err := decode(name, data, p.fields()); err != nil {
+	if _, err := decode(name, data, p.fields()); err != nil {
 		return Policy{}, err
 	}
 	return p, nil
@@ -95,7 +95,7 @@ func (p *Policy) fields() []field {
 		list("files.devices", &p.Files.Devices, MaxPaths, devicePath),
 		text("network.mode", &p.Network.Mode, mode),
 		list("network.allow", &p.Network.Allow, MaxHosts, hostOrPreset),
-		list("network.deny", &p.Network.Deny, MaxHosts, hostOrPreset),
+		list("network.deny", &p.Network.Deny, MaxPaths, hostOrPreset),
 		optional("session.linger", &p.Session.Linger),
 		optional("session.nested", &p.Session.Nested),
 		optional("session.record", &p.Session.Record),

@@ -37,32 +37,57 @@ type value struct {
 	start, end int
 }
 
-func scan(name string, data []byte) (*source, error) {
+// decode stores a file's values in their fields, and stops at the first fault.
+func decode(name string, data []byte, fields []field) (*source, error) {
 	text, err := Text(name, data)
 	if err != nil {
 		return nil, err
 	}
 	s := &source{name: name, text: text}
-	// The parser below checks the grammar alone; this also finds repeated keys.
-	if err := toml.Unmarshal([]byte(text), new(map[string]any)); err != nil {
-		return nil, s.syntaxError(err)
-	}
 	var parser unstable.Parser
 	var table []string
 	for parser.Reset([]byte(text)); parser.NextExpression(); {
 		node := parser.Expression()
 		if node.Kind == unstable.KeyValue {
-			s.addPair(table, node)
-			continue
+			err = s.addPair(table, node, fields)
+		} else {
+			header := value{kind: node.Kind}
+			table, header.start, header.end = keyOf(node)
+			err = s.add(entry{key: table, at: header.start, value: header}, fields)
 		}
-		header := value{kind: node.Kind}
-		table, header.start, header.end = keyOf(node)
-		s.entries = append(s.entries, entry{key: table, at: header.start, value: header})
+		if err != nil {
+			return nil, err
+		}
 	}
-	return s, parser.Error()
+	if fault, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
+		// The highlight is a slice of the input, and so ends where that does.
+		return nil, s.syntaxError(s.lineAt(cap(parser.Data())-cap(fault.Highlight)), fault)
+	}
+	// Only this finds repeated keys. It comes last, as its time grows with the
+	// square of the number of different keys.
+	if err := toml.Unmarshal([]byte(text), new(map[string]any)); err != nil {
+		line := 1
+		if repeat, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ = repeat.Position()
+		}
+		return nil, s.syntaxError(line, err)
+	}
+	return s, nil
 }
 
-func (s *source) addPair(table []string, pair *unstable.Node) {
+func (s *source) add(e entry, fields []field) error {
+	s.entries = append(s.entries, e)
+	err := store(e, fields)
+	if err == nil {
+		return nil
+	}
+	if item, ok := errors.AsType[itemError](err); ok {
+		e.at = item.at
+	}
+	return fmt.Errorf("%s:%d: %w", s.name, s.lineAt(e.at), err)
+}
+
+func (s *source) addPair(table []string, pair *unstable.Node, fields []field) error {
 	key, at, keyEnd := keyOf(pair)
 	e := entry{key: slices.Concat(table, key), within: len(table), at: at, value: valueOf(pair.Value())}
 	// The parser gives no range for an array, but gives one for the pair.
@@ -73,16 +98,12 @@ func (s *source) addPair(table []string, pair *unstable.Node) {
 			e.items[i].start = e.start
 		}
 	}
-	s.entries = append(s.entries, e)
-	if e.kind == unstable.InlineTable && len(e.key) <= maxDepth {
-		for children := pair.Value().Children(); children.Next(); {
-			s.addPair(e.key, children.Node())
-		}
+	err := s.add(e, fields)
+	for children := pair.Value().Children(); err == nil && e.kind == unstable.InlineTable && children.Next(); {
+		err = s.addPair(e.key, children.Node(), fields)
 	}
+	return err
 }
-
-// maxDepth is that of defaults.session.env.NAME. A deeper key is refused at its parent.
-const maxDepth = 4
 
 func keyOf(node *unstable.Node) (key []string, start, end int) {
 	for parts := node.Key(); parts.Next(); {
@@ -106,12 +127,7 @@ func valueOf(node *unstable.Node) value {
 }
 
 // syntaxError never quotes the line, which in config.toml may hold a password.
-func (s *source) syntaxError(err error) error {
-	var decodeErr *toml.DecodeError
-	if !errors.As(err, &decodeErr) {
-		return fmt.Errorf("%s: %s", s.name, safetext.Line(err.Error()))
-	}
-	number, _ := decodeErr.Position()
+func (s *source) syntaxError(number int, err error) error {
 	lines := strings.Split(s.text, "\n")
 	line, _, _ := strings.Cut(lines[min(number, len(lines))-1], "#")
 	message := safetext.Line(safetext.Clip(strings.TrimPrefix(err.Error(), "toml: "), 200))
@@ -128,7 +144,6 @@ func (s *source) syntaxError(err error) error {
 	return hint.Errorf("%s:%d: %s", s.name, number, message).Next("%s", next)
 }
 
-// errorAt puts the file and the line of an offset before err.
-func (s *source) errorAt(offset int, err error) error {
-	return fmt.Errorf("%s:%d: %w", s.name, 1+strings.Count(s.text[:offset], "\n"), err)
+func (s *source) lineAt(offset int) int {
+	return 1 + strings.Count(s.text[:min(offset, len(s.text))], "\n")
 }
