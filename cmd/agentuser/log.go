@@ -86,7 +86,7 @@ A time is a date, a date and time, a time of today, or an age such as 90m or 7d.
 }
 
 func (a *app) showLog(ctx context.Context, query journal.Query, asJSON bool) error {
-	var projectWidth, humanWidth int // columns widen as needed, as lines are printed when they come
+	projectWidth, humanWidth := max(len(query.Project), 10), 8 // columns widen as needed, as lines are printed when they come
 	show := func(e journal.Entry) error {
 		if asJSON {
 			line, err := e.JSON()

@@ -71,7 +71,8 @@ type Entry struct {
 	Seconds float64 `json:"seconds,omitempty"` // duration, at a session's end
 
 	// Items are what the action was applied to: rules, paths, people, a key's
-	// fingerprint, a secret's name and hosts. Never a secret's value.
+	// fingerprint, a secret's name and hosts. Never a secret's value. For a
+	// refused connection, it is the command that would permit it.
 	Items  []string `json:"items,omitempty"`
 	Detail string   `json:"detail,omitempty"`
 

@@ -14,7 +14,11 @@ import (
 // Summary says what happened, in one line that is safe for a terminal. It
 // leaves out the time, project, human and kind, which a caller sets in columns.
 func (e Entry) Summary() string {
-	words := []string{e.Action, e.Session, e.Host, strings.Join(e.Items, ", "), string(e.Verdict)}
+	objects, remedy := strings.Join(e.Items, ", "), ""
+	if e.Kind == Network && e.Verdict == Refused && objects != "" {
+		objects, remedy = "", "(to permit it: "+objects+")"
+	}
+	words := []string{e.Action, e.Session, e.Host, objects, string(e.Verdict)}
 	if e.Port != 0 {
 		words[2] = net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
 	}
@@ -30,7 +34,7 @@ func (e Entry) Summary() string {
 	if e.Count > 0 {
 		words = append(words, fmt.Sprintf("(×%d)", e.Count))
 	}
-	return safetext.Line(join(": ", join(" ", words...), e.Reason, e.Detail, e.Command))
+	return safetext.Line(join(" ", join(": ", join(" ", words...), e.Command, e.Reason, e.Detail), remedy))
 }
 
 func join(separator string, parts ...string) string {
