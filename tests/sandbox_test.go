@@ -121,7 +121,7 @@ func TestSandboxReadAndWritePathsInBothOwnerships(t *testing.T) {
 		alice.sh(t, `cd; mkdir $1 $2; echo text >$1/file; ln -s $1 $3`, docs, cache, link).ok()
 		p.setPolicy(fmt.Sprintf("[files]\nread = ['~/%s', '~/missing']\nwrite = ['~/%s']\n", link, cache))
 
-		p.ssh("cat ../"+link+"/file; echo kept >../"+cache+"/file").prints("text").says("missing, which does not exist")
+		p.ssh("cat ../" + link + "/file; echo kept >../" + cache + "/file").prints("text").says("missing, which does not exist")
 		p.ssh("touch ../" + docs + "/new").fails("Read-only file system")
 		alice.sh(t, `cd; echo more >>$1/file; cat $1/file`, cache).prints("kept\nmore")
 		p.deprovision().ok()

@@ -27,6 +27,8 @@ const (
 	actionLimit = 256
 )
 
+var errFault = errors.New("the service failed on this request; its own log has the details")
+
 // call is one request in progress.
 type call struct {
 	// ctx ends when the caller hangs up or the service stops.
@@ -79,7 +81,7 @@ func (s *Server) serveCall(conn *wire.Conn, uid uint32, way entrance, d *door) {
 	if err == nil {
 		defer ticket.release()
 		var req control.Request
-		if req, err = readRequest(ctx, conn, ticket); err == nil {
+		if req, err = readRequest(conn, ticket); err == nil {
 			go c.readActions(cancel)
 			result, err = s.handle(c, uid, way, req)
 		}
@@ -92,11 +94,9 @@ func (s *Server) serveCall(conn *wire.Conn, uid uint32, way entrance, d *door) {
 	wire.CloseAll(c.files)
 }
 
-func readRequest(ctx context.Context, conn *wire.Conn, t ticket) (req control.Request, err error) {
+func readRequest(conn *wire.Conn, t ticket) (req control.Request, err error) {
 	deadline := time.Now().Add(requestTime)
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	if err := t.beginReading(ctx); err != nil {
+	if err := t.beginReading(deadline); err != nil {
 		return req, err
 	}
 	defer t.endReading()
@@ -129,7 +129,7 @@ func (s *Server) handle(c *call, uid uint32, way entrance, req control.Request) 
 	defer func() {
 		if fault := recover(); fault != nil {
 			slog.Error("a request failed", "op", req.Op, "panic", fault, "stack", string(debug.Stack()))
-			err = errors.New("the service failed on this request; its own log has the details")
+			err = errFault
 		}
 	}()
 	row, ok := s.find(req.Op, way)

@@ -1,10 +1,10 @@
 package monitor
 
 import (
-	"context"
 	"errors"
 	"math"
 	"sync"
+	"time"
 
 	"agentuser/internal/hint"
 )
@@ -64,11 +64,11 @@ func (t ticket) release() {
 	}
 }
 
-func (t ticket) beginReading(ctx context.Context) error {
+func (t ticket) beginReading(deadline time.Time) error {
 	select {
 	case t.share.reading <- struct{}{}:
 		return nil
-	case <-ctx.Done():
+	case <-time.After(time.Until(deadline)):
 		return errors.New("too many of your requests have stalled")
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 // Workshop is a tmpfs that every sandbox must have, with mode 0700 and owned
 // by root. The sources of masks, pins and device nodes are made there.
-const Workshop = "/run/agentuser/private"
+const Workshop = "/run/agentuser-workshop"
 
 // Namespace is a sandbox's mount namespace. Its root must be a tmpfs that
 // belongs to root. Its methods may be called concurrently.
