@@ -67,11 +67,16 @@ func Init(setModes func(tty int, modes []byte) error) error {
 	wire.CloseAll(outer)
 
 	pid, status := spawn(command, inner)
-	wire.CloseAll(inner[:])
+	// Many programs close their output before they exit. If that closed a
+	// terminal for good, the hangup would kill them.
+	if command.Terminal == nil {
+		wire.CloseAll(inner[:])
+	}
 	if pid != 0 {
 		go forwardSignals(parent, pid)
 		status = waitFor(pid, command.Terminal != nil)
 	}
+	wire.CloseAll(inner[:])
 	if !command.Linger {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		reap(0)

@@ -98,6 +98,11 @@ func TestACommandThatSuspendsItselfGoesOn(t *testing.T) {
 	p.sshCommand(alice, "kill -STOP $$; echo resumed").terminal().wait().ok().says("resumed")
 }
 
+func TestACommandThatClosesItsTerminalKeepsItsStatus(t *testing.T) {
+	t.Parallel()
+	newProject(t).sshCommand(alice, "exec 0<&- 1>&- 2>&-; sleep 0.3; exit 7", "-tt").run().exits(7)
+}
+
 func TestASessionsProcessesEndWithIt(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
