@@ -75,6 +75,7 @@ func (p *project) signalAtStep(step int, signal syscall.Signal, args ...string) 
 }
 
 // atEachStep calls after once for each step at which the command was signalled.
+// It then deprovisions, and wants no trace of the project.
 func atEachStep(t *testing.T, signal syscall.Signal, deprovision bool, after func(p *project)) {
 	t.Helper()
 	root.agentuser(t, "setup").ok()

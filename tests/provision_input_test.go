@@ -29,7 +29,7 @@ func TestBadInputToProvisionNamesTheCauseAndChangesNothing(t *testing.T) {
 	alice.sh(t, `mkdir -p good nest/taken/inner .ssh .config 'My App' $'new\nline'; touch file`).ok()
 	bob.sh(t, `mkdir his; ln -s /home/alice/good /tmp/bobs-link`).ok()
 	root.sh(t, `useradd agent-human; groupadd agent-group; mkdir /srv/ram /srv/nobodys; mount -t ramfs none /srv/ram; chown alice /srv/ram
-		mkdir -p /srv/homes; useradd -md /srv/homes/dora dora; chown 4242 /srv/nobodys
+		mkdir /srv/homes; ln -s homes /srv/users; useradd -md /srv/users/dora dora; chown 4242 /srv/nobodys
 		agentuser provision taken --dir /home/alice/nest/taken`).ok()
 	must(t, os.WriteFile(layout.Policy("typo"), []byte("[network]\nalow = []\n"), 0o600))
 	before := machineState(t)

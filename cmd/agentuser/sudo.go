@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"agentuser/internal/hint"
@@ -42,7 +43,9 @@ func (a *app) asRoot(ctx context.Context, work func(context.Context, provision.P
 	if err := a.needRoot(); err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// Those that nohup or a script's & has turned off stay off.
+	signals := slices.DeleteFunc([]os.Signal{os.Interrupt, syscall.SIGHUP}, signal.Ignored)
+	ctx, stop := signal.NotifyContext(ctx, append(signals, syscall.SIGTERM)...)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	log := journal.Open(layout.LogDir)

@@ -41,7 +41,7 @@ func (s *survey) searchFilesystems(ctx context.Context) {
 		}
 	}
 	for _, m := range table {
-		if m.isLocal() && !search.inPlace(m.root) && ctx.Err() == nil {
+		if m.isSearched() && !search.inPlace(m.root) && ctx.Err() == nil {
 			if err := search.mount(ctx, m); err != nil {
 				s.addError(s.opts.Project, "unchecked", err)
 			}

@@ -21,13 +21,16 @@ func (l location) within(dir location) bool {
 }
 
 type mount struct {
-	root   location
-	point  string
-	fsType string
+	root     location
+	point    string
+	fsType   string
+	readOnly bool
 }
 
-func (m mount) isLocal() bool {
-	return slices.Contains([]string{
+// isSearched holds for local filesystems. Read-only mounts are left out: they
+// are snapshots, which hold old copies of projects, or second views of a writable one.
+func (m mount) isSearched() bool {
+	return !m.readOnly && slices.Contains([]string{
 		"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "jfs", "nilfs2", "ntfs3", "overlay", "reiserfs", "tmpfs", "xfs", "zfs",
 	}, m.fsType)
 }
@@ -50,6 +53,7 @@ func parseMountTable(text string) mountTable {
 			continue
 		}
 		m := mount{root: location{fields[2], unescape(fields[3])}, point: unescape(fields[4]), fsType: fields[dash+1]}
+		m.readOnly = slices.Contains(strings.Split(fields[5], ","), "ro")
 		table = append(slices.DeleteFunc(table, func(under mount) bool { return under.point == m.point }), m)
 	}
 	return table

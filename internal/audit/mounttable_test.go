@@ -8,6 +8,7 @@ func TestAFileHasOneLocationThroughEveryMount(t *testing.T) {
 22 21 8:2 /@home /home rw shared:2 master:1 - btrfs /dev/sda2 rw
 23 20 8:2 /@home/alice/my\040app /srv/back\134slash rw - btrfs /dev/sda2 rw
 24 20 0:9 / /net rw - nfs4 server:/ rw
+25 20 8:2 /@old /snapshot ro,relatime - btrfs /dev/sda2 rw
 `)
 	want := location{"8:2", "/@home/alice/my app/src"}
 	for _, path := range []string{"/home/alice/my app/src", `/srv/back\slash/src`} {
@@ -18,7 +19,7 @@ func TestAFileHasOneLocationThroughEveryMount(t *testing.T) {
 	if got, want := table.locate("/homely"), (location{"8:1", "/homely"}); got != want {
 		t.Errorf("/homely is at %v, want %v", got, want)
 	}
-	if len(table) != 4 || !table[0].isLocal() || table[3].isLocal() {
+	if len(table) != 5 || !table[0].isSearched() || table[3].isSearched() || table[4].isSearched() {
 		t.Errorf("the table is %v", table)
 	}
 }

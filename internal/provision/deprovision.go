@@ -118,7 +118,7 @@ func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal)
 	if err != nil {
 		return nil, err
 	}
-	if err := shut(ctx, p, spare); err != nil {
+	if err := pr.shut(ctx, p, spare); err != nil {
 		return nil, err
 	}
 	if notes, err = pr.restoreTrees(ctx, name); err != nil {
@@ -143,7 +143,7 @@ func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal)
 
 // shut writes down the intent, which keeps new sessions out, and ends all of the
 // agent's processes.
-func shut(ctx context.Context, p *record.Project, spare removal) error {
+func (pr Provisioner) shut(ctx context.Context, p *record.Project, spare removal) error {
 	mark := func() error {
 		if spare.keepHome {
 			if err := keepHome(p); err != nil {
@@ -156,7 +156,7 @@ func shut(ctx context.Context, p *record.Project, spare removal) error {
 	err := mark()
 	if errors.Is(err, syscall.ENOSPC) {
 		// Removing a project is how one makes room, so let go first of what would go anyway.
-		if err = endProcesses(ctx, p); err == nil {
+		if err = pr.endProcesses(ctx, p); err == nil {
 			err = removeState(p, removal{keepHome: spare.keepHome, keepPolicy: true})
 		}
 		if err == nil {
@@ -166,7 +166,7 @@ func shut(ctx context.Context, p *record.Project, spare removal) error {
 	if err != nil {
 		return err
 	}
-	return endProcesses(ctx, p)
+	return pr.endProcesses(ctx, p)
 }
 
 // killJob ends every other process of the user that it runs as. The kernel does
@@ -181,10 +181,10 @@ func killJob() asowner.Job[control.None, control.None] {
 	}}
 }
 
-func endProcesses(ctx context.Context, p *record.Project) error {
+func (pr Provisioner) endProcesses(ctx context.Context, p *record.Project) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, endTime, fmt.Errorf("the processes of %s do not end", p.Account()))
 	defer cancel()
-	if _, err := control.Stop.Call(ctx, control.Dial(), p.Name); err != nil && !errors.Is(err, control.ErrStopped) {
+	if _, err := control.Stop.Call(ctx, pr.service(), p.Name); err != nil && !errors.Is(err, control.ErrStopped) {
 		return fmt.Errorf("stop the sessions: %w", err)
 	}
 	for {

@@ -100,24 +100,24 @@ const narrowerFolder = "Name a folder that holds only the project, with --dir."
 
 // checkPlace refuses a folder that is the system's or somebody's home, or that
 // holds such a folder.
-func checkPlace(ctx context.Context, dir folder, candidates ...people.User) error {
+func checkPlace(ctx context.Context, dir folder, owner people.User) error {
+	if isSystemFolder(dir.path, dir.uid) {
+		return hint.Errorf("%s is a system folder", dir.path).Next(narrowerFolder)
+	}
 	users, err := accounts.All(ctx)
 	if err != nil {
 		return err
 	}
-	for _, u := range candidates { // a directory server need not enumerate them
-		users = append(users, accounts.User{Name: u.Name, Home: u.Home})
-	}
-	if isSystemFolder(dir.path, dir.uid) {
-		return hint.Errorf("%s is a system folder", dir.path).Next(narrowerFolder)
-	}
+	// Only the owner's home is looked at, which a directory server need not have
+	// listed: looking at each of the others could mount it. But /home is often a link.
+	users = append(users, accounts.User{Name: owner.Name, Home: withoutLinks(owner.Home)})
+	parents := map[string]string{}
 	for _, u := range users {
-		home := filepath.Clean(u.Home)
-		if slices.ContainsFunc(candidates, func(c people.User) bool { return c.Name == u.Name }) {
-			if resolved, err := filepath.EvalSymlinks(home); err == nil {
-				home = resolved
-			}
+		parent, base := filepath.Split(filepath.Clean(u.Home))
+		if parents[parent] == "" {
+			parents[parent] = withoutLinks(parent)
 		}
+		home := filepath.Join(parents[parent], base)
 		if home == dir.path {
 			return hint.Errorf("%s is the home folder of %s", dir.path, u.Name).Next(narrowerFolder)
 		} else if mounts.Within(home, dir.path) {
@@ -128,6 +128,13 @@ func checkPlace(ctx context.Context, dir folder, candidates ...people.User) erro
 		return hint.Errorf("%s is a folder that holds credentials", dir.path).Next(narrowerFolder)
 	}
 	return nil
+}
+
+func withoutLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
 }
 
 // isSystemFolder judges a clean absolute path, whose folder belongs to uid.

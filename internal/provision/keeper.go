@@ -18,7 +18,7 @@ import (
 const (
 	// smallTree is the most entries whose walk a session waits for.
 	smallTree = 5000
-	// patience bounds that wait while a tree's size is not known yet.
+	// patience bounds that wait for a tree that has grown since its last walk.
 	patience = 2 * time.Second
 )
 
@@ -41,8 +41,8 @@ type upkeep struct {
 
 // chore is one pass over a project's trees.
 type chore struct {
-	handBack bool
-	write    []string // for a repair, the write paths that are to be granted
+	repair, handBack bool     // in that order, if both
+	write            []string // for a repair, the write paths that are to be granted
 
 	cancel context.CancelFunc // set when it starts
 	done   chan struct{}
@@ -59,7 +59,7 @@ func (k *Keeper) Prepare(ctx context.Context, p *record.Project, write []string)
 	if p.Ownership != record.ACL && !changed {
 		return nil
 	}
-	c, small := k.enqueue(p, &chore{write: wanted})
+	c, small := k.enqueue(p, &chore{repair: true, write: wanted})
 	if !changed {
 		c.waitBriefly(ctx, small)
 		return nil
@@ -103,7 +103,7 @@ func (c *chore) waitBriefly(ctx context.Context, small bool) {
 }
 
 // enqueue returns the chore that will do what c describes. At most one waits:
-// the latest wish replaces an earlier one that has not started.
+// later wishes are folded into it.
 func (k *Keeper) enqueue(p *record.Project, c *chore) (queued *chore, small bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -112,14 +112,17 @@ func (k *Keeper) enqueue(p *record.Project, c *chore) (queued *chore, small bool
 	}
 	u := k.projects[p.UID]
 	if u == nil {
-		u = new(upkeep)
+		u = &upkeep{entries: p.Entries}
 		k.projects[p.UID] = u
 	}
-	if u.running != nil && u.running.handBack && !c.handBack {
-		u.running.cancel() // the agent is back; the end of its new session hands back again
+	// A session that starts makes a hand-back pointless: its end brings another.
+	if u.running != nil && !u.running.repair && c.repair {
+		u.running.cancel()
 	}
 	if u.next != nil {
-		u.next.handBack, u.next.write = c.handBack, c.write
+		if u.next.handBack = c.handBack; c.repair {
+			u.next.repair, u.next.write = true, c.write
+		}
 		return u.next, u.entries <= smallTree
 	}
 	c.done = make(chan struct{})
@@ -166,10 +169,14 @@ func (c *chore) do(ctx context.Context, name string, uid uint32) (entries int64,
 		return 0, err
 	}
 	owner := OwnerOf(ctx, p)
-	if c.handBack {
-		return handBack(ctx, p, owner)
+	if c.repair {
+		entries, err = repair(ctx, p, owner, c.write)
 	}
-	return repair(ctx, p, owner, c.write)
+	if c.handBack {
+		entries, failure := handBack(ctx, p, owner)
+		return entries, errors.Join(err, failure)
+	}
+	return entries, err
 }
 
 func handBack(ctx context.Context, p *record.Project, owner people.User) (entries int64, err error) {

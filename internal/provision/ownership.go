@@ -52,7 +52,9 @@ func (p *plan) planOwnership(ctx context.Context) error {
 	if p.result.New || p.ownership == p.old.Ownership {
 		return nil
 	}
-	if n, _ := countSessions(ctx, p.project.Name); n > 0 {
+	if n, _ := countSessions(ctx, p.project.Name); n > 0 && wish == auto {
+		p.ownership, p.result.WhyACL = p.old.Ownership, ""
+	} else if n > 0 {
 		return hint.Errorf("the ownership of %s cannot change while it has sessions", p.project.Name).
 			Next("End them with: agentuser stop %s", p.project.Name)
 	}

@@ -16,16 +16,14 @@ import (
 
 const (
 	proofTime = 2 * time.Minute
-	// proof uses only the shell's own commands. Running it by full path keeps
-	// the owner's PATH, and the start-up files in a kept home, out of it.
-	proof = `while read -r key uid _; do [ "$key" = Uid: ] && echo "$uid"; done </proc/self/status; pwd -P; [ -r . ] && echo readable`
+	proof     = "/usr/bin/id -u; pwd -P; test -r ."
 )
 
 // prove runs a real session, and checks from inside who and where it is.
 func (p *plan) prove(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, proofTime)
 	defer cancel()
-	session, err := control.Dial().Start(ctx, control.Launch{Project: p.project.Name, Argv: control.Words("/bin/sh", "-c", proof)})
+	session, err := p.service().Start(ctx, control.Launch{Project: p.project.Name, Argv: control.Words("/bin/sh", "-c", proof)})
 	if err != nil {
 		return fmt.Errorf("a trial session did not start: %w", err)
 	}
@@ -38,7 +36,7 @@ func (p *plan) prove(ctx context.Context) error {
 	if err := errors.Join(err, outErr, errErr); err != nil {
 		return fmt.Errorf("a trial session failed: %w", err)
 	}
-	if want := fmt.Sprintf("%d\n%s\nreadable\n", p.project.UID, p.project.Dir); end.Status != 0 || string(out) != want {
+	if want := fmt.Sprintf("%d\n%s\n", p.project.UID, p.project.Dir); end.Status != 0 || string(out) != want {
 		return hint.Errorf("a trial session ended with status %d and said %q, not %q: %s", end.Status, out, want, bytes.TrimSpace(complaint)).
 			Next("Check this machine with: sudo agentuser doctor")
 	}

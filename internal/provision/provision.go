@@ -82,10 +82,6 @@ func (pr Provisioner) Provision(ctx context.Context, req control.Provisioning) (
 	if err := p.carryOut(ctx); err != nil {
 		return nil, p.rollBack(ctx, err)
 	}
-	pr.log(p.project, journal.Entry{
-		Kind: journal.Provision, Action: "provision", Items: []string{p.project.Dir},
-		Detail: fmt.Sprintf("owner %s, uid %d, %s ownership", p.project.Owner, p.project.UID, p.project.Ownership),
-	})
 	return p.summary(), nil
 }
 
@@ -143,10 +139,15 @@ func (p *plan) createAccount(ctx context.Context) error {
 	return nil
 }
 
-// open lets sessions start.
+// open lets sessions start. The log comes first, so that a kill cannot leave a
+// working project that it does not know of.
 func (p *plan) open(context.Context) error {
+	p.log(p.project, journal.Entry{
+		Kind: journal.Provision, Action: "provision", Items: []string{p.project.Dir},
+		Detail: fmt.Sprintf("owner %s, uid %d, %s ownership", p.project.Owner, p.project.UID, p.ownership),
+	})
 	return p.update(func(r *record.Project) {
-		r.State, r.Ownership = record.Ready, p.ownership
+		r.State, r.Ownership, r.Entries = record.Ready, p.ownership, p.result.Tree.Visited
 		r.Shell, r.GitName, r.GitEmail = p.found.Shell, p.found.GitName, p.found.GitEmail
 	})
 }
@@ -174,6 +175,13 @@ func (p *plan) rollBack(ctx context.Context, cause error) error {
 			Next("Finish undoing it with: sudo agentuser deprovision %s", p.project.Name)
 	}
 	return fmt.Errorf("%s was not provisioned: %w", p.project.Name, cause)
+}
+
+// service is the way to the monitor, also for code that runs within it.
+func (pr Provisioner) service() control.Client {
+	client := control.Dial()
+	client.Human = pr.Caller.Human()
+	return client
 }
 
 // LogService records changes to the installation, if there were any.

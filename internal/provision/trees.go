@@ -11,6 +11,7 @@ import (
 
 	"agentuser/acl"
 	"agentuser/internal/asowner"
+	"agentuser/internal/hint"
 	"agentuser/internal/mounts"
 	"agentuser/internal/people"
 	"agentuser/internal/record"
@@ -33,7 +34,11 @@ func walkJob() asowner.Job[walk, acl.Report] {
 		if w.Revoke {
 			do = acl.Revoke
 		}
-		return do(ctx, call.Files[0], w.Who, acl.Options{DryRun: w.DryRun, Progress: func(visited int64) { call.Report(visited) }})
+		report, err := do(ctx, call.Files[0], w.Who, acl.Options{DryRun: w.DryRun, Progress: func(visited int64) { call.Report(visited) }})
+		if errors.Is(err, acl.ErrUnsupported) { // some filesystems admit it only when one is written
+			err = hint.Errorf("%w", err).Next("Use a folder on a local disk.")
+		}
+		return report, err
 	}}
 }
 

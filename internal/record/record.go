@@ -55,6 +55,8 @@ type Project struct {
 	GitCommonDir string    `json:"git_common_dir,omitempty"` // likewise; a linked worktree's
 	Ownership    Ownership `json:"ownership"`
 
+	// Entries is how many files and folders Dir had when it was last provisioned.
+	Entries int64 `json:"entries,omitempty"`
 	// Granted lists the policy's write paths that carry the agent's ACL entries.
 	// A path is added before its grant and removed after its revocation.
 	Granted []string `json:"granted,omitempty"`

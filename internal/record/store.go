@@ -16,6 +16,8 @@ import (
 // ErrNotFound means that no project has the name.
 var ErrNotFound = errors.New("no such project")
 
+const mendRecord = "Restore it from a backup. Or remove it, then run: userdel agent-%s; agentuser audit --deep --fix"
+
 // Path is the file that holds the record of a project whose name is valid.
 func Path(name string) string { return filepath.Join(layout.RecordsDir, name+".json") }
 
@@ -41,14 +43,14 @@ func Load(name string) (*Project, error) {
 	}
 	var p Project
 	if err := json.Unmarshal(data, &p); err != nil {
-		return nil, hint.Errorf("%s is damaged: %w", Path(name), err).Next("Restore it from a backup.")
+		return nil, hint.Errorf("%s is damaged: %w", Path(name), err).Next(mendRecord, name)
 	}
 	if p.Version != Version {
 		return nil, hint.Errorf("%s has format %d, and this release reads format %d", Path(name), p.Version, Version).
 			Next("Install the release that wrote it, or a later one.")
 	}
 	if p.Name != name || p.UID == 0 || p.GID == 0 || !filepath.IsAbs(p.Dir) {
-		return nil, hint.Errorf("%s is damaged: its name, ids or folder are wrong", Path(name)).Next("Restore it from a backup.")
+		return nil, hint.Errorf("%s is damaged: its name, ids or folder are wrong", Path(name)).Next(mendRecord, name)
 	}
 	return &p, nil
 }

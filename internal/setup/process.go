@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,9 +70,9 @@ func stopMonitor(ctx context.Context) error {
 		return err
 	}
 	defer process.Release()
-	for _, signal := range []os.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		if isMonitor(pid) {
-			if err := process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+			if err := process.Signal(sig); err != nil && !errors.Is(err, os.ErrProcessDone) {
 				return fmt.Errorf("stop the service: %w", err)
 			}
 		}
@@ -97,18 +98,11 @@ func startDetached(ctx context.Context, binary string) error {
 	if err != nil {
 		return err
 	}
-	// A pipe that the caller's shell left open would otherwise never see its end.
-	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return os.NewSyscallError("close_range", err)
-	}
 	cmd := &exec.Cmd{
 		Path: binary, Args: []string{binary, "serve"}, Dir: "/", Env: []string{systemPath},
 		Stdout: log, Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	umask := syscall.Umask(0o022)
-	err = cmd.Start()
-	syscall.Umask(umask)
-	if err != nil {
+	if err := startAfresh(cmd); err != nil {
 		return fmt.Errorf("start the service: %w", err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -123,6 +117,23 @@ func startDetached(ctx context.Context, binary string) error {
 	_ = cmd.Process.Kill()
 	said, _ := io.ReadAll(io.NewSectionReader(log, logged, 2048))
 	return hint.Errorf("the service did not start: %s", bytes.TrimSpace(said)).Next("Check this machine with: sudo agentuser doctor")
+}
+
+// startAfresh starts cmd without what a process inherits unasked, and every
+// sandbox would in turn: descriptors, the umask and ignored signals.
+func startAfresh(cmd *exec.Cmd) error {
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return os.NewSyscallError("close_range", err)
+	}
+	defer syscall.Umask(syscall.Umask(0o022))
+	caught := make(chan os.Signal, 1) // exec resets a signal that is caught
+	defer signal.Stop(caught)
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(caught, sig)
+		}
+	}
+	return cmd.Start()
 }
 
 // poll reports whether done came true before the limit passed or ctx ended.
