@@ -53,6 +53,36 @@ func TestKeyOpensTheTCPPortAndItsRemovalClosesIt(t *testing.T) {
 	keyLogin(p, alice, "true", "-i", key).run().fails("Connection refused")
 }
 
+func TestKeyLoginsOutlastStalledStrangersAndARestart(t *testing.T) {
+	t.Parallel()
+	if !alone(t) {
+		return
+	}
+	p, key := newProject(t), keyNew(t, alice, "ed25519")
+	squatter, err := net.Listen("tcp", "127.0.0.1:"+keyPort)
+	must(t, err)
+	alice.agentuser(t, "key", "add", key+".pub").fails("cannot listen", "agentuser key list")
+	must(t, squatter.Close())
+	alice.agentuser(t, "key", "list").ok().says("-p " + keyPort)
+
+	for range 200 {
+		stalled, err := net.Dial("tcp", "127.0.0.1:"+keyPort)
+		must(t, err)
+		defer stalled.Close()
+		_, _ = stalled.Read(make([]byte, 1)) // it has been accepted, and says nothing
+	}
+	keyLogin(p, alice, "true", "-i", key).run().ok()
+
+	sshStopService(t)
+	root.agentuser(t, "setup").ok()
+	keyLogin(p, alice, "true", "-i", key).run().ok()
+	alice.agentuser(t, "log", p.name, "--json").ok().lacks(`"refused"`)
+	keyLogin(p, alice, "true").run().fails("needs a key")
+	eventually(t, "the refusal is logged", func() bool {
+		return strings.Contains(alice.agentuser(t, "log", p.name, "--json").text(), `"refused"`)
+	})
+}
+
 func TestKeyThatSignedIsTheIdentity(t *testing.T) {
 	t.Parallel()
 	owner, stranger := newPerson(t), newPerson(t)

@@ -111,16 +111,21 @@ func TestSSHHostKeyIsPinned(t *testing.T) {
 	p.ssh("true").fails("Host key verification failed")
 }
 
+func sshStopService(t *testing.T) {
+	t.Helper()
+	pid, err := strconv.Atoi(root.run(t, "cat", layout.PIDFile).text())
+	must(t, err)
+	must(t, syscall.Kill(pid, syscall.SIGTERM))
+	eventually(t, "the service stops", func() bool { return root.run(t, "flock", "-n", layout.PIDFile, "true").status == 0 })
+}
+
 func TestSSHToAStoppedServiceSaysHowToStartIt(t *testing.T) {
 	t.Parallel()
 	if !alone(t) {
 		return
 	}
 	p := newProject(t)
-	pid, err := strconv.Atoi(root.run(t, "cat", layout.PIDFile).text())
-	must(t, err)
-	must(t, syscall.Kill(pid, syscall.SIGTERM))
-	eventually(t, "the service stops", func() bool { return root.run(t, "flock", "-n", layout.PIDFile, "true").status == 0 })
+	sshStopService(t)
 	p.ssh("true").fails("the agentuser service is not running", "sudo agentuser setup")
 	root.agentuser(t, "setup").ok()
 	p.ssh("true").ok()

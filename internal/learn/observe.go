@@ -14,9 +14,12 @@ package learn
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
+	"time"
 
 	"agentuser/internal/control"
 	"agentuser/internal/hint"
@@ -32,6 +35,10 @@ command -v strace >/dev/null || exit 127
 mkfifo "$1" && exec 3<>"$1" || exit
 trap 'rm -f "$1"' EXIT; trap exit HUP TERM
 echo; cat <&3 & read -r _; rm -f "$1"; printf '\n%s\n' "` + endOfTrace + `" >&3; wait`
+
+// traceDelay bounds the wait for the end of the trace, which another reader of
+// the FIFO could have taken.
+const traceDelay = 20 * time.Second
 
 // StatusNotFound is a shell's status for a command that it cannot find.
 const StatusNotFound = 127
@@ -105,7 +112,10 @@ func (o *Observer) Wrap(argv []string) []string {
 // Finish returns what was seen of the session, which must have ended.
 func (o *Observer) Finish(session string) (Observation, error) {
 	_ = o.collector.Stdin.Close()
-	if err := <-o.traced; err != nil {
+	_ = o.collector.Stdout.SetReadDeadline(time.Now().Add(traceDelay))
+	if err := <-o.traced; errors.Is(err, os.ErrDeadlineExceeded) {
+		o.full = true
+	} else if err != nil {
 		return Observation{}, fmt.Errorf("read the trace: %w", err)
 	}
 	refusals, complete := o.watcher.after(session)

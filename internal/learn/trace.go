@@ -59,7 +59,7 @@ func readTrace(r io.Reader, dir string) (misses Misses, full bool, err error) {
 		if errors.Is(err, io.EOF) || string(line) == endOfTrace {
 			return misses, full, nil
 		} else if err != nil {
-			return nil, false, err
+			return misses, full, err
 		}
 		skip := inLongLine || tooLong
 		if inLongLine = tooLong; skip {
