@@ -15,6 +15,7 @@ import (
 	"agentuser/internal/discover"
 	"agentuser/internal/layout"
 	"agentuser/internal/mounts"
+	"agentuser/internal/safetext"
 )
 
 const (
@@ -31,6 +32,8 @@ type paths struct {
 	judge discover.Judge
 	// Each maps a path to grant to the number of misses that it would cure.
 	reads, writes map[string]int
+	// system is what was missed in /etc and /var, where libraries look for optional settings.
+	system []string
 }
 
 func proposePaths(misses Misses, place Place) Proposal {
@@ -53,6 +56,9 @@ func proposePaths(misses Misses, place Place) Proposal {
 		p.add(Change{Key: Path, Value: p.short(filepath.Dir(p.Program)), Why: "has " + filepath.Base(p.Program)})
 	}
 	p.Withheld = slices.Compact(p.Withheld)
+	if len(p.system) > 0 {
+		p.withhold(safetext.Clip(strings.Join(slices.Compact(p.system), " "), 300), "(the machine's own; most programs do without)")
+	}
 	return p.Proposal
 }
 
@@ -85,6 +91,8 @@ func (p *paths) consider(path string, write bool) {
 	case info.Mode()&fs.ModeCharDevice != 0:
 		p.withhold(path, "is a device, which only `devices` under [files] can grant")
 	case withinAny(real, "/dev", "/proc", "/run", "/sys", "/tmp"), !info.IsDir() && !info.Mode().IsRegular():
+	case withinAny(real, "/etc", "/var") && !mounts.Within(path, p.Home):
+		p.system = append(p.system, path)
 	case write:
 		p.considerWrite(path, real)
 	default:

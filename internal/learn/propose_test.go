@@ -92,6 +92,9 @@ func TestProposedPaths(t *testing.T) {
 		"what is there already": {
 			[]string{"code/app/.env"}, []string{"code/app/.env", ">code/app/new", "/usr/bin/env", "/proc/1/status", "/tmp"}, nil,
 		},
+		"the machine's settings share a line": {
+			nil, []string{"/etc/group", "/etc/passwd"}, []string{"not /etc/group /etc/passwd"},
+		},
 		"a program brings its installation": {
 			[]string{"sdk/bin/cc*", "sdk/lib/libc.a"}, []string{"sdk/bin/cc"}, []string{"files.read ~/sdk"},
 		},
