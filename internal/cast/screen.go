@@ -100,7 +100,7 @@ func (s *screen) draws(sequence string) bool {
 		return true
 	default: // at most two counts, and small ones: some terminals hang on a huge one
 		down, across, _ := strings.Cut(parameters, ";")
-		return len(down) <= 4 && len(across) <= 4 && strings.Contains("@ABCDEFGHKLMPSTXZ`abdefrsu", final)
+		return len(down) <= 4 && len(across) <= 4 && strings.ContainsAny(final, "@ABCDEFGHKLMPSTXZ`abdefrsu")
 	}
 }
 

@@ -65,7 +65,7 @@ func written(pids []string) (bytes int64) {
 			switch key {
 			case "write_bytes":
 				bytes += n
-			case "cancelled_write_bytes": //nolint:misspell // the kernel's spelling
+			case "cancelled_write_bytes":
 				bytes -= n
 			}
 		}

@@ -29,7 +29,7 @@ type exchange struct {
 	echoes []echo
 }
 
-type echo struct{ real, shown string }
+type echo struct{ hidden, shown string }
 
 func newExchange(swaps []secret.Swap) exchange {
 	x := exchange{swaps: swaps}
@@ -43,12 +43,12 @@ func newExchange(swaps []secret.Swap) exchange {
 }
 
 // expect notes text to conceal, both as it is and as part of a URL.
-func (x *exchange) expect(real, shown string) {
-	x.echoes = append(x.echoes, echo{real, shown})
-	if escaped := url.QueryEscape(real); escaped != real {
+func (x *exchange) expect(hidden, shown string) {
+	x.echoes = append(x.echoes, echo{hidden, shown})
+	if escaped := url.QueryEscape(hidden); escaped != hidden {
 		x.echoes = append(x.echoes, echo{escaped, url.QueryEscape(shown)})
 	}
-	slices.SortStableFunc(x.echoes, func(a, b echo) int { return cmp.Compare(len(b.real), len(a.real)) })
+	slices.SortStableFunc(x.echoes, func(a, b echo) int { return cmp.Compare(len(b.hidden), len(a.hidden)) })
 }
 
 // reveal puts values in a request's credential headers.
@@ -86,21 +86,21 @@ func (x *exchange) revealIn(value string, replacer *strings.Replacer) string {
 	if swapped == string(plain) {
 		return value
 	}
-	real := base64.StdEncoding.EncodeToString([]byte(swapped))
-	x.expect(real, shown)
-	x.expect(strings.TrimRight(real, "="), strings.TrimRight(shown, "="))
-	return scheme + " " + real
+	hidden := base64.StdEncoding.EncodeToString([]byte(swapped))
+	x.expect(hidden, shown)
+	x.expect(strings.TrimRight(hidden, "="), strings.TrimRight(shown, "="))
+	return scheme + " " + hidden
 }
 
 // concealHeader puts placeholders back wherever a header holds a value.
 func (x *exchange) concealHeader(header http.Header) {
 	for name, values := range header {
 		for _, e := range x.echoes {
-			if len(name) >= len(e.real) && strings.Contains(strings.ToLower(name), strings.ToLower(e.real)) {
+			if len(name) >= len(e.hidden) && strings.Contains(strings.ToLower(name), strings.ToLower(e.hidden)) {
 				delete(header, name)
 			}
 			for i := range values {
-				values[i] = strings.ReplaceAll(values[i], e.real, e.shown)
+				values[i] = strings.ReplaceAll(values[i], e.hidden, e.shown)
 			}
 		}
 	}
@@ -132,8 +132,8 @@ func (x *exchange) concealResponse(res *http.Response) error {
 // mask overwrites values with asterisks, which keeps the length.
 func (x *exchange) mask(text []byte) {
 	for _, e := range x.echoes {
-		if bytes.Contains(text, []byte(e.real)) {
-			copy(text, bytes.ReplaceAll(text, []byte(e.real), bytes.Repeat([]byte("*"), len(e.real))))
+		if bytes.Contains(text, []byte(e.hidden)) {
+			copy(text, bytes.ReplaceAll(text, []byte(e.hidden), bytes.Repeat([]byte("*"), len(e.hidden))))
 		}
 	}
 }

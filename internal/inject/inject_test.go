@@ -112,7 +112,7 @@ func TestEchoedValueIsConcealed(t *testing.T) {
 		w.Header().Set("Late", given)
 	}
 	overBoth(t, echo, func(t *testing.T, r *rig) {
-		for sent, real := range map[string]string{"Bearer " + r.placeholder: value, basic("u:" + r.placeholder): basic("u:" + value)[6:]} {
+		for sent, hidden := range map[string]string{"Bearer " + r.placeholder: value, basic("u:" + r.placeholder): basic("u:" + value)[6:]} {
 			for _, path := range []string{"/", "/trailer"} {
 				var hints textproto.MIMEHeader
 				req := r.request("GET", path, nil)
@@ -121,7 +121,7 @@ func TestEchoedValueIsConcealed(t *testing.T) {
 					Got1xxResponse: func(_ int, header textproto.MIMEHeader) error { hints = header; return nil },
 				})))
 				all := fmt.Sprint(hints, res.Header, res.Trailer, body)
-				if strings.Contains(all, real) || strings.Contains(all, url.QueryEscape(real)) || strings.Contains(all, value) {
+				if strings.Contains(all, hidden) || strings.Contains(all, url.QueryEscape(hidden)) || strings.Contains(all, value) {
 					t.Errorf("the value came back: %s", all)
 				}
 				if hints.Get("Link") != sent || res.Header.Get("Link") != sent || !strings.Contains(body, "***") || path != "/" && res.Trailer.Get("Late") != sent {
@@ -139,7 +139,7 @@ func TestErrorsQuoteNoValue(t *testing.T) {
 		fmt.Fprint(conn, r.URL.Query().Get("before"), value[:15], "\r\n\r\n")
 	})
 	for _, before := range []string{"", "HTTP/1.1 ", "HTTP/1.1 200 OK\r\n", "HTTP/1.1 200 OK\r\nContent-Length: ", "HTTP/1.1 200 OK\r\nTransfer-Encoding: "} {
-		if res, body := r.do(r.request("GET", "/?before="+url.QueryEscape(before), nil)); res.StatusCode != 502 || strings.Contains(body, value[:6]) {
+		if res, body := r.do(r.request("GET", "/?before="+url.QueryEscape(before), nil)); res.StatusCode != http.StatusBadGateway || strings.Contains(body, value[:6]) {
 			t.Errorf("%s: %s", res.Status, body)
 		}
 	}
@@ -181,7 +181,7 @@ func TestWebSocket(t *testing.T) {
 		if err != nil {
 			return
 		}
-		defer conn.CloseNow()
+		defer func() { _ = conn.CloseNow() }()
 		for {
 			kind, message, err := conn.Read(r.Context())
 			if err != nil {
@@ -194,7 +194,7 @@ func TestWebSocket(t *testing.T) {
 		HTTPClient: &http.Client{Transport: r.transport}, HTTPHeader: r.request("GET", "/", nil).Header,
 	})
 	must(t, err)
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	if got := res.Header.Get("Echo"); got != "Bearer "+r.placeholder {
 		t.Errorf("the handshake echoed %q", got)
 	}

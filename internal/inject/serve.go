@@ -26,7 +26,8 @@ func serveHTTP(ctx context.Context, conn *tls.Conn, handler http.Handler) {
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateHijacked {
 				hijacked = true
-			} else if state == http.StateClosed {
+			}
+			if state == http.StateClosed {
 				_ = listener.Close()
 			}
 		},

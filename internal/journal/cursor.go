@@ -142,7 +142,7 @@ func searchBackward(path string, found func(line []byte) bool) (int64, error) {
 		if _, err := file.ReadAt(chunk, start); err != nil && !errors.Is(err, io.EOF) {
 			return 0, err
 		}
-		text = append(chunk, text[:min(len(text), maxLine)]...)
+		text = slices.Concat(chunk, text[:min(len(text), maxLine)])
 		for cut := bytes.LastIndexByte(text, '\n'); cut >= 0; cut = bytes.LastIndexByte(text, '\n') {
 			if found(text[cut+1:]) {
 				return start + int64(cut) + 1, nil

@@ -25,8 +25,8 @@ func resealed(line []byte) []byte {
 }
 
 func TestVerifyNamesTheFirstDamagedLine(t *testing.T) {
-	replace := func(old, new string) func([][]byte) [][]byte {
-		return func(l [][]byte) [][]byte { l[2] = bytes.Replace(l[2], []byte(old), []byte(new), 1); return l }
+	replace := func(from, to string) func([][]byte) [][]byte {
+		return func(l [][]byte) [][]byte { l[2] = bytes.Replace(l[2], []byte(from), []byte(to), 1); return l }
 	}
 	for name, c := range map[string]struct {
 		change func([][]byte) [][]byte
