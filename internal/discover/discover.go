@@ -94,7 +94,10 @@ func Run(ctx context.Context, req Request) (Result, error) {
 	var npm, golang mirror
 	var git gitSettings
 	var group sync.WaitGroup
-	group.Go(func() { npm = npmMirror(ctx, owner, req.Home).withGrants(ctx, wanted) })
+	// npm takes longer to start than all the rest, so it is asked only on a sign that it matters.
+	if slices.Contains(wanted, "@npm") || holdsAny(req.Home, ".npmrc") || env["npm_config_registry"]+env["NPM_CONFIG_REGISTRY"] != "" {
+		group.Go(func() { npm = npmMirror(ctx, owner, req.Home).withGrants(ctx, wanted) })
+	}
 	group.Go(func() { golang = goMirror(ctx, owner).withGrants(ctx, wanted) })
 	group.Go(func() { git = readGit(ctx, owner, req.Project) })
 	group.Wait()

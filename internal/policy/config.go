@@ -21,7 +21,7 @@ type Config struct {
 	// Port is where the gateway listens on loopback once somebody has a key.
 	Port  int           `json:"port"`
 	Proxy netrule.Proxy `json:"-"`
-	// DiskReserve is the free space, in bytes, that sandboxes must leave.
+	// DiskReserve is the free space, in bytes, that sandboxes must leave. Zero leaves the choice to diskwatch.
 	DiskReserve int64 `json:"disk_reserve"`
 	// Defaults gives each key that a project's policy leaves out.
 	Defaults Policy  `json:"defaults"`
@@ -54,9 +54,8 @@ func DefaultConfig() Config {
 		protect = append(protect, agent.Protect...)
 	}
 	return Config{
-		FirstUID:    70000,
-		Port:        2222,
-		DiskReserve: 1 << 30,
+		FirstUID: 70000,
+		Port:     2222,
 		Defaults: Policy{
 			Files:   Files{Protect: protect},
 			Network: Network{Mode: netrule.Allowlist, Allow: []string{"@claude"}},

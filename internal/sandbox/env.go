@@ -33,6 +33,9 @@ func (d *Description) Env(c *Contents, client, secrets []string) []string {
 	maps.Copy(env, d.session.Env)
 	for _, pair := range secrets {
 		name, value, _ := strings.Cut(pair, "=")
+		if name == "JAVA_TOOL_OPTIONS" && env[name] != "" { // the trust store joins the owner's options
+			value = env[name] + " " + value
+		}
 		env[name] = value
 	}
 
