@@ -47,7 +47,7 @@ func (p *project) signalAtStep(step int, signal syscall.Signal, args ...string) 
 		if err := cmd.Start(); err != nil {
 			return err
 		}
-		defer cmd.Process.Release()
+		defer func() { _ = cmd.Process.Release() }()
 		pid, last := cmd.Process.Pid, p.footprint()
 		for {
 			var status unix.WaitStatus

@@ -133,9 +133,11 @@ func TestProvisionAgainRepairsAndKeepsTheOwnersChoices(t *testing.T) {
 	p.sh("setfacl -R -b .").ok()
 	p.ssh("true").fails("ACL")
 	install("gemini")
+	owner.write(t, owner.home()+"/.npmrc", "registry=https://mirror.example/npm/\n")
 
-	root.agentuser(t, "provision", p.name, "--allow", "added.example").ok().says("up to date", "@gemini", "added.example").lacks("@codex", "@npm")
+	root.agentuser(t, "provision", p.name, "--allow", "added.example").ok().says("up to date", "@gemini", "added.example").lacks("@codex", "@npm", "No coding agent")
 	p.ssh("cat ~/note; gemini").prints("kept\ngemini runs")
+	p.ssh("env").ok().says("https://mirror.example/npm/")
 	if again := p.listing(); again != first {
 		t.Errorf("the project was %+v, and is now %+v", first, again)
 	}
@@ -151,7 +153,7 @@ func TestProvisionKeepsAPolicyThatWasWrittenBeforehand(t *testing.T) {
 	p.write("package.json", "{}")
 	const text = "\ufeff# the admin's\r\n[network]\r\nallow = [\"only.example\"]\r\n"
 	p.setPolicy(text)
-	p.provision().ok().says("network    only.example\n")
+	p.provision().ok().says("network    only.example\n", "No coding agent was found")
 	wantSame(t, "the policy", text, p.policyText())
 }
 

@@ -53,6 +53,8 @@ func (a *app) printProvisioned(r *control.ProvisionResult, dryRun bool) {
 	command := ""
 	if len(r.Agents) > 0 {
 		command = r.Agents[0]
+	} else {
+		a.printf("\nNo coding agent was found on the PATH of %s. After installing one, run provision again.\n", r.Owner)
 	}
 	if r.NoSSH != nil {
 		a.printf("\nssh will not reach the project yet: %s.\n%s\n", r.NoSSH.Message, r.NoSSH.Next)

@@ -160,7 +160,7 @@ func (s *survey) gather(ctx context.Context) (chosen []*record.Project, err erro
 		s.config = policy.DefaultConfig() // checkMachine reports it
 	}
 	s.projects, err = record.All()
-	if damaged, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // one finding for each joined error
+	if damaged, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range damaged.Unwrap() {
 			s.addError("", "record", err)
 		}

@@ -45,10 +45,10 @@ type Check struct {
 	Next   string `json:"next,omitempty"`
 }
 
-// skip is the error of a probe that cannot be made now.
-type skip string
+// skipError is the error of a probe that cannot be made now.
+type skipError string
 
-func (s skip) Error() string { return string(s) }
+func (s skipError) Error() string { return string(s) }
 
 // Run makes every check.
 func Run(ctx context.Context) []Check {
@@ -77,24 +77,24 @@ func judge(name string, ifNot Status, err error, fine string) Check {
 	if err == nil {
 		return Check{Name: name, Status: OK, Detail: fine}
 	}
-	if _, skipped := errors.AsType[skip](err); skipped {
+	if _, skipped := errors.AsType[skipError](err); skipped {
 		ifNot = Skipped
 	}
 	return Check{Name: name, Status: ifNot, Detail: err.Error(), Next: hint.Of(err)}
 }
 
-const needsRoot skip = "only root can try this"
+const errNeedsRoot skipError = "only root can try this"
 
 func asRoot(probe func() error) error {
 	if os.Geteuid() != 0 {
-		return needsRoot
+		return errNeedsRoot
 	}
 	return probe()
 }
 
 func onceSetUp(probe func() error) error {
 	if _, err := os.Stat(layout.StateDir); err != nil {
-		return skip("can be tried after setup")
+		return skipError("can be tried after setup")
 	}
 	return asRoot(probe)
 }
@@ -110,7 +110,7 @@ func checkKernel() error {
 func checkConfig() error {
 	_, err := policy.LoadConfig(layout.Config)
 	if errors.Is(err, fs.ErrPermission) {
-		return needsRoot
+		return errNeedsRoot
 	}
 	return err
 }

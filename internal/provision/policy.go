@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -75,7 +76,10 @@ func readPolicy(name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, policy.MaxSize+1)) // enough for the parser to refuse it
 }
 
-// offer is one entry that provisioning proposes for a list of the policy.
+const envKey = "session.env"
+
+// offer is one entry that provisioning proposes for a list of the policy or,
+// under envKey, the name of a variable.
 type offer struct{ key, value string }
 
 func (o offer) String() string { return o.key + "=" + o.value }
@@ -92,7 +96,19 @@ func (p *plan) offers() []offer {
 	add("files.hide", p.result.Tree.Keys.Paths)
 	add("network.allow", found.Network.Allow)
 	add("session.path", found.Session.Path)
+	add(envKey, slices.Sorted(maps.Keys(found.Session.Env)))
 	return offers
+}
+
+// take puts an offer in the policy. A variable keeps a value that it has.
+func (p *plan) take(o offer, doc *policy.Document) error {
+	if o.key != envKey {
+		return doc.Add(o.key, o.value)
+	}
+	if _, isSet := doc.Policy().Session.Env[o.value]; isSet {
+		return nil
+	}
+	return doc.Set(envKey+"."+o.value, p.found.Policy.Session.Env[o.value])
 }
 
 // composePolicy returns the policy as it should now be, and the offers that are
@@ -118,7 +134,7 @@ func (p *plan) composePolicy() (doc *policy.Document, fresh []string, err error)
 		if !isNew && p.result.New && p.project.PolicyAdopted {
 			continue
 		}
-		if err := doc.Add(o.key, o.value); err != nil {
+		if err := p.take(o, doc); err != nil {
 			p.note("%s is not in the policy's %s: %v.", o.value, o.key, err)
 		}
 	}

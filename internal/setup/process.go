@@ -69,7 +69,7 @@ func stopMonitor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer process.Release()
+	defer func() { _ = process.Release() }()
 	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		if isMonitor(pid) {
 			if err := process.Signal(sig); err != nil && !errors.Is(err, os.ErrProcessDone) {
