@@ -35,10 +35,13 @@ func (s *Store) mount(project, name string, lowers Lowers, mayCreate bool) (*Han
 	defer d.mu.Unlock()
 	var made bool
 	if d.users == 0 {
-		if made, err = d.mount(lowers, mayCreate); err != nil {
-			s.letGo(d)
-			return nil, err
-		}
+		made, err = d.mount(lowers, mayCreate)
+	} else {
+		err = d.live.refresh() // a new session sees what the owner has saved since
+	}
+	if err != nil {
+		s.letGo(d)
+		return nil, err
 	}
 	d.users++
 	d.entries++
@@ -66,6 +69,20 @@ func (d *state) mount(lowers Lowers, mayCreate bool) (made bool, err error) {
 // one sandbox.
 func (h *Handle) Clone(layer Layer) (*os.File, error) {
 	return h.overlay.clone(layer, "merged", mounts.Options{})
+}
+
+// Fresh wraps a function that covers hidden files, so that the draft first looks
+// at the project anew. An overlay remembers that a file was missing: its cover
+// would be skipped, and the file would show once the overlay forgets.
+func (h *Handle) Fresh(cover func([]mounts.Cover) error) func([]mounts.Cover) error {
+	return func(covers []mounts.Cover) error {
+		if len(covers) > 0 {
+			if err := h.overlay.refresh(); err != nil {
+				return err
+			}
+		}
+		return cover(covers)
+	}
 }
 
 // Close is called once, when the last session that got a Clone has ended. It is

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/aymanbagabas/go-udiff"
+	"github.com/rogpeppe/go-internal/diff"
 
 	"agentuser/internal/draft/change"
 	"agentuser/internal/draft/tree"
@@ -119,7 +119,8 @@ func describe(found *change.Change, oldTop, newTop *tree.Dir, oldPath, newPath c
 	case len(before) > maxText || len(after) > maxText:
 		found.NoPatch = "it is larger than 2 MiB"
 	default:
-		_, hunks, _ := strings.Cut(udiff.Unified("a", "b", string(before), string(after)), "+++ b\n")
+		// Go's own anchored diff: n log n for any input, and short for any number of edits.
+		_, hunks, _ := strings.Cut(string(diff.Diff("a", before, "b", after)), "+++ b\n")
 		for line := range strings.Lines(hunks) {
 			switch line[0] {
 			case '+':

@@ -178,7 +178,7 @@ func modes(c change.Change) (before, after string) {
 		}
 		return "000000"
 	}
-	hidesChange := c.Old.Mode != c.New.Mode && format(c.Old, false) == format(c.New, false)
+	hidesChange := c.Old.Kind == c.New.Kind && (c.Old.Mode^c.New.Mode)&^0o111 != 0 || c.Old.Mode != c.New.Mode && format(c.Old, false) == format(c.New, false)
 	exact := hidesChange || (c.New.Kind == tree.File && c.New.Mode&0o002 != 0)
 	return format(c.Old, exact), format(c.New, exact)
 }
