@@ -91,13 +91,17 @@ func (s *Server) launch(ctx context.Context, sess *session) (stdio bwrap.Stdio, 
 	if sess.namespace, err = furnish(sess.process, contents); err != nil {
 		return stdio, err
 	}
+	cover := sess.namespace.Cover
+	if sess.draft != nil {
+		cover = sess.draft.Fresh(cover)
+	}
 	sess.guard, err = s.guard.Begin(guard.Config{
 		Project: p, Owner: r.owner, Hide: r.Files.Hide, Protect: r.Files.Protect,
 		Write: contents.Writable, HideOnly: sess.Draft != "",
 		Log: func(n guard.Notice) {
 			s.logSession(sess, journal.Entry{Kind: journal.Guard, Action: string(n.Event), Items: []string{n.Path}, Detail: n.Detail})
 		},
-	}, sess.namespace.Cover)
+	}, cover)
 	if err != nil {
 		return stdio, err
 	}
