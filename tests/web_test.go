@@ -160,6 +160,7 @@ func TestDashboardInChromium(t *testing.T) {
 	b.press(p.name, "Projects")
 	b.expect("wants to connect to", asked.name, p.dir, "4 changed files")
 	b.photograph("project")
+	time.Sleep(500 * time.Millisecond) // the page ignores a click that comes sooner than anybody could read
 	b.press("Once", asked.name)
 	waiting.wait().prints("hello from " + asked.name)
 	b.press("Stop", "sleep 1000")

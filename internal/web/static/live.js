@@ -4,6 +4,7 @@ import { age, badge, card, clock, el, empty, failure, fill, line, plural, size, 
 import { ask, changed, changes, manages, state } from "./store.js";
 
 const shown = 50;
+const readingTime = 400; // ms in which a click was surely meant for something else
 
 // live keeps node filled with what draw returns, until signal aborts. It holds
 // still while the pointer is on a row, so that an agent cannot slide another
@@ -14,8 +15,9 @@ export function live(node, parts, draw, signal) {
     timer = 0;
     if (signal?.aborted) return;
     if (node.querySelector(":is(tbody tr, .question):hover button:enabled, button:focus-visible:enabled")) return schedule();
-    const fresh = el("div", draw());
-    if (fresh.textContent !== node.textContent) fill(node, [...fresh.childNodes]);
+    const fresh = node.cloneNode();
+    fill(fresh, draw());
+    if (!fresh.isEqualNode(node)) fill(node, [...fresh.childNodes]);
   };
   const schedule = () => (timer ||= setTimeout(redraw, 100));
   changes.addEventListener("change", (event) => parts.includes(event.detail) && schedule(), { signal });
@@ -52,7 +54,7 @@ const projectLink = (name, draft) => el("a", { href: `#project/${name}` }, draft
 export function sessionsCard(project) {
   const sessions = within(project, state.sessions);
   const row = (s) =>
-    el("tr",
+    el("tr", { title: `Session ${s.id}` },
       el("td", badge(s.state, s.state === "running" ? "good" : "")),
       el("td", projectLink(s.project, s.draft)),
       el("td.wide", el("code", line(s.command))),
@@ -107,10 +109,15 @@ export function activityCard(project) {
 }
 
 export function questions() {
+  const drawn = performance.now();
   const answer = (q, label, choice, tone) =>
-    button(label, tone, async () => (await ask("answer", { id: q.id, choice }), `${q.host}: ${label.toLowerCase()}.`));
+    button(label, tone, async () => {
+      if (performance.now() - drawn < readingTime) throw { message: "that question has only just appeared", next: "Read it, and answer again." };
+      await ask("answer", { id: q.id, choice });
+      return `${q.host}: ${label.toLowerCase()}.`;
+    });
   const [q, ...waiting] = state.questions.filter((question) => question.mine);
-  return q && el("div.question",
+  return q && el("div.question", { id: `question-${q.id}` },
     el("p", el("strong", q.draft ? `${q.project}+${q.draft}` : q.project), " wants to connect to"),
     el("code", `${q.host.includes(":") ? `[${q.host}]` : q.host}:${q.port}`),
     el("div", answer(q, "Once", "once", "good"), answer(q, "Always", "always", "good"), answer(q, "No", "no", "bad"),

@@ -49,7 +49,8 @@ function take({ connection, activity, sessions, questions, failure }) {
   if (failure) throw failure;
   if (connection) {
     const key = `${connection.project} ${connection.dest}`;
-    const count = (state.connections.get(key)?.count ?? 0) + connection.count;
+    const earlier = state.connections.get(key);
+    const count = connection.count + (earlier?.allowed === connection.allowed ? earlier.count : 0);
     state.connections.set(key, { ...connection, count });
     if (state.connections.size > maxConnections) state.connections.delete(state.connections.keys().next().value);
     changed("connections");
