@@ -40,7 +40,7 @@ func TestKeyOpensTheTCPPortAndItsRemovalClosesIt(t *testing.T) {
 		t.Fatalf("without a key, something listens on %s", got)
 	}
 	alice.agentuser(t, "key", "add", key+".pub").ok().says("Added SHA256:", "-p "+keyPort)
-	for _, address := range strings.Fields(listening()) {
+	for address := range strings.FieldsSeq(listening()) {
 		if host, _, _ := net.SplitHostPort(address); !net.ParseIP(host).IsLoopback() {
 			t.Errorf("listens on %s", address)
 		}

@@ -77,37 +77,37 @@ func (p *paths) consider(path string, write bool) {
 	}
 	// An agent can redirect a link in a project, so only its present end is
 	// proposed. A link elsewhere is reproduced in the sandbox by its grant.
-	real, safe := discover.Follow(path, append([]string{p.Project.Dir}, p.Others...))
+	target, safe := discover.Follow(path, append([]string{p.Project.Dir}, p.Others...))
 	if !safe {
-		path = real
+		path = target
 	}
 	access, permission := control.Read, uint32(unix.R_OK)
 	if write {
 		access, permission = control.Write, unix.W_OK
 	}
 	switch {
-	case mounts.Within(real, p.Project.Dir), p.granted(path, access), discover.IsSystem(path) && discover.IsSystem(real):
-	case unix.Faccessat(unix.AT_FDCWD, real, permission, unix.AT_EACCESS) != nil:
+	case mounts.Within(target, p.Project.Dir), p.granted(path, access), discover.IsSystem(path) && discover.IsSystem(target):
+	case unix.Faccessat(unix.AT_FDCWD, target, permission, unix.AT_EACCESS) != nil:
 	case info.Mode()&fs.ModeCharDevice != 0:
 		p.withhold(path, "is a device, which only `devices` under [files] can grant")
-	case withinAny(real, "/dev", "/proc", "/run", "/sys", "/tmp"), !info.IsDir() && !info.Mode().IsRegular():
-	case withinAny(real, "/etc", "/var") && !mounts.Within(path, p.Home):
+	case withinAny(target, "/dev", "/proc", "/run", "/sys", "/tmp"), !info.IsDir() && !info.Mode().IsRegular():
+	case withinAny(target, "/etc", "/var") && !mounts.Within(path, p.Home):
 		p.system = append(p.system, path)
 	case write:
-		p.considerWrite(path, real)
+		p.considerWrite(path, target)
 	default:
-		p.considerRead(path, real, info)
+		p.considerRead(path, target, info)
 	}
 }
 
-func (p *paths) considerRead(path, real string, info fs.FileInfo) {
+func (p *paths) considerRead(path, target string, info fs.FileInfo) {
 	if why := p.refusal(path); why != "" {
 		p.withhold(p.short(path), why)
 		return
 	}
 	p.reads[path]++
-	if !info.IsDir() && info.Mode()&0o111 != 0 && !discover.IsSystem(real) {
-		if root := p.judge.Installation(real); root != "" && root != real {
+	if !info.IsDir() && info.Mode()&0o111 != 0 && !discover.IsSystem(target) {
+		if root := p.judge.Installation(target); root != "" && root != target {
 			p.reads[root] += 0
 		}
 	}
@@ -115,9 +115,9 @@ func (p *paths) considerRead(path, real string, info fs.FileInfo) {
 
 // considerWrite is strict, as what an agent writes outside its project is not
 // watched for things that would later run as the owner.
-func (p *paths) considerWrite(path, real string) {
+func (p *paths) considerWrite(path, target string) {
 	why := p.refusal(path)
-	for part := range strings.SplitSeq(strings.TrimPrefix(real, p.Home+"/.cache/"), "/") {
+	for part := range strings.SplitSeq(strings.TrimPrefix(target, p.Home+"/.cache/"), "/") {
 		if why == "" && (part == "bin" || strings.HasPrefix(part, ".")) {
 			why = "holds settings or programs, which would run as you if the agent could write there"
 		}
@@ -198,8 +198,8 @@ func (p *paths) list(key Key, grants, stronger map[string]int) {
 	}
 	for _, path := range slices.Sorted(maps.Keys(cured)) {
 		why := "was missed"
-		if real, _ := discover.Follow(path, nil); real != path {
-			why = "leads to " + p.short(real)
+		if target, _ := discover.Follow(path, nil); target != path {
+			why = "leads to " + p.short(target)
 		} else if cured[path] == 0 {
 			why = "is a missed program's installation"
 		} else if cured[path] > grants[path] {
@@ -212,9 +212,9 @@ func (p *paths) list(key Key, grants, stronger map[string]int) {
 // granted reports whether the policy gives that access to path already.
 func (p *paths) granted(path string, access control.Access) bool {
 	return slices.ContainsFunc(p.Project.Files, func(g control.Grant) bool {
-		real, _ := discover.Follow(path, nil)
+		target, _ := discover.Follow(path, nil)
 		root, _ := discover.Follow(g.Path, nil)
-		return (g.Access == access || access == control.Read) && mounts.Within(path, g.Path) && mounts.Within(real, root)
+		return (g.Access == access || access == control.Read) && mounts.Within(path, g.Path) && mounts.Within(target, root)
 	})
 }
 
