@@ -52,7 +52,7 @@ func TestDiscoveryRunsAsTheOwnerAndTakesNothingThroughTheProject(t *testing.T) {
 	p := newFolder(t, owner)
 	owner.sh(t, toolScript+`tool private/bin/x 'echo private'; tool bin/y 'echo mine'; ln -s ~/private "$1/.venv"
 		echo "id -un >~/who; PATH=$1/.venv/bin:~/bin:\$PATH" >>.bashrc`, p.dir).ok()
-	p.provision().ok().says("leads into a project")
+	p.provision("--ownership", "acl").ok().says("leads into a project")
 	owner.run(t, "cat", "who").prints(string(owner))
 	p.ssh("y").prints("mine")
 	p.ssh(".venv/bin/x").fails("No such file")
@@ -102,11 +102,11 @@ func TestTheOwnersShellFindsTheirToolsAndAsksNoQuestions(t *testing.T) {
 
 // packageMirror serves one npm package and one Go module.
 func packageMirror(w http.ResponseWriter, r *http.Request) {
-	switch path := r.URL.Path; {
-	case path == "/npm/greeting":
+	switch r.URL.Path {
+	case "/npm/greeting":
 		_, _ = fmt.Fprintf(w, `{"name": "greeting", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0":
 			{"name": "greeting", "version": "1.0.0", "dist": {"tarball": "https://%s/npm/greeting.tgz"}}}}`, r.Host)
-	case path == "/npm/greeting.tgz":
+	case "/npm/greeting.tgz":
 		compressed := gzip.NewWriter(w)
 		archive := tar.NewWriter(compressed)
 		for name, text := range map[string]string{"package.json": `{"name": "greeting", "version": "1.0.0"}`, "index.js": `module.exports = "from npm"`} {
@@ -114,11 +114,11 @@ func packageMirror(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(archive, text)
 		}
 		_, _ = archive.Close(), compressed.Close()
-	case path == "/go/example.com/greeting/@v/v1.0.0.mod":
+	case "/go/example.com/greeting/@v/v1.0.0.mod":
 		_, _ = io.WriteString(w, "module example.com/greeting\n")
-	case path == "/go/example.com/greeting/@v/v1.0.0.info":
+	case "/go/example.com/greeting/@v/v1.0.0.info":
 		_, _ = io.WriteString(w, `{"Version": "v1.0.0"}`)
-	case path == "/go/example.com/greeting/@v/v1.0.0.zip":
+	case "/go/example.com/greeting/@v/v1.0.0.zip":
 		archive := zip.NewWriter(w)
 		file, _ := archive.Create("example.com/greeting@v1.0.0/greeting.go")
 		_, _ = io.WriteString(file, "package greeting\nconst Text = `from go`\n")

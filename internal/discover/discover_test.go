@@ -162,11 +162,16 @@ func TestAFolderAfterTheSystemsDoesNotOvertakeIt(t *testing.T) {
 	}
 }
 
-func TestABrokenStartupFileCostsOnlyANote(t *testing.T) {
-	found := propose(t, `tool bin/x; echo 'PATH=~/bin:/usr/bin; . ~/.bashrc' >.bash_profile; echo exit >>.bashrc`)
-	want(t, found.Policy.Files.Read, "~/bin")
-	if !strings.Contains(strings.Join(found.Notes, "\n"), "did not tell its PATH") {
-		t.Errorf("the notes are %q", found.Notes)
+func TestAStartupFileThatQuitsOrHangsCostsOnlyANote(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"exit", "sleep 3600"} {
+		t.Run(line, func(t *testing.T) {
+			found := propose(t, `tool bin/x; echo 'PATH=~/bin:/usr/bin; . ~/.bashrc' >.bash_profile; echo `+line+` >>.bashrc`)
+			want(t, found.Policy.Files.Read, "~/bin")
+			if !strings.Contains(strings.Join(found.Notes, "\n"), "did not tell its PATH") {
+				t.Errorf("the notes are %q", found.Notes)
+			}
+		})
 	}
 }
 
@@ -220,13 +225,13 @@ func TestAJudgeAppliesTheSameRules(t *testing.T) {
 }
 
 func TestCredentialsAreKnownByName(t *testing.T) {
-	for _, path := range strings.Fields(`.ssh .ssh/config .config .config/gh/hosts.yml .local .local/share .cargo .claude .claude/projects/x
+	for path := range strings.FieldsSeq(`.ssh .ssh/config .config .config/gh/hosts.yml .local .local/share .cargo .claude .claude/projects/x
 		.claude.json .codex/auth.json .claude/skills/a/.env .npmrc x/id_ed25519 x/server.KEY x/prod.env .env.local x/credentials.json .zsh_history x/tls.pem`) {
 		if !IsCredential("/home/ann/"+path) || !IsCredential(path) {
 			t.Errorf("%s passes", path)
 		}
 	}
-	for _, path := range strings.Fields(`.cargo/bin .config/nvim .local/bin .local/share/claude .claude/skills/a .claude/local .nvm
+	for path := range strings.FieldsSeq(`.cargo/bin .config/nvim .local/bin .local/share/claude .claude/skills/a .claude/local .nvm
 		x/id_rsa.pub .env.example x/cacert.pem x/token.go x/secrets.md .sshfs .gitconfig code/auth code/price_history`) {
 		if IsCredential("/home/ann/" + path) {
 			t.Errorf("%s is taken for a credential", path)

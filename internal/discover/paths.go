@@ -73,37 +73,37 @@ type step struct {
 
 // resolve follows links as the kernel does, and returns each stage. A path that
 // leads nowhere is followed as far as it goes.
-func resolve(path string) (real string, steps []step) {
+func resolve(path string) (resolved string, steps []step) {
 	const mostLinks = 40
-	whole, real, rest := path, "/", strings.Split(path, "/")
+	whole, resolved, rest := path, "/", strings.Split(path, "/")
 	for len(rest) > 0 {
-		next := filepath.Join(real, rest[0])
+		next := filepath.Join(resolved, rest[0])
 		rest = rest[1:]
 		target, err := os.Readlink(next)
 		if err != nil || len(steps) == mostLinks {
-			real = next
+			resolved = next
 			continue
 		}
 		steps = append(steps, step{whole: whole, at: next})
 		if filepath.IsAbs(target) {
-			real = "/"
+			resolved = "/"
 		}
 		rest = append(strings.Split(target, "/"), rest...)
-		whole = filepath.Join(real, filepath.Join(rest...))
+		whole = filepath.Join(resolved, filepath.Join(rest...))
 	}
-	return real, append(steps, step{whole: real, at: real})
+	return resolved, append(steps, step{whole: resolved, at: resolved})
 }
 
 // Follow returns where an absolute path's links lead. safe is false if the way
 // touches one of the projects' folders, so that an agent has a say in it.
-func Follow(path string, projects []string) (real string, safe bool) {
-	real, steps := resolve(path)
-	return real, !slices.ContainsFunc(steps, func(s step) bool { return withinAny(s.at, projects...) })
+func Follow(path string, projects []string) (resolved string, safe bool) {
+	resolved, steps := resolve(path)
+	return resolved, !slices.ContainsFunc(steps, func(s step) bool { return withinAny(s.at, projects...) })
 }
 
 func realOf(path string) string {
-	real, _ := resolve(path)
-	return real
+	resolved, _ := resolve(path)
+	return resolved
 }
 
 // lasting follows links out of the folders that end with a login, where fnm keeps its own.

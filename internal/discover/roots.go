@@ -94,9 +94,9 @@ func (t *toolset) installationsOf(path string) []string {
 func (t *toolset) refusal(path string) string {
 	verdict, known := t.verdicts[path]
 	if !known {
-		real, safe := Follow(path, t.projects)
+		resolved, safe := Follow(path, t.projects)
 		if verdict = t.judge(path); verdict == "" {
-			verdict = t.judge(real)
+			verdict = t.judge(resolved)
 		}
 		if verdict == "" && !safe {
 			verdict = "leads into a project"

@@ -57,7 +57,7 @@ func (t *toolset) addPath(folders []string) {
 func (t *toolset) addPrograms(folder string) {
 	// The distribution's own programs need nothing else, but a package in /opt may have a link here.
 	packaged := isSystem(folder) && !mounts.Within(folder, "/usr/local")
-	if real, _ := resolve(folder); packaged && real != folder {
+	if resolved, _ := resolve(folder); packaged && resolved != folder {
 		return // /bin, where it is /usr/bin again
 	}
 	for _, entry := range readDir(folder) {
@@ -65,7 +65,7 @@ func (t *toolset) addPrograms(folder string) {
 		if !packaged {
 			t.addProgram(path)
 		} else if entry.Type()&os.ModeSymlink != 0 {
-			if real, _ := resolve(path); !isSystem(real) {
+			if resolved, _ := resolve(path); !isSystem(resolved) {
 				t.addProgram(path)
 			}
 		}
@@ -89,14 +89,14 @@ func (t *toolset) addProgram(path string) bool {
 
 // need shows path and everything that its links lead through, or else none of it.
 func (t *toolset) need(path string) bool {
-	real, steps := resolve(path)
+	resolved, steps := resolve(path)
 	if _, safe := Follow(path, t.projects); !safe {
 		t.notef("Left out %s: it leads into a project, where an agent could redirect it.", t.short(path))
 		return false
 	}
 	var roots []string
 	for _, step := range steps {
-		if isSystem(step.whole) || step.whole != real && mounts.Within(step.whole, "/etc/alternatives") {
+		if isSystem(step.whole) || step.whole != resolved && mounts.Within(step.whole, "/etc/alternatives") {
 			continue
 		}
 		root, refusal := t.rootOf(step.whole)
@@ -130,16 +130,16 @@ func hasLinkBelow(root, path string) bool {
 func (t *toolset) find(name string) string {
 	for _, folder := range t.path {
 		path := filepath.Join(folder, name)
-		if real, safe := Follow(path, t.projects); safe && isProgram(path) && (isSystem(real) || t.shows(real)) {
+		if resolved, safe := Follow(path, t.projects); safe && isProgram(path) && (isSystem(resolved) || t.shows(resolved)) {
 			return path
 		}
 	}
 	return ""
 }
 
-func (t *toolset) shows(real string) bool {
+func (t *toolset) shows(resolved string) bool {
 	for root := range t.roots {
-		if realRoot, _ := resolve(root); mounts.Within(real, realRoot) {
+		if realRoot, _ := resolve(root); mounts.Within(resolved, realRoot) {
 			return true
 		}
 	}

@@ -108,13 +108,13 @@ func TestRandomEditsKeepEveryCommentAndAgreeWithAList(t *testing.T) {
 			return text
 		}
 		want := rapid.SliceOfDistinct(paths, rapid.ID).Draw(t, "start")
-		text := "[files]\nread = [" + gap()
+		text := []byte("[files]\nread = [" + gap())
 		for i, path := range want {
-			if text += quote(path) + gap(); i < len(want)-1 || rapid.Bool().Draw(t, "comma") {
-				text += "," + gap()
+			if text = append(text, quote(path)+gap()...); i < len(want)-1 || rapid.Bool().Draw(t, "comma") {
+				text = append(text, ","+gap()...)
 			}
 		}
-		d, err := Open("p", []byte(text+"]\nhide = ['x']"), DefaultConfig())
+		d, err := Open("p", append(text, "]\nhide = ['x']"...), DefaultConfig())
 		for range 6 {
 			if err != nil || !slices.Equal(d.Policy().Files.Read, want) || strings.Count(string(d.Bytes()), "# note,") != comments {
 				t.Fatalf("%v; want %q and %d comments in\n%s", err, want, comments, d.Bytes())

@@ -68,20 +68,20 @@ func (c *collector) add(name string) error {
 	if c.entries++; c.entries > maxEntries || strings.Count(name, "/") > maxDepth {
 		return fmt.Errorf("the most is %d files, %d folders deep", maxEntries, maxDepth)
 	}
-	real, err := c.follow(name)
+	resolved, err := c.follow(name)
 	if err != nil {
 		return err
 	}
-	info, err := os.Stat(real)
+	info, err := os.Stat(resolved)
 	switch {
 	case err != nil:
 		return err
-	case discover.IsCredential(name) || discover.IsCredential(real):
+	case discover.IsCredential(name) || discover.IsCredential(resolved):
 		return errors.New("it looks like credentials")
 	case info.IsDir():
-		return c.addFolder(name, real)
+		return c.addFolder(name, resolved)
 	}
-	data, err := read(real, maxFile)
+	data, err := read(resolved, maxFile)
 	switch {
 	case err != nil:
 		return err
@@ -95,11 +95,11 @@ func (c *collector) add(name string) error {
 	return nil
 }
 
-func (c *collector) addFolder(name, real string) error {
-	if home, _ := discover.Follow(c.home, nil); strings.HasPrefix(home+"/", strings.TrimSuffix(real, "/")+"/") {
+func (c *collector) addFolder(name, resolved string) error {
+	if home, _ := discover.Follow(c.home, nil); strings.HasPrefix(home+"/", strings.TrimSuffix(resolved, "/")+"/") {
 		return errors.New("it leads to the whole home")
 	}
-	entries, err := os.ReadDir(real)
+	entries, err := os.ReadDir(resolved)
 	for _, entry := range entries {
 		if base := entry.Name(); base[0] != '.' && base != "node_modules" && base != "__pycache__" && c.entries <= maxEntries {
 			c.note(name+"/"+base, c.add(name+"/"+base))
@@ -109,10 +109,10 @@ func (c *collector) addFolder(name, real string) error {
 }
 
 func (c *collector) addSettings(settings preset.Settings) {
-	real, err := c.follow(settings.File)
+	resolved, err := c.follow(settings.File)
 	var data []byte
 	if err == nil {
-		data, err = read(real, maxSettings)
+		data, err = read(resolved, maxSettings)
 	}
 	if err == nil {
 		data, err = keepOnly(settings, data)
@@ -123,11 +123,11 @@ func (c *collector) addSettings(settings preset.Settings) {
 }
 
 func (c *collector) follow(name string) (string, error) {
-	real, safe := discover.Follow(filepath.Join(c.home, name), c.projects)
+	resolved, safe := discover.Follow(filepath.Join(c.home, name), c.projects)
 	if !safe {
 		return "", errors.New("it leads into a project")
 	}
-	return real, nil
+	return resolved, nil
 }
 
 func read(path string, limit int64) ([]byte, error) {

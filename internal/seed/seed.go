@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"time"
 
 	"agentuser/internal/asowner"
@@ -69,7 +70,7 @@ func Home(ctx context.Context, owner, agent people.User, projects []string) (not
 	}
 	defer home.Close()
 	err = osthread.AsUser(agent, func() error {
-		notes = append(bundle.Notes, Plant(home, bundle)...)
+		notes = slices.Concat(bundle.Notes, Plant(home, bundle))
 		return nil
 	})
 	return notes, err
