@@ -17,10 +17,17 @@ import (
 // a test that passes never waits for it.
 const patience = 60 * time.Second
 
+// aloneVariable names the one test that a workstation was made for.
+const aloneVariable = "AGENTUSER_TEST_ALONE"
+
 func TestMain(m *testing.M) {
 	os.Exit(workstation.Run(workstation.Options{Product: true, Needs: []string{"sshd"}}, func() int {
-		if err := world.start(); err != nil {
-			fmt.Fprintln(os.Stderr, "starting the outside world:", err)
+		err := world.start()
+		if err == nil && os.Getenv(aloneVariable) == "" {
+			err = delegateCgroup()
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "preparing the workstation:", err)
 			return 1
 		}
 		return m.Run()
@@ -41,11 +48,10 @@ func alone(t *testing.T) bool {
 // aloneOn is alone with a choice of workstation.
 func aloneOn(t *testing.T, o workstation.Options) bool {
 	t.Helper()
-	const variable = "AGENTUSER_TEST_ALONE"
-	if os.Getenv(variable) == t.Name() {
+	if os.Getenv(aloneVariable) == t.Name() {
 		return true
 	}
-	o.Env = append(o.Env, variable+"="+t.Name())
+	o.Env = append(o.Env, aloneVariable+"="+t.Name())
 	args := []string{"-test.v", "-test.run=^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"}
 	if deadline, ok := t.Deadline(); ok {
 		args = append(args, fmt.Sprint("-test.timeout=", time.Until(deadline)*9/10))

@@ -21,6 +21,7 @@ type project struct {
 // newProject provisions a project of alice's, with further flags for provision.
 func newProject(t testing.TB, flags ...string) *project {
 	t.Helper()
+	must(t, delegateCgroup())
 	p := newFolder(t, alice)
 	p.provision(flags...).ok()
 	return p
