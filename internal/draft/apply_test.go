@@ -230,6 +230,16 @@ func TestCommitsThatDoNotArriveAreNamed(t *testing.T) {
 	r.want("the draft keeps them", r.agent(`git log -1 --format=%s side; git stash list | wc -l`), "x\n1")
 }
 
+func TestCommitsInASubmoduleAreNamedAndItsFilesArrive(t *testing.T) {
+	r := newRig(t)
+	r.owner(`git init -q; git init -q lib; git -C lib commit -q --allow-empty -m first; git submodule -q add ./lib; git submodule -q absorbgitdirs; git commit -qm first`)
+	r.agent(`cd lib; touch f; git add f; git commit -qm second; cd ..; git commit -qam bump`)
+	if notes := fmt.Sprint(r.apply().Notes); !strings.Contains(notes, `If "lib" has any`) {
+		t.Errorf("the notes are %s", notes)
+	}
+	r.want("the submodule", r.owner(`git -C lib status --short`), "?? f")
+}
+
 func TestAMalformedCommitIsRefused(t *testing.T) {
 	r := newRig(t)
 	r.owner(`git init -q; git commit -q --allow-empty -m first`)

@@ -179,7 +179,7 @@ func (o *overlay) refresh() error {
 // filesystem beneath it. The draft can be mounted again meanwhile.
 func (o *overlay) close() {
 	o.project.Close()
-	go o.namespace.Close() //nolint:errcheck // closing a namespace cannot fail
+	go o.namespace.Close()
 }
 
 // Probe returns nil if this machine can make drafts, and otherwise the reason.

@@ -50,13 +50,6 @@ func newRig(t tester) *rig {
 	return r
 }
 
-// another is a second draft of the same project.
-func (r *rig) another(name string) *rig {
-	other := *r
-	other.name = name
-	return &other
-}
-
 func (r *rig) must(err error) {
 	r.t.Helper()
 	if err != nil {
@@ -168,16 +161,16 @@ func (r *rig) changes() string {
 	r.t.Helper()
 	var lines []string
 	for _, c := range r.diff().Changes {
-		line := fmt.Sprintf("%s %s", c.Status, c.Path)
+		words := []string{string(c.Status), string(c.Path)}
 		for _, mark := range []struct {
 			text string
 			on   bool
-		}{{" from " + string(c.From), c.From != ""}, {" runs", c.Runs}, {" conflict", c.Conflict != ""}, {" left-out", c.LeftOut != ""}} {
+		}{{"from " + string(c.From), c.From != ""}, {"runs", c.Runs}, {"conflict", c.Conflict != ""}, {"left-out", c.LeftOut != ""}} {
 			if mark.on {
-				line += mark.text
+				words = append(words, mark.text)
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return strings.Join(lines, "; ")
 }

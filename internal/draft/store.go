@@ -128,11 +128,12 @@ func created(dir string) (time.Time, error) {
 	marker := filepath.Join(dir, "format")
 	project, name := filepath.Base(filepath.Dir(dir)), filepath.Base(dir)
 	got, err := os.Readlink(marker)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return time.Time{}, hint.Errorf("%w: %s", ErrNotFound, name).Next("See the drafts with: agentuser draft list %s", project)
-	} else if err != nil {
+	case err != nil:
 		return time.Time{}, err
-	} else if got != format {
+	case got != format:
 		return time.Time{}, hint.Errorf("the draft %s has format %s, and this release reads format %s", name, got, format).
 			Next("Install the release that made it, or a later one.")
 	}

@@ -77,7 +77,7 @@ func (j *judge) descend(stamps Stamps, dir *tree.Dir, path Path) (info tree.Info
 		if dir, err = dir.Enter(name); dir == nil {
 			return tree.Info{}, err
 		}
-		defer dir.Close() //nolint:gocritic // each stays open until the one below it is
+		defer dir.Close()
 		if info, err = dir.Stat(""); err != nil {
 			return info, err
 		}

@@ -41,7 +41,7 @@ type comparison struct {
 type pair struct {
 	path           change.Path
 	oldDir, newDir *tree.Dir // that hold it
-	old, new       tree.Info //nolint:predeclared // a diff's two sides
+	old, new       tree.Info
 	// whole says that the draft has an entry of its own here and beneath.
 	whole bool
 	// inNewFolder says that the draft may never have seen the real folder that holds it.
@@ -170,11 +170,12 @@ func (c *comparison) file(p pair, found change.Change) error {
 // new name could not be applied.
 func readSides(p pair, found *change.Change) error {
 	read := func(dir *tree.Dir, s *change.Side) (err error) {
-		var target string
-		if s.Kind == tree.Link {
+		switch s.Kind {
+		case tree.Link:
+			var target string
 			target, err = dir.Target(p.path.Name())
 			s.Target = change.Path(target)
-		} else if s.Kind == tree.File {
+		case tree.File:
 			err = unix.Faccessat(dir.FD(), p.path.Name(), unix.R_OK, 0)
 		}
 		return err
@@ -216,13 +217,16 @@ func (c *comparison) folder(p pair, found change.Change, stamp change.Stamp) err
 }
 
 func (c *comparison) descend(p pair, stamp change.Stamp) error {
-	oldDir, oldErr := p.oldDir.Enter(p.path.Name())
-	defer oldDir.Close()
-	newDir, newErr := p.newDir.Enter(p.path.Name())
-	defer newDir.Close()
-	if err := errors.Join(oldErr, newErr); err != nil {
+	oldDir, err := p.oldDir.Enter(p.path.Name())
+	if err != nil {
 		return fmt.Errorf("open %q: %w", p.path, err)
 	}
+	defer oldDir.Close()
+	newDir, err := p.newDir.Enter(p.path.Name())
+	if err != nil {
+		return fmt.Errorf("open %q: %w", p.path, err)
+	}
+	defer newDir.Close()
 	names := c.touched[p.path]
 	if p.whole {
 		oldNames, oldErr := oldDir.Names()

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -16,11 +13,7 @@ import (
 	"agentuser/internal/draft/change"
 	"agentuser/internal/draft/git"
 	"agentuser/internal/draft/tree"
-	"agentuser/internal/safetext"
 )
-
-// maxListed is how many commits a report names.
-const maxListed = 100
 
 // history is the two sides' repositories. A nil history is a project without one.
 //
@@ -124,107 +117,6 @@ func (h *history) close() {
 	if h != nil && h.draft.Common != h.project.Common {
 		_ = os.RemoveAll(h.draft.Common) // the sandbox's /tmp ends with it anyway
 	}
-}
-
-var errDamaged = errors.New("the draft's repository is damaged: enter the draft and run git fsck")
-
-// describe adds what git knows to a report.
-func (h *history) describe(ctx context.Context, report *change.Report) error {
-	if h == nil {
-		return nil
-	}
-	strays := h.strayRefs(ctx)
-	// A draft that has never switched branches follows the owner's switch, away
-	// from the branch that it has committed to.
-	if branches := slices.DeleteFunc(slices.Clone(strays), func(r ref) bool { return r.name == "stash" }); h.sharesHead && h.tip == h.head && len(branches) == 1 {
-		h.tip = branches[0].commit
-	}
-	if err := h.listCommits(ctx, report); err != nil {
-		report.Commits, h.tip = change.Commits{}, h.head
-		report.Notes = append(report.Notes, "No commits arrive, because "+errDamaged.Error()+".")
-	}
-	var names []string
-	for _, stray := range strays {
-		if stray.commit != h.tip {
-			names = append(names, stray.name)
-		}
-	}
-	if len(names) > 0 {
-		report.Notes = append(report.Notes, fmt.Sprintf("Only the commits that the draft has checked out arrive, not those of: %s.", strings.Join(names, ", ")))
-	}
-	if err := h.markIgnored(ctx, report.Changes); err != nil {
-		return err
-	}
-	h.markTracked(ctx, report.Changes)
-	return nil
-}
-
-// fresh is the arguments that select the commits which the project's HEAD lacks.
-func (h *history) fresh() []string {
-	if h.head == "" {
-		return []string{h.tip, "--"}
-	}
-	return []string{h.tip, "^" + h.head, "--"}
-}
-
-func (h *history) listCommits(ctx context.Context, report *change.Report) error {
-	if h.tip == h.head {
-		return nil
-	}
-	out, err := h.draft.Output(ctx, nil, append([]string{"rev-list", "--count"}, h.fresh()...)...)
-	count, _ := strconv.Atoi(out)
-	if err != nil || count == 0 {
-		return err
-	}
-	report.Commits = change.Commits{Tip: h.tip, Count: count}
-	out, err = h.draft.Output(ctx, nil, append([]string{"rev-list", "--max-count=" + strconv.Itoa(maxListed), "--format=%x00%H%x00%<(60,trunc)%an%x00%<(200,trunc)%s%x00"}, h.fresh()...)...)
-	for f := range slices.Chunk(git.Fields(out), 4) { // rev-list's own line comes first
-		if len(f) == 4 {
-			text := func(s string) string { return safetext.Line(strings.TrimSpace(s)) }
-			report.Commits.Newest = append(report.Commits.Newest, change.Commit{ID: f[1], Author: text(f[2]), Subject: text(f[3])})
-		}
-	}
-	return err
-}
-
-type ref struct{ name, commit string }
-
-// strayRefs returns up to ten of the draft's branches, or its stash, with commits
-// that neither the project nor the tip has.
-func (h *history) strayRefs(ctx context.Context) (strays []ref) {
-	list := []string{"for-each-ref", "--format=%(objectname) %(objecttype) %(refname)", "refs/heads", "refs/stash"}
-	theirs, err := h.project.Output(ctx, nil, list...)
-	if err != nil {
-		return nil
-	}
-	ours, _ := h.draft.Output(ctx, nil, list...)
-	for line := range strings.Lines(ours) {
-		f := strings.Fields(line)
-		if len(f) != 3 || f[1] != "commit" || f[0] == h.tip || strings.Contains(theirs, f[0]) || len(strays) == 10 {
-			continue
-		}
-		arrives, _ := h.draft.Contains(ctx, h.tip, f[0])
-		if known, _ := h.project.Commit(ctx, f[0]); !arrives && known == "" {
-			strays = append(strays, ref{strings.TrimPrefix(strings.TrimPrefix(f[2], "refs/"), "heads/"), f[0]})
-		}
-	}
-	return strays
-}
-
-// pack writes the objects that the project lacks.
-func (h *history) pack(ctx context.Context, out io.Writer) error {
-	known, err := h.project.Output(ctx, nil, "for-each-ref", "--format=^%(objectname)", "refs/heads", "refs/remotes")
-	if err != nil {
-		return err
-	}
-	revs := h.fresh()
-	cmd := h.draft.Command(ctx, "pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset")
-	cmd.Stdin = strings.NewReader(strings.Join(append(revs[:len(revs)-1], strings.Fields(known)...), "\n") + "\n")
-	cmd.Stdout = out
-	if cmd.Run() != nil {
-		return errDamaged
-	}
-	return nil
 }
 
 // settle lets the draft follow the project's branch again if both stand at the

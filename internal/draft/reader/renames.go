@@ -28,7 +28,7 @@ func (c *comparison) findRenames(changes []change.Change) []change.Change {
 		if found.LeftOut != "" || found.Conflict != "" {
 			continue
 		}
-		switch found.Status { //nolint:exhaustive // only these two can pair
+		switch found.Status {
 		case change.Deleted:
 			r.deleted[found.Path], oldSizes[found.Old.Size] = i, true
 		case change.Added:

@@ -168,7 +168,7 @@ func modes(c change.Change) (before, after string) {
 		} else if !exact {
 			mode = 0o644
 		}
-		switch s.Kind { //nolint:exhaustive // the others have no mode in git
+		switch s.Kind {
 		case tree.File:
 			return fmt.Sprintf("100%03o", mode)
 		case tree.Link:

@@ -98,7 +98,7 @@ func stat(at int, name string) (Info, error) {
 	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
 	info := Info{
 		Kind: Special, Mode: uint32(st.Mode) &^ unix.S_IFMT, GID: st.Gid, Inode: st.Ino,
-		Size: int64(st.Size), Disk: int64(st.Blocks) * 512, //nolint:gosec // the kernel's sizes are signed
+		Size: int64(st.Size), Disk: int64(st.Blocks) * 512,
 		Modified: nanos(st.Mtime), Changed: nanos(st.Ctime),
 	}
 	if st.Mask&unix.STATX_BTIME != 0 {

@@ -115,7 +115,7 @@ func (f *files) put(s step, content io.Reader) error {
 		return nil
 	}
 	return f.in(s.Path, func(dir *tree.Dir, name string) error {
-		switch s.New.Kind { //nolint:exhaustive // the plan has no others
+		switch s.New.Kind {
 		case tree.Folder:
 			return f.putFolder(dir, name, s)
 		case tree.Link:
