@@ -116,7 +116,7 @@ func sshStopService(t *testing.T) {
 	pid, err := strconv.Atoi(root.run(t, "cat", layout.PIDFile).text())
 	must(t, err)
 	must(t, syscall.Kill(pid, syscall.SIGTERM))
-	eventually(t, "the service stops", func() bool { return root.run(t, "flock", "-n", layout.PIDFile, "true").status == 0 })
+	eventually(t, "the service stops", func() bool { return syscall.Kill(pid, 0) != nil })
 }
 
 func TestSSHToAStoppedServiceSaysHowToStartIt(t *testing.T) {
