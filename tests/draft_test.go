@@ -168,7 +168,7 @@ func TestDraftDiffShowsEveryKindOfChange(t *testing.T) {
 		mkdir build z; touch build/{1,2,3}; echo evil > z/.envrc`).ok()
 
 	diff := p.drafts("diff", "fix").ok().says(
-		"diff --git a/README b/README\n--- a/README\n+++ b/README\n@@ -1 +1 @@\n-hello\n+changed\n",
+		"diff --git a/README b/README\n--- a/README\n+++ b/README\n@@ -1,1 +1,1 @@\n-hello\n+changed\n",
 		"diff --git a/gone b/gone\ndeleted file mode 100644\n",
 		"rename from src\nrename to lib\nFolder renamed, with 2 files unchanged\n",
 		"old mode 100644\nnew mode 100755\n",
@@ -183,7 +183,7 @@ func TestDraftDiffShowsEveryKindOfChange(t *testing.T) {
 
 	var report change.Report
 	p.drafts("diff", "fix", "--json").ok().decode(&report)
-	if first := report.Changes[0]; len(report.Changes) != 7 || !first.Runs || first.Patch != "@@ -0,0 +1 @@\n+evil\n" || report.IgnoredFiles() != 3 {
+	if first := report.Changes[0]; len(report.Changes) != 7 || !first.Runs || first.Patch != "@@ -0,0 +1,1 @@\n+evil\n" || report.IgnoredFiles() != 3 {
 		t.Errorf("got %+v", report)
 	}
 
@@ -293,4 +293,29 @@ func TestDraftCommandsRefuseBadInput(t *testing.T) {
 	p.drafts("apply", "fix", "../elsewhere").fails("not in the project")
 	p.drafts("apply", "fix", "d/a").ok()
 	p.sh(`cd d; ls; agentuser draft apply ` + p.name + ` fix ./b; ls`).ok().prints("a\nApplied 1 file.\na\nb")
+}
+
+func TestDraftShowsTheOwnersEditsWhereItHasNoneOfItsOwn(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.sh(`echo base | tee theirs both`).ok()
+	defer endDraftSession(p.draftSession("fix", "cat theirs && ! ls new && echo agent > both"))
+	p.sh(`sed -i s/base/owner/ theirs both; echo owner > new`).ok()
+	p.draft("fix").ssh("cat theirs new both").prints("owner\nowner\nagent")
+}
+
+func TestDraftHidesAFileThatTheOwnerMakesLater(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.setPolicy("[files]\nhide = [\".env\"]\n")
+	session := p.draftSession("fix", "! ls .env && touch work")
+	p.write(".env", "SECRET\n")
+	p.write("visible", "control\n")
+	eventually(t, "the cover", func() bool {
+		session.send("grep -c /.env /proc/self/mountinfo; echo counted\n")
+		return strings.Contains(session.expect("counted"), "1")
+	})
+	p.drafts("apply", "fix").ok() // makes the overlay look at the project anew
+	session.send("cat .env visible; exit\n")
+	session.wait().says("control").lacks("SECRET")
 }
