@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/hint"
+	"agentuser/internal/osthread"
 	"agentuser/internal/wire"
 )
 
@@ -84,7 +85,8 @@ type Process struct {
 }
 
 // Start launches bwrap by calling start, which is (*exec.Cmd).Start or a
-// function that also chooses a cgroup. It does not wait for the sandbox.
+// function that also chooses a network and a cgroup. It is called on a thread
+// that ends afterwards. Start does not wait for the sandbox.
 func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 	path, err := Path()
 	if err != nil {
@@ -117,13 +119,27 @@ func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err = control.Send(confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp}); err == nil {
-		err = start(p.cmd)
+		err = osthread.Run(func() error {
+			stayUnconfined()
+			return start(p.cmd)
+		})
 	}
 	if err != nil {
 		p.Close()
 		return nil, fmt.Errorf("start bwrap: %w", err)
 	}
 	return p, nil
+}
+
+// stayUnconfined keeps AppArmor from attaching a profile to the program that
+// this thread starts next, if the thread has none. Ubuntu's profile for bwrap is
+// meant for ordinary users' namespaces, and denies its child every capability:
+// init could not drop root. A caller that the admin has confined stays so.
+func stayUnconfined() {
+	const attr = "/proc/thread-self/attr/apparmor/"
+	if current, _ := os.ReadFile(attr + "current"); string(current) == "unconfined\n" {
+		_ = os.WriteFile(attr+"exec", []byte("exec unconfined"), 0) // if it matters, init's failure says so
+	}
 }
 
 // Ready waits until bwrap has built the sandbox, and returns its mount

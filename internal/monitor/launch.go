@@ -118,12 +118,10 @@ func cgroupLimits(l policy.Limits) cgroup.Limits {
 // startBwrap forks from a thread that has entered the sandbox's network.
 func startBwrap(skeleton bwrap.Sandbox, lease *cgroup.Lease, enterNetwork func() error) (*bwrap.Process, error) {
 	return bwrap.Start(skeleton, func(cmd *exec.Cmd) error {
-		return osthread.Run(func() error {
-			if err := enterNetwork(); err != nil {
-				return err
-			}
-			return lease.Start(cmd)
-		})
+		if err := enterNetwork(); err != nil {
+			return err
+		}
+		return lease.Start(cmd)
 	})
 }
 
