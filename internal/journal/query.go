@@ -61,6 +61,9 @@ func (q Query) Check() error {
 	if q.Last < 0 || q.Last > MaxLast {
 		return fmt.Errorf("cannot keep the last %d lines: the number must be from 1 to %d", q.Last, MaxLast)
 	}
+	if len(q.Kinds) > 2*len(Kinds()) {
+		return errors.New("the query repeats its kinds too often")
+	}
 	if !q.Until.IsZero() && q.Until.Before(q.Since) {
 		return errors.New("the period ends before it begins")
 	}

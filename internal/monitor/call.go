@@ -71,7 +71,6 @@ func (s *Server) serveControl(socket net.Conn) {
 
 // serveCall reads one request from conn, answers it, and closes conn.
 func (s *Server) serveCall(conn *wire.Conn, uid uint32, way entrance, d *door) {
-	defer conn.Close()
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	c := &call{ctx: ctx, door: d, conn: conn, actions: make(chan control.Action, 16)}
@@ -81,11 +80,17 @@ func (s *Server) serveCall(conn *wire.Conn, uid uint32, way entrance, d *door) {
 	if err == nil {
 		defer ticket.release()
 		var req control.Request
+		var refund func()
 		if req, err = readRequest(conn, ticket); err == nil {
+			refund, err = ticket.charge(len(req.Op) + len(req.Args) + len(req.Sudo))
+		}
+		if err == nil {
+			defer refund()
 			go c.readActions(cancel)
 			result, err = s.handle(c, uid, way, req)
 		}
 	}
+	defer conn.Close()
 	if way == direct { // the command exits as soon as it has its reply
 		err = errors.Join(err, s.journal.Close())
 	}

@@ -100,6 +100,23 @@ func TestWhoBelongs(t *testing.T) {
 	}
 }
 
+func TestLargeRequestsShareABudget(t *testing.T) {
+	var q quota
+	first, _ := q.take(1)
+	second, _ := q.take(1)
+	refund, err := first.charge(maxBytes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := second.charge(1); err == nil {
+		t.Error("no limit")
+	}
+	refund()
+	if _, err := second.charge(1); err != nil {
+		t.Errorf("after a refund: %v", err)
+	}
+}
+
 func TestOnePersonsQuotaLeavesOthersTheirs(t *testing.T) {
 	var q quota
 	var last ticket

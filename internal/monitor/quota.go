@@ -14,8 +14,10 @@ const nobodyYet = math.MaxUint32
 
 // What one person can hold of the monitor, so that others always get their turn.
 const (
-	maxConnections = 2048 // SSH connections and requests together; a session over ssh is one of each
-	maxReading     = 16   // requests that are still arriving, of up to 1 MiB each
+	maxConnections = 2048    // SSH connections and requests together; a session over ssh is one of each
+	maxReading     = 16      // requests that are still arriving, of up to 1 MiB each
+	maxBytes       = 8 << 20 // in the requests that are being served
+	maxWatchers    = 32
 	maxSessions    = 1000
 )
 
@@ -27,6 +29,7 @@ type quota struct {
 
 type share struct {
 	held    int
+	bytes   int
 	reading chan struct{}
 }
 
@@ -62,6 +65,21 @@ func (t ticket) release() {
 	if t.share.held--; t.share.held == 0 {
 		delete(t.quota.shares, t.uid)
 	}
+}
+
+// charge counts a request's size until refund is called.
+func (t ticket) charge(bytes int) (refund func(), err error) {
+	t.quota.mu.Lock()
+	defer t.quota.mu.Unlock()
+	if t.share.bytes+bytes > maxBytes {
+		return nil, hint.Errorf("your open requests hold more than %d MiB", maxBytes>>20).Next("End some of those with very long command lines.")
+	}
+	t.share.bytes += bytes
+	return func() {
+		t.quota.mu.Lock()
+		defer t.quota.mu.Unlock()
+		t.share.bytes -= bytes
+	}, nil
 }
 
 func (t ticket) beginReading(deadline time.Time) error {

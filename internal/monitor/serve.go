@@ -32,6 +32,7 @@ import (
 	"agentuser/internal/provision"
 	"agentuser/internal/record"
 	"agentuser/internal/rmtree"
+	"agentuser/internal/wire"
 	"agentuser/internal/worker"
 )
 
@@ -154,6 +155,7 @@ func (s *Server) startBackground(ctx context.Context, running *sync.WaitGroup) e
 
 	running.Go(func() { s.followPolicies(ctx, edits) })
 	running.Go(func() { s.disks.Run(ctx) })
+	running.Go(func() { wire.FreeThreads(ctx) })
 	for _, w := range []worker.Worker{
 		{Role: GatewayRole, User: gatewayUser, Offline: true, Serve: s.gateway.feeder(hostKey)},
 		{Role: FilterRole, User: filterUser, Serve: s.filter.Serve},

@@ -42,11 +42,35 @@ func (w *watcher) answersFor(p *record.Project) bool {
 	return w.Answering && (w.Project == "" || w.Project == p.Name) && owns(w.user, p)
 }
 
-func (all *watchers) publish(e journal.Entry) {
+func (all *watchers) add(w *watcher) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, w := range all.list {
-		if w.Project == "" || w.Project == e.Project {
+	own := 0
+	for _, other := range all.list {
+		if other.user.UID == w.user.UID {
+			own++
+		}
+	}
+	if own >= maxWatchers {
+		return hint.Errorf("you are watching %d times, which is the limit", own).Next("Close a dashboard page or an agentuser watch.")
+	}
+	all.list = append(all.list, w)
+	return nil
+}
+
+func (all *watchers) publish(e journal.Entry) {
+	all.mu.Lock()
+	list := slices.Clone(all.list)
+	all.mu.Unlock()
+	if len(list) == 0 {
+		return
+	}
+	p, err := record.Load(e.Project) // today's members, not those at the session's start
+	if err != nil {
+		return
+	}
+	for _, w := range list {
+		if (w.Project == "" || w.Project == p.Name) && belongs(w.user, p) {
 			select {
 			case w.entries <- e:
 			default:
@@ -75,9 +99,9 @@ func (s *Server) watch(c *call, what control.Watching, send func(control.Event, 
 	}
 	w := &watcher{Watching: what, user: c.user, entries: make(chan journal.Entry, watchBacklog), stale: make(chan struct{}, 1)}
 	w.stale <- struct{}{}
-	s.watchers.mu.Lock()
-	s.watchers.list = append(s.watchers.list, w)
-	s.watchers.mu.Unlock()
+	if err := s.watchers.add(w); err != nil {
+		return err
+	}
 	defer s.stopWatching(w)
 
 	for err := error(nil); err == nil; {
@@ -88,9 +112,7 @@ func (s *Server) watch(c *call, what control.Watching, send func(control.Event, 
 			sessions, questions := s.listSessions(c, what.Project), s.listQuestions(c, w)
 			err = errors.Join(send(control.Event{Sessions: &sessions}), send(control.Event{Questions: &questions}))
 		case e := <-w.entries:
-			if _, refusal := s.member(c, e.Project); refusal == nil { // asked each time, as it can end
-				err = send(control.Event{Entry: &e})
-			}
+			err = send(control.Event{Entry: &e})
 		}
 	}
 	return nil

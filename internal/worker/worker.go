@@ -110,5 +110,6 @@ func Main(name string, serve func(*wire.Conn) error) error {
 	if err := drop.To(user, drop.Sealed); err != nil {
 		return err
 	}
+	go wire.FreeThreads(context.Background())
 	return serve(conn)
 }
