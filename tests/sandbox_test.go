@@ -90,6 +90,11 @@ for name, call in ("create", lambda: os.open("s", os.O_CREAT, 0o4755)), ("key", 
 	p.sh("/usr/bin/python3 calls.py").ok().says("openat2 EINVAL", "create done")
 }
 
+func TestSandboxCannotTakeEveryTerminal(t *testing.T) {
+	t.Parallel()
+	newProject(t).ssh(`n=0; while ((n < 200)) && exec {fd}</dev/ptmx; do ((n++)); done; echo $n`).prints("128")
+}
+
 func TestSandboxHomeAndTmpLastAndAreTheProjectsOwn(t *testing.T) {
 	t.Parallel()
 	p, other := newProject(t), newProject(t)
@@ -146,6 +151,18 @@ func TestSandboxGetsOnlyWhatTheOwnerHas(t *testing.T) {
 	}
 	p.setPolicy("")
 	p.ssh("echo ran").prints("ran")
+}
+
+func TestSandboxRefusesAWritePathAboveAWorktreesRepository(t *testing.T) {
+	t.Parallel()
+	p, above := newFolder(t, alice), unique("src")
+	alice.sh(t, `cd; rm -r $2; git init -q $1/main; cd $1/main
+		git -c user.name=A -c user.email=a@example.com commit -qm first --allow-empty; git worktree add -q $2`, above, p.dir).ok()
+	p.provision().ok()
+	p.setPolicy("[files]\nwrite = ['~/" + above + "']\n")
+	p.ssh("true").fails("holds the project's repository")
+	p.setPolicy("[files]\nread = ['~/" + above + "']\n")
+	p.ssh("git commit -qm second --allow-empty").ok()
 }
 
 func TestSandboxFollowsNoLinkThatAnAgentCouldPlant(t *testing.T) {

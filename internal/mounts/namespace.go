@@ -21,6 +21,8 @@ import (
 // by root. The sources of masks, pins and device nodes are made there.
 const Workshop = "/run/agentuser-workshop"
 
+const maxTerminals = 128
+
 // Namespace is a sandbox's mount namespace. Its root must be a tmpfs that
 // belongs to root. Its methods may be called concurrently.
 type Namespace struct {
@@ -92,6 +94,11 @@ type Furniture struct {
 // read-only. It follows no link. The caller still closes the trees' mounts.
 func (n *Namespace) Furnish(f Furniture) error {
 	return n.inside(func() error {
+		// All the machine's sandboxes and containers draw on one pool of terminals.
+		options := fmt.Sprintf("ptmxmode=0666,mode=620,max=%d", maxTerminals)
+		if err := unix.Mount("", "/dev/pts", "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NOEXEC, options); err != nil {
+			return fmt.Errorf("limit the terminals: %w", err)
+		}
 		p := placer{}
 		if err := errors.Join(p.allow("/"), p.allow("/dev")); err != nil {
 			return err

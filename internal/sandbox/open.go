@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -200,6 +201,10 @@ func (d *Description) checkPlace(path string, write bool) error {
 	}
 	if write && path != d.Project.Dir && mounts.Within(d.Project.Dir, path) {
 		return errors.New("it holds the project, whose protected files could then be swapped")
+	}
+	// The common directory is itself a mount point, so the folder just above it is safe.
+	if checkout := filepath.Dir(d.Project.GitCommonDir); write && path != checkout && mounts.Within(checkout, path) {
+		return errors.New("it holds the project's repository, whose protected files could then be swapped")
 	}
 	return nil
 }
