@@ -42,6 +42,7 @@ type Console struct {
 
 	mu       sync.Mutex
 	viewer   *Viewer
+	typing   sync.WaitGroup // the copying of the viewer's keys
 	recent   []byte
 	size     unix.Winsize
 	finished bool
@@ -79,9 +80,7 @@ func (c *Console) Attach() (*Viewer, error) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.viewer != nil {
-		c.viewer.close()
-	}
+	c.dropViewer()
 	c.viewer = v
 	replay, finished := c.backlog(), c.finished
 	v.Replayed = len(replay)
@@ -94,9 +93,9 @@ func (c *Console) Attach() (*Viewer, error) {
 		}
 		_, _ = v.screen.Write(replay) // fails if the client has left
 	}()
-	go func() {
+	c.typing.Go(func() {
 		_, _ = io.CopyBuffer(struct{ io.Writer }{c.master}, struct{ io.Reader }{v.keys}, make([]byte, 4096))
-	}()
+	})
 	return v, nil
 }
 
@@ -115,9 +114,20 @@ func (c *Console) Detach(v *Viewer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.viewer == v {
-		c.viewer = nil
+		c.dropViewer()
 	}
-	v.close()
+}
+
+// dropViewer also discards keys that wait for a program that does not read.
+func (c *Console) dropViewer() {
+	if c.viewer == nil {
+		return
+	}
+	c.viewer.close()
+	c.viewer = nil
+	_ = c.master.SetWriteDeadline(time.Unix(1, 0))
+	c.typing.Wait()
+	_ = c.master.SetWriteDeadline(time.Time{})
 }
 
 // Run relays output until Finish or Hangup, or until no process has the

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"go.uber.org/goleak"
@@ -89,6 +90,19 @@ func TestANewViewerGetsThePastAndTheKeyboard(t *testing.T) {
 	expect(t, tty, "typed")
 	c.Hangup()
 	<-done
+}
+
+func TestAViewerThatLeavesTakesItsWaitingKeysAlong(t *testing.T) {
+	c, _ := open(t, nil) // nothing reads the terminal
+	defer c.Hangup()
+	ignored := goleak.IgnoreCurrent()
+	for range 3 {
+		v := attach(t, c)
+		_ = v.Stdin.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
+		_, _ = v.Stdin.Write(make([]byte, 1<<20))
+		c.Detach(v)
+	}
+	goleak.VerifyNone(t, ignored)
 }
 
 func TestBacklogIsBoundedAndStartsAtALine(t *testing.T) {

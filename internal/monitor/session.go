@@ -174,7 +174,7 @@ func (s *Server) start(c *call, l control.Launch, send func(control.SessionEvent
 	sess.Line, sess.Argv, sess.Env = nil, nil, nil // up to 1 MiB
 	s.logSession(sess, journal.Entry{Kind: journal.Session, Action: "start", Command: sess.command})
 	s.setState(sess, control.Running)
-	if ctx.Err() != nil && c.ctx.Err() == nil { // stopped in the moment between the launch and the state
+	if sess.whyStopped() != "" { // in the moment before it had a state, when stop kills nothing
 		sess.process.Kill()
 	}
 
@@ -274,6 +274,12 @@ func (sess *session) stop(why string, wait time.Duration) {
 	}
 }
 
+func (sess *session) whyStopped() string {
+	sess.mu.Lock()
+	defer sess.mu.Unlock()
+	return sess.stopped
+}
+
 // see follows a session from its command's start to the release of its last resource.
 func (s *Server) see(sess *session) {
 	exit := sess.process.Wait()
@@ -315,9 +321,7 @@ func (s *Server) conclude(sess *session, exit bwrap.Exit) {
 		sess.notify(hit.String())
 		s.logSession(sess, journal.Entry{Kind: journal.Limit, Action: string(hit.Limit), Detail: hit.String()})
 	}
-	sess.mu.Lock()
-	stopped := sess.stopped
-	sess.mu.Unlock()
+	stopped := sess.whyStopped()
 	sess.notify(stopped)
 	sess.status = int(exit.Status)
 	s.logSession(sess, journal.Entry{

@@ -48,6 +48,9 @@ type visit struct {
 type spaceKey struct {
 	uid   uint32
 	draft string
+	// A forward can hold a space while the ownership is changed. Its ID map
+	// must not serve sessions whose seccomp filter expects none.
+	ownership record.Ownership
 }
 
 // spaces holds the live ones. The zero value is ready.
@@ -78,7 +81,7 @@ func (all *spaces) enter(p *record.Project, draft, human string) *visit {
 	if all.live == nil {
 		all.live, all.byID = map[spaceKey]*space{}, map[string]*space{}
 	}
-	key := spaceKey{p.UID, draft}
+	key := spaceKey{p.UID, draft, p.Ownership}
 	sp := all.live[key]
 	if sp == nil {
 		all.count++
@@ -107,7 +110,7 @@ func (s *Server) leaveSpace(v *visit) {
 		return
 	}
 	// The last visit stays listed, to answer for decisions that are still on their way.
-	delete(all.live, spaceKey{sp.project.UID, sp.draft})
+	delete(all.live, spaceKey{sp.project.UID, sp.draft, sp.project.Ownership})
 	go func() {
 		s.closeSpace(sp)
 		all.mu.Lock()

@@ -82,9 +82,6 @@ func Probe() error {
 	return n.Close()
 }
 
-// File returns the namespace's descriptor, for setns. Close closes it.
-func (n *Namespace) File() *os.File { return n.file }
-
 // IPv6 reports whether the namespace has IPv6, which the kernel may have turned off.
 func (n *Namespace) IPv6() bool { return n.ipv6 }
 
