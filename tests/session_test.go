@@ -64,6 +64,7 @@ func TestRunFindsTheProjectAndLeavesArgumentsAlone(t *testing.T) {
 	run("--", "no-such-program").run().exits(127).says("not in the sandbox", "agentuser learn")
 	run("--", "./file").run().exits(126).says("permission denied")
 	alice.agentuser(t, "run", p.name, "--", "pwd").prints(p.dir)
+	alice.sh(t, "agentuser run $1 -- echo lost >/dev/full", p.name).fails("no space left")
 	alice.agentuser(t, "run", "--", "pwd").fails("none of your projects")
 	bob.agentuser(t, "run", p.name, "--", "pwd").fails("not a member")
 }

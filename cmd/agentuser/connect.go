@@ -12,10 +12,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
@@ -130,19 +130,19 @@ func (a *app) connect(session *control.Session, leave *regexp.Regexp) (end contr
 	}
 	defer stopInput()
 
-	var output sync.WaitGroup
-	output.Go(func() {
+	var output errgroup.Group
+	output.Go(func() error {
 		old := make([]byte, session.Replayed)
 		if n, _ := io.ReadFull(session.Stdout, old); n > 0 {
 			_, _ = a.out.Write(regexp.MustCompile(queries).ReplaceAll(old[:n], nil))
 		}
-		copyOutput(a.out, session.Stdout)
+		return copyOutput(a.out, session.Stdout)
 	})
 	if session.Stderr != nil {
-		output.Go(func() { copyOutput(a.err, session.Stderr) })
+		output.Go(func() error { return copyOutput(a.err, session.Stderr) })
 	}
 	end, err = session.Wait()
-	output.Wait()
+	err = errors.Join(err, output.Wait())
 	if left.Load() {
 		return control.SessionEvent{ID: session.ID, Detached: true}, nil
 	}
@@ -150,9 +150,12 @@ func (a *app) connect(session *control.Session, leave *regexp.Regexp) (end contr
 }
 
 // copyOutput closes from at the end, so that the command notices a failed write.
-func copyOutput(to, from *os.File) {
-	_, _ = io.Copy(to, from)
-	_ = from.Close()
+func copyOutput(to, from *os.File) error {
+	defer from.Close()
+	if _, err := io.Copy(to, from); !errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	return nil
 }
 
 // forwardSignals passes on signals and changes of size. Those that would end
@@ -170,7 +173,9 @@ func (a *app) forwardSignals(session *control.Session, attached bool, detach fun
 			case received == syscall.SIGHUP:
 				_ = session.Close() // which also kills a command that ignores it
 			default:
-				_ = session.Signal(received.(syscall.Signal))
+				if session.Signal(received.(syscall.Signal)) != nil {
+					_ = session.Close() // the command has ended, and only what lingers holds its output
+				}
 			}
 		}
 	}()
