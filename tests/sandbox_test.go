@@ -162,7 +162,7 @@ func TestSandboxRefusesAWritePathAboveAWorktreesRepository(t *testing.T) {
 	p.setPolicy("[files]\nwrite = ['~/" + above + "']\n")
 	p.ssh("true").fails("holds the project's repository")
 	p.setPolicy("[files]\nread = ['~/" + above + "']\n")
-	p.ssh("git commit -qm second --allow-empty").ok()
+	p.ssh("git branch second").ok()
 }
 
 func TestSandboxFollowsNoLinkThatAnAgentCouldPlant(t *testing.T) {
