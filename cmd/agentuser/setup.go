@@ -59,7 +59,7 @@ func uninstallCommand(a *app) *cobra.Command {
 		Use:   "uninstall",
 		Short: "Deprovision every project and undo setup",
 		Long: `Deprovision every project, stop the service, and remove its users, the ssh drop-in and the host key.
-The configuration, the log, kept homes and the ledger of used uids stay, unless --purge is given.
+The configuration, the log, keys, kept homes and the ledger of used uids stay, unless --purge is given.
 A binary that you or a package installed stays too.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/accounts"
+	"agentuser/bwrap"
 	"agentuser/internal/hint"
 )
 
@@ -35,9 +36,9 @@ func CheckKernel() error {
 
 // CheckBwrap returns the version of a usable bubblewrap.
 func CheckBwrap(ctx context.Context) (version string, err error) {
-	path, err := findProgram("bwrap")
+	path, err := bwrap.Path()
 	if err != nil {
-		return "", hint.Errorf("bubblewrap (bwrap) is not installed").Next("Install it with: sudo apt-get install bubblewrap")
+		return "", err
 	}
 	cmd := exec.CommandContext(ctx, path, "--version")
 	cmd.Env = []string{}

@@ -54,6 +54,9 @@ func dropInFile() Place     { return Place{layout.SSHDropIn, 0o644} }
 // Check returns an error unless the place has its kind, owner and mode. It
 // follows a link, as an admin may keep the state on another disk.
 func (p Place) Check() error {
+	if err := checkNotPlanted(p.Path); err != nil {
+		return err
+	}
 	info, err := os.Stat(p.Path)
 	switch {
 	case err != nil:
@@ -64,6 +67,14 @@ func (p Place) Check() error {
 		return fmt.Errorf("%s belongs to uid %d, not to root", p.Path, ownerOf(info))
 	case info.Mode().Perm() != p.Mode.Perm():
 		return fmt.Errorf("%s has mode %04o, not %04o", p.Path, info.Mode().Perm(), p.Mode.Perm())
+	}
+	return nil
+}
+
+// checkNotPlanted refuses a link that is not root's: on Ubuntu, syslog can write in /var/log.
+func checkNotPlanted(path string) error {
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 && ownerOf(info) != 0 {
+		return fmt.Errorf("%s is a link that uid %d made", path, ownerOf(info))
 	}
 	return nil
 }

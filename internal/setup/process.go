@@ -46,7 +46,7 @@ func isMonitor(pid int) bool {
 	cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // empty once the process has ended
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	args := strings.Split(string(cmdline), "\x00")
-	return bytes.Contains(status, []byte("\nUid:\t0\t0\t")) && slices.Index(args, "serve") == 1
+	return bytes.Contains(status, []byte("\nUid:\t0\t0\t")) && slices.Index(args, "serve") == 1 && strings.Contains(args[0], "agentuser")
 }
 
 // runsBinary reports whether the process executes the very file at path.

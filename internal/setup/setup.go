@@ -121,9 +121,10 @@ func (r *Result) addUsers(ctx context.Context) error {
 	for _, name := range ServiceUsers() {
 		user, err := accounts.Lookup(ctx, name)
 		if errors.Is(err, accounts.ErrNotFound) {
-			user, err = Accounts().Create(ctx, accounts.Spec{Name: name, Home: "/nonexistent", Comment: "agentuser service"})
-			r.did("added the user " + name)
-			r.staleService = true
+			if user, err = Accounts().Create(ctx, accounts.Spec{Name: name, Home: "/nonexistent", Comment: "agentuser service"}); err == nil {
+				r.did("added the user " + name)
+				r.staleService = true
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("add the user %s: %w", name, err)
@@ -140,7 +141,7 @@ func (r *Result) addUsers(ctx context.Context) error {
 func (r *Result) startService(ctx context.Context, opts Options) error {
 	service, err := Ping(ctx)
 	if err == nil {
-		if !r.staleService && runsBinary(service.PID, r.Binary) {
+		if !r.staleService && !keyIsNewer() && runsBinary(service.PID, r.Binary) {
 			return nil
 		}
 		if opts.SpareSessions && hasSessions(ctx) {
@@ -160,7 +161,6 @@ func (r *Result) startService(ctx context.Context, opts Options) error {
 	if err := stopMonitor(ctx); err != nil { // under systemd, one that was started by hand
 		return err
 	}
-	// A dead monitor's last threads, or anybody who can read the file, may still hold its lock.
 	if err := os.Remove(layout.PIDFile); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
@@ -173,6 +173,13 @@ func (r *Result) startService(ctx context.Context, opts Options) error {
 		r.did(change)
 	}
 	return err
+}
+
+// keyIsNewer reports whether the host key was written after the service read it.
+func keyIsNewer() bool {
+	key, keyErr := os.Stat(layout.HostKey)
+	started, startErr := os.Stat(layout.PIDFile)
+	return keyErr == nil && startErr == nil && key.ModTime().After(started.ModTime())
 }
 
 // Ping asks the service who it is, and gives up on one that hangs.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"agentuser/accounts"
 	"agentuser/internal/hint"
@@ -17,7 +18,7 @@ import (
 // Remove undoes Run on a machine that has no projects left.
 //
 // Unless purge is set it keeps what cannot be made again: the admin's
-// configuration, the log, kept homes, and the ledger, so that a later
+// configuration, the log, kept homes, keys, and the ledger, so that a later
 // installation still reuses no uid.
 func Remove(ctx context.Context, purge bool) (*Result, error) {
 	r := new(Result)
@@ -67,7 +68,7 @@ func (r *Result) removeUsers(ctx context.Context) error {
 func (r *Result) removeFiles(purge bool) error {
 	doomed := []string{
 		layout.SSHDropIn, layout.KnownHosts, layout.HostKey, layout.RecordsDir, layout.TmpsDir,
-		layout.DraftsDir, layout.SecretsDir, layout.KeysDir, layout.RunDir,
+		layout.DraftsDir, layout.SecretsDir, layout.RunDir,
 	}
 	for _, path := range copyPaths() {
 		doomed = append(doomed, filepath.Dir(path))
@@ -78,7 +79,7 @@ func (r *Result) removeFiles(purge bool) error {
 		}
 	}
 	for _, folder := range slices.Backward(Folders()) {
-		_ = os.Remove(folder.Path) // goes only if it is empty
+		_ = syscall.Rmdir(folder.Path) // goes only if it is empty, and no link to another disk
 	}
 	for _, dir := range []string{layout.EtcDir, layout.StateDir, layout.LogDir} {
 		entries, _ := os.ReadDir(dir)
@@ -86,12 +87,15 @@ func (r *Result) removeFiles(purge bool) error {
 			r.Kept = append(r.Kept, dir)
 			continue
 		}
+		if err := checkNotPlanted(dir); err != nil {
+			return err
+		}
 		for _, entry := range entries {
 			if err := r.remove(filepath.Join(dir, entry.Name())); err != nil {
 				return err
 			}
 		}
-		_ = os.Remove(dir) // stays if it is a mount point
+		_ = syscall.Rmdir(dir) // stays if it is a mount point or a link
 	}
 	return nil
 }
