@@ -13,14 +13,14 @@ import (
 // Check compares a tree with what Grant would make of it, and changes nothing.
 // isAgent says which users are agents, and is called from many goroutines.
 //
-// It fills Missing and Masked, which Grant repairs; Foreign, for entries of other
-// agents; AgentOwned; and all that Grant fills.
+// It fills Missing and Masked, which Grant repairs; Foreign and AgentOwned, for
+// the entries and files of other agents; and all that Grant fills.
 func Check(ctx context.Context, root *os.File, who Parties, isAgent func(uid uint32) bool) (Report, error) {
 	s := &survey{who: who}
 	agent := who.Agent.UID
 	foreign := func(uid uint32) bool { return uid != agent && isAgent(uid) }
 	s.visit = func(n *node) error {
-		if n.stat.Uid == agent || isAgent(n.stat.Uid) {
+		if foreign(n.stat.Uid) {
 			s.list(&s.report.AgentOwned, n)
 		}
 		if !s.eligible(n) {

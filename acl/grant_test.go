@@ -259,7 +259,7 @@ func TestForeignAgentsAreFoundAndRemoved(t *testing.T) {
 	r := tr.asRoot(check)
 	same(t, "foreign", r.Foreign.Paths, []string{"d", "f"})
 	same(t, "foreign uids", r.ForeignUIDs, []uint32{other})
-	same(t, "agent's", r.AgentOwned.Paths, []string{"made"})
+	same(t, "the files of other agents", r.AgentOwned.Paths, nil)
 
 	root := tr.open()
 	defer root.Close()

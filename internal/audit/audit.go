@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -181,8 +182,9 @@ func (s *survey) gather(ctx context.Context) (chosen []*record.Project, err erro
 	if err != nil {
 		s.addError("", "ledger", err)
 	}
+	latest := map[string]uint32{}
 	for _, a := range allocations {
-		s.spent[a.ID] = a.Name
+		s.spent[a.ID], latest[a.Name] = a.Name, a.ID
 	}
 	for _, p := range s.projects {
 		if _, listed := s.spent[p.UID]; !listed && err == nil && s.concerns(p.Name) {
@@ -190,6 +192,14 @@ func (s *survey) gather(ctx context.Context) (chosen []*record.Project, err erro
 				remedy("Add the line: %d %s", p.UID, p.Account())
 		}
 		s.byUID[p.UID], s.spent[p.UID] = p, p.Account()
+	}
+	// A project whose record is damaged has not been removed, and --fix must leave its ACLs.
+	for name, uid := range latest {
+		if project := strings.TrimPrefix(name, layout.AccountPrefix); s.byUID[uid] == nil && record.Exists(project) {
+			if _, err := record.Load(project); err != nil {
+				delete(s.spent, uid)
+			}
+		}
 	}
 	for _, p := range chosen {
 		if _, known := s.owners[p.OwnerUID]; !known {
