@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"agentuser/bwrap"
@@ -22,9 +21,9 @@ import (
 	"agentuser/internal/journal"
 	"agentuser/internal/layout"
 	"agentuser/internal/mounts"
-	"agentuser/internal/osthread"
 	"agentuser/internal/people"
 	"agentuser/internal/policy"
+	"agentuser/internal/provision"
 	"agentuser/internal/record"
 	"agentuser/internal/sandbox"
 	"agentuser/internal/secret"
@@ -76,7 +75,7 @@ func (s *Server) launch(ctx context.Context, sess *session) (stdio bwrap.Stdio, 
 	} else if warning != nil {
 		sess.notify(warning.Error())
 	}
-	contents, env, err := s.openContents(ctx, sess, description, r.owner)
+	contents, env, err := s.openContents(ctx, sess, description, r)
 	if err != nil {
 		return stdio, err
 	}
@@ -139,13 +138,13 @@ func furnish(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namesp
 }
 
 // openContents opens all that the sandbox shows, and works out its environment.
-func (s *Server) openContents(ctx context.Context, sess *session, d *sandbox.Description, owner people.User) (_ *sandbox.Contents, env []string, err error) {
+func (s *Server) openContents(ctx context.Context, sess *session, d *sandbox.Description, r rules) (_ *sandbox.Contents, env []string, err error) {
 	p := sess.project
 	idmap, err := sess.visit.idmap()
 	if err != nil {
 		return nil, nil, err
 	}
-	trees, err := openTrees(p, owner, idmap)
+	trees, err := openTrees(p, r.owner, idmap)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -153,7 +152,7 @@ func (s *Server) openContents(ctx context.Context, sess *session, d *sandbox.Des
 	if err := makeTmp(p.Name, sess.Draft); err != nil {
 		return nil, nil, err
 	}
-	contents, err := d.Open(sandbox.Sources{Owner: owner, Map: idmap, AgentControlled: s.agentControlled()})
+	contents, err := d.Open(sandbox.Sources{Owner: r.owner, Map: idmap, AgentControlled: agentControlled(ctx, r.config)})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -234,36 +233,16 @@ func (s *Server) addTrees(sess *session, contents *sandbox.Contents, trees draft
 
 // agentControlled returns a test of whether any agent can write at a path. Few
 // policies lead through a link, so it reads the records only when it is asked.
-func (s *Server) agentControlled() func(string) bool {
-	writable := sync.OnceValue(func() []string {
-		result := make(chan []string)
-		go func() { result <- s.writablePaths() }() // on a thread that has root's credentials
+func agentControlled(ctx context.Context, config policy.Config) func(string) bool {
+	writable := sync.OnceValue(func() provision.Writable {
+		result := make(chan provision.Writable)
+		go func() { // on a thread that has root's credentials
+			all, _ := record.All() // a damaged record has no sessions
+			result <- provision.WritableBy(ctx, all, config)
+		}()
 		return <-result
 	})
-	return func(path string) bool {
-		return slices.ContainsFunc(writable(), func(dir string) bool { return path != dir && mounts.Within(path, dir) })
-	}
-}
-
-func (s *Server) writablePaths() []string {
-	paths := []string{layout.StateDir}
-	all, _ := record.All() // a project whose record or policy is unreadable has no sessions
-	for _, p := range all {
-		paths = append(paths, p.Trees()...)
-		r, err := s.rulesOf(p)
-		if err != nil || len(r.Files.Write) == 0 {
-			continue
-		}
-		_ = osthread.AsUser(r.owner, func() error {
-			for _, path := range r.Files.Write {
-				if resolved, err := filepath.EvalSymlinks(path); err == nil {
-					paths = append(paths, resolved)
-				}
-			}
-			return nil
-		})
-	}
-	return paths
+	return func(path string) bool { return writable().Holds(path) }
 }
 
 func (s *Server) runCommand(sess *session, d *sandbox.Description, env []string, recorded bool) (bwrap.Stdio, error) {

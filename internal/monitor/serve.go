@@ -109,21 +109,25 @@ func Serve(ctx context.Context, version string, ready func()) error {
 		return err
 	}
 
-	for path, serve := range map[string]func(net.Conn){layout.SSHSocket: s.admitLocal, layout.ControlSocket: s.serveControl} {
-		listener, err := listenUnix(path)
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		go accept(listener, serve)
-	}
 	if _, err := s.syncTCP(); err != nil {
 		slog.Error("logins with keys are off", "error", err)
 	}
+	// The control socket opens last and closes first: an answer there means that all is up.
+	ssh, err := listenUnix(layout.SSHSocket)
+	if err != nil {
+		return err
+	}
+	requests, err := listenUnix(layout.ControlSocket)
+	if err != nil {
+		return errors.Join(err, ssh.Close())
+	}
+	go accept(ssh, s.admitLocal)
+	go accept(requests, s.serveControl)
 	s.log(nil, journal.Entry{Kind: journal.Service, Action: "start", Human: "root", Detail: version})
 	ready()
 
 	<-ctx.Done()
+	_, _ = requests.Close(), ssh.Close()
 	s.endSessions(s.sessions.close(), "the service was stopped")
 	s.dropClients(s.findDoors(func(*door) bool { return true }))
 	s.log(nil, journal.Entry{Kind: journal.Service, Action: "stop", Human: "root"})
@@ -181,7 +185,13 @@ func claimPIDFile() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+	for range 100 { // the last threads of a monitor that was killed hold it for a moment
+		if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	if err != nil {
 		err = hint.Errorf("the service is running already").Next("Check it with: agentuser doctor")
 	} else {
 		err = os.WriteFile(layout.PIDFile, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o644)

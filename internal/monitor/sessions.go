@@ -150,11 +150,14 @@ func (s *Server) listSessions(c *call, project string) []control.SessionInfo {
 }
 
 func (s *Server) stop(c *call, target string) ([]string, error) {
-	one := s.sessions.find(target)
-	if one != nil {
-		target = one.project.Name
-	}
+	// A project comes first: deprovision asks as root, by a name that its owner chose.
 	p, err := s.member(c, target)
+	var one *session
+	if err != nil {
+		if one = s.sessions.find(target); one != nil {
+			p, err = s.member(c, one.project.Name)
+		}
+	}
 	if err != nil && (one != nil || errors.Is(err, record.ErrNotFound)) {
 		return nil, hint.Errorf("you have no project or session of that name").Next("See them with: agentuser list, agentuser ps")
 	} else if err != nil {

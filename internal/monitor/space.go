@@ -48,9 +48,13 @@ type visit struct {
 type spaceKey struct {
 	uid   uint32
 	draft string
-	// A forward can hold a space while the ownership is changed. Its ID map
-	// must not serve sessions whose seccomp filter expects none.
+	// A forward can hold a space while these change, and its ID map is then wrong.
 	ownership record.Ownership
+	ownerGID  uint32
+}
+
+func keyOf(p *record.Project, draft string) spaceKey {
+	return spaceKey{p.UID, draft, p.Ownership, p.OwnerGID}
 }
 
 // spaces holds the live ones. The zero value is ready.
@@ -81,7 +85,7 @@ func (all *spaces) enter(p *record.Project, draft, human string) *visit {
 	if all.live == nil {
 		all.live, all.byID = map[spaceKey]*space{}, map[string]*space{}
 	}
-	key := spaceKey{p.UID, draft, p.Ownership}
+	key := keyOf(p, draft)
 	sp := all.live[key]
 	if sp == nil {
 		all.count++
@@ -110,7 +114,7 @@ func (s *Server) leaveSpace(v *visit) {
 		return
 	}
 	// The last visit stays listed, to answer for decisions that are still on their way.
-	delete(all.live, spaceKey{sp.project.UID, sp.draft, sp.project.Ownership})
+	delete(all.live, keyOf(sp.project, sp.draft))
 	go func() {
 		s.closeSpace(sp)
 		all.mu.Lock()

@@ -145,7 +145,7 @@ func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal)
 // agent's processes.
 func (pr Provisioner) shut(ctx context.Context, p *record.Project, spare removal) error {
 	mark := func() error {
-		if spare.keepHome {
+		if spare.keepHome && !holdsOthersFiles(layout.Home(p.Name), p) { // an earlier project's is not ours to claim
 			if err := keepHome(p); err != nil {
 				return err
 			}
@@ -215,14 +215,22 @@ func (pr Provisioner) restoreTrees(ctx context.Context, name string) (notes []st
 		switch {
 		case errors.Is(err, errGone):
 			notes = append(notes, fmt.Sprintf("%s was moved or deleted. Find and remove ACL entries that moved with it: sudo agentuser audit --deep --fix", safetext.Line(path)))
-		case err != nil:
+		case err != nil && (ctx.Err() != nil || !isOutOfReach(err)):
 			return nil, err
+		case err != nil: // or an owner could keep root from removing the account
+			notes = append(notes, safetext.Line(fmt.Sprintf("%s could not be restored: %v. Once it can be, run: sudo agentuser audit --deep --fix", path, err)))
 		case failed.Count > 0:
 			notes = append(notes, fmt.Sprintf("%d entries in %s could not be restored, such as %q. No account will have the uid %d again.",
 				failed.Count, safetext.Line(path), failed.Paths[0], p.UID))
 		}
 	}
 	return notes, nil
+}
+
+// isOutOfReach tells a tree that root cannot change from a failure that a second try may cure.
+func isOutOfReach(err error) bool {
+	return slices.ContainsFunc([]error{syscall.EROFS, syscall.EACCES, syscall.ENOTCONN, syscall.ESTALE, syscall.EIO},
+		func(cause error) bool { return errors.Is(err, cause) })
 }
 
 func removeState(p *record.Project, spare removal) error {

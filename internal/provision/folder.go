@@ -28,10 +28,15 @@ func GuessFolder(name, cwd string) string {
 	if filepath.Base(cwd) == name {
 		return cwd
 	}
-	if info, err := os.Stat(filepath.Join(cwd, name)); err == nil && info.IsDir() {
+	_, err := os.Lstat(filepath.Join(cwd, ".git"))
+	isRepository, stat := err == nil, os.Stat
+	if isRepository {
+		stat = os.Lstat // a link in a clone is its author's choice
+	}
+	if info, err := stat(filepath.Join(cwd, name)); err == nil && info.IsDir() {
 		return filepath.Join(cwd, name)
 	}
-	if _, err := os.Lstat(filepath.Join(cwd, ".git")); err == nil {
+	if isRepository {
 		return cwd
 	}
 	return ""

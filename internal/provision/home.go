@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"agentuser/internal/atomicfile"
@@ -29,10 +30,18 @@ func keepHome(p *record.Project) error {
 }
 
 // homeIsKept reports whether the home at p's place was kept by p's owner.
-func homeIsKept(p *record.Project) bool {
+func homeIsKept(p *record.Project) bool { return keptBy(keptNote(p.Name), p.OwnerUID) }
+
+func keptBy(notePath string, owner uint32) bool {
 	var note keptHome
-	data, err := os.ReadFile(keptNote(p.Name))
-	return err == nil && json.Unmarshal(data, &note) == nil && note == keptHome{Version: 1, OwnerUID: p.OwnerUID}
+	data, err := os.ReadFile(notePath)
+	return err == nil && json.Unmarshal(data, &note) == nil && note == keptHome{Version: 1, OwnerUID: owner}
+}
+
+// keptHomes counts an owner's kept homes, but for the one that a project is about to take over.
+func keptHomes(owner uint32, except string) int {
+	notes, _ := filepath.Glob(keptNote("*")) // the pattern is valid
+	return len(slices.DeleteFunc(notes, func(note string) bool { return note == keptNote(except) || !keptBy(note, owner) }))
 }
 
 func forgetKeptHome(name string) error { return removeFile(keptNote(name)) }
@@ -52,7 +61,10 @@ func (p *plan) makeHome(context.Context) error {
 		if err := reown(home, p.project); err == nil {
 			p.note("The agent has the home that was kept from the earlier %s.", p.project.Name)
 		} else if !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("take over the kept home: %w", err)
+			p.note("The kept home could not be taken over: %.200v.", err)
+			if err := p.setAside(home); err != nil {
+				return err
+			}
 		}
 	} else if p.result.New && holdsOthersFiles(home, p.project) {
 		if err := p.setAside(home); err != nil {
@@ -117,7 +129,7 @@ func reown(home string, p *record.Project) error {
 
 // seedHome copies the owner's instructions and preferences. The project works without them.
 func (p *plan) seedHome(ctx context.Context) error {
-	notes, err := seed.Home(ctx, p.owner, p.project.Agent(), p.writableByAgents())
+	notes, err := seed.Home(ctx, p.owner, p.project.Agent(), p.writable)
 	if err != nil {
 		p.note("The owner's instructions and preferences were not copied to the agent's home: %v.", err)
 	}

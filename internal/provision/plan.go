@@ -33,6 +33,7 @@ type plan struct {
 	project *record.Project
 	// neighbours are all projects, as they were when this one's place was checked.
 	neighbours []*record.Project
+	writable   Writable
 
 	ownership record.Ownership // "" until the walk has shown who owns the files
 	found     discover.Result
@@ -131,7 +132,10 @@ func (p *plan) planFolder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.old != nil && dir.path != p.old.Dir && (req.Guessed || !p.oldFolderIsGone(ctx)) {
+	if err := p.checkLinks(ctx, dir); err != nil {
+		return err
+	}
+	if p.old != nil && dir.path != p.old.Dir && (req.Guessed || !p.isGone(ctx, p.old.Dir)) {
 		return p.nameTaken(ctx, "it is the project of %s in %s", p.old.Owner, p.old.Dir)
 	}
 	if p.owner, err = chooseOwner(ctx, p.Caller, req.Owner, p.old, dir); err != nil {
@@ -154,12 +158,29 @@ func (p *plan) planFolder(ctx context.Context) error {
 	if p.old != nil {
 		*p.project = *p.old
 	}
-	p.project.Dir = dir.path
+	p.project.Dir, p.project.OwnerGID = dir.path, p.owner.GID
 	return nil
 }
 
-func (p *plan) oldFolderIsGone(ctx context.Context) bool {
-	old, err := OpenAs(OwnerOf(ctx, p.old), p.old.Dir)
+// checkLinks refuses a folder that was reached through an agent's link, which
+// belongs to the owner and so looks like the owner's own.
+func (p *plan) checkLinks(ctx context.Context, dir folder) error {
+	if len(dir.links) == 0 {
+		return nil
+	}
+	all, _ := record.All() // a damaged record has no sessions
+	writable := WritableBy(ctx, all, p.config)
+	for _, link := range dir.links {
+		if writable.Holds(link.path) {
+			return hint.Errorf("the link %s lies where an agent can write", link.path).
+				Next("If %s is the folder that you mean, name it with --dir.", dir.path)
+		}
+	}
+	return nil
+}
+
+func (p *plan) isGone(ctx context.Context, recorded string) bool {
+	old, err := OpenAs(OwnerOf(ctx, p.old), recorded)
 	if err == nil {
 		_ = old.Close()
 	}
@@ -167,9 +188,14 @@ func (p *plan) oldFolderIsGone(ctx context.Context) bool {
 }
 
 // planWorktree follows the project's .git file the first time only. From then
-// on the agent could have written it.
+// on the agent could have written it, so a common directory that has moved is
+// dropped, and not looked for.
 func (p *plan) planWorktree(ctx context.Context) error {
 	if p.old != nil {
+		if p.old.GitCommonDir != "" && p.isGone(ctx, p.old.GitCommonDir) {
+			p.note("%s is gone, so git will not work in the sandbox. To follow it, check .git, then deprovision with --keep-home and provision again.", p.old.GitCommonDir)
+			p.project.GitCommonDir = ""
+		}
 		return nil
 	}
 	common, err := findCommonDir(p.owner, p.project.Dir)
@@ -230,7 +256,7 @@ func (p *plan) checkNeighbours() error {
 	if err := checkOverlap(p.project, p.neighbours, p.Caller.User); err != nil {
 		return err
 	}
-	owned := 0
+	owned := keptHomes(p.owner.UID, p.project.Name)
 	for _, other := range p.neighbours {
 		if other.OwnerUID == p.owner.UID {
 			owned++
@@ -238,7 +264,7 @@ func (p *plan) checkNeighbours() error {
 	}
 	if limit := p.config.Ceiling.ProjectsPerPerson; p.old == nil && limit > 0 && owned >= limit {
 		return hint.Errorf("%s has reached the limit of projects per person, which is %d", p.owner.Name, limit).
-			Next("Deprovision one, or have ceiling.projects_per_person raised in %s.", layout.Config)
+			Next("Deprovision one without --keep-home, as kept homes count, or have ceiling.projects_per_person raised in %s.", layout.Config)
 	}
 	return nil
 }

@@ -22,20 +22,11 @@ import (
 // PolicyMode is the mode of a policy file. Owners reach it through the service.
 const PolicyMode = 0o600
 
-// writableByAgents lists the trees of all projects, through which nothing may be looked up.
-func (p *plan) writableByAgents() []string {
-	trees := p.project.Trees()
-	for _, other := range p.neighbours {
-		trees = append(trees, other.Trees()...)
-	}
-	return trees
-}
-
 // discover finds the owner's tools. Hosts that come from the project's manifests
 // count only the first time: later, the agent may have written those.
 func (p *plan) discover(ctx context.Context) (err error) {
 	p.found, err = discover.AsOwner(ctx, p.owner, discover.Request{
-		Project: p.project.Dir, Others: p.writableByAgents(), Defaults: p.config.Defaults,
+		Project: p.project.Dir, Others: p.writable, Defaults: p.config.Defaults,
 	})
 	if hosts := &p.found.Policy.Network.Allow; !p.result.New {
 		*hosts = slices.DeleteFunc(slices.Clone(*hosts), func(host string) bool {

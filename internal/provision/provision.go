@@ -98,7 +98,7 @@ func (p *plan) reserve(ctx context.Context) error {
 	if p.old != nil {
 		return p.update(func(r *record.Project) {
 			r.Dir, r.GitCommonDir = p.project.Dir, p.project.GitCommonDir
-			r.Owner = p.owner.Name
+			r.Owner, r.OwnerGID = p.owner.Name, p.owner.GID
 		})
 	}
 	for _, path := range privateState(p.project.Name) { // there only if a record was lost

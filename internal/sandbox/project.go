@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"os"
+	"slices"
 
 	"agentuser/acl"
 	"agentuser/internal/hint"
@@ -28,6 +29,10 @@ func NewIDMap(p *record.Project) (*mounts.IDMap, error) {
 // folder or its common git directory. The owner must reach it without a link,
 // and it must still carry the grant.
 func OpenProject(p *record.Project, dir string, owner people.User, idmap *mounts.IDMap) (mount *os.File, err error) {
+	if idmap != nil && !slices.Contains(owner.Groups, p.OwnerGID) { // the map would lend the agent that group
+		return nil, hint.Errorf("%s has left the group %d since %s was provisioned", p.Owner, p.OwnerGID, p.Name).
+			Next("Bring it up to date with: sudo agentuser provision %s", p.Name)
+	}
 	err = osthread.AsUser(owner, func() error {
 		source, err := mounts.OpenExact(dir)
 		if err != nil {
