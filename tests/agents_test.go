@@ -40,6 +40,23 @@ func (a realAgent) start(p *project, prefix, script string) *process {
 
 func (a realAgent) withMadeUpKey() string { return a.variable + "=made-up " }
 
+// pressUntil repeats a key now and then, as a dialog that has just opened can miss one.
+func (s *screen) pressUntil(key, text string) {
+	s.t.Helper()
+	var pressed time.Time
+	poll(func() bool {
+		if strings.Contains(s.text(), text) {
+			return true
+		}
+		if time.Since(pressed) > 10*time.Second {
+			s.press(key)
+			pressed = time.Now()
+		}
+		return false
+	})
+	s.expect(text)
+}
+
 func TestRealAgents(t *testing.T) {
 	// As after `npm install -g` with a prefix in the home, which only the interactive shell knows of.
 	owner := newPerson(t)
@@ -87,14 +104,10 @@ func TestRealAgents(t *testing.T) {
 		owner.command(t, "agentuser", "secret", "set", p.name, "ANTHROPIC_AUTH_TOKEN").input("made-up-token\n").run().ok()
 		s := owner.command(t, "ssh", p.login(), "claude").tmux()
 		s.expect("Choose the text style")
-		s.press("Enter")
-		s.expect("Security notes")
-		s.press("Enter")
-		s.expect("trust this folder")
-		s.press("Down")
-		s.expect("❯ Yes")
-		s.press("Enter")
-		s.expect("Claude Code v")
+		s.pressUntil("Enter", "Security notes")
+		s.pressUntil("Enter", "trust this folder")
+		s.pressUntil("Down", "❯ Yes")
+		s.pressUntil("Enter", "Claude Code v")
 		s.enter("hello")
 		s.expect(modelDone)
 	})

@@ -118,7 +118,7 @@ func TestAFaultIsNamedWithItsLineAndTheNextStep(t *testing.T) {
 		"[files]\nread = [\n'/a'":                                    "p.toml:3:",
 		"[network]\n\nalow = []":                                     "p.toml:3: unknown key network.alow (the nearest is network.allow)",
 		"[network]\nallowed_hosts = []":                              "the nearest is network.allow",
-		"[nettwork]\nallow = []":                                      "p.toml:1: unknown key nettwork (the nearest is network)",
+		"[nettwork]\nallow = []":                                     "p.toml:1: unknown key nettwork (the nearest is network)",
 		"allow = []":                                                 "Did you mean allow, under [network]?",
 		"[files]\nnested = true":                                     "the nearest is session.nested",
 		"[Network]":                                                  "Did you mean [network]?",
