@@ -40,20 +40,18 @@ func (a realAgent) start(p *project, prefix, script string) *process {
 
 func (a realAgent) withMadeUpKey() string { return a.variable + "=made-up " }
 
-// pressUntil repeats a key now and then, as a dialog that has just opened can miss one.
-func (s *screen) pressUntil(key, text string) {
+// answer presses a key once the screen has come to rest, and waits for text.
+// Claude Code's trust dialog discards what is typed just after it opens.
+func (s *screen) answer(key, text string) {
 	s.t.Helper()
-	var pressed time.Time
-	poll(func() bool {
-		if strings.Contains(s.text(), text) {
-			return true
+	shown, since := "", time.Now()
+	eventually(s.t, "the screen to rest", func() bool {
+		if now := s.text(); now != shown {
+			shown, since = now, time.Now()
 		}
-		if time.Since(pressed) > 10*time.Second {
-			s.press(key)
-			pressed = time.Now()
-		}
-		return false
+		return time.Since(since) > 2*time.Second
 	})
+	s.press(key)
 	s.expect(text)
 }
 
@@ -104,10 +102,10 @@ func TestRealAgents(t *testing.T) {
 		owner.command(t, "agentuser", "secret", "set", p.name, "ANTHROPIC_AUTH_TOKEN").input("made-up-token\n").run().ok()
 		s := owner.command(t, "ssh", p.login(), "claude").tmux()
 		s.expect("Choose the text style")
-		s.pressUntil("Enter", "Security notes")
-		s.pressUntil("Enter", "trust this folder")
-		s.pressUntil("Down", "❯ Yes")
-		s.pressUntil("Enter", "Claude Code v")
+		s.answer("Enter", "Security notes")
+		s.answer("Enter", "trust this folder")
+		s.answer("Down", "❯ Yes")
+		s.answer("Enter", "Claude Code v")
 		s.enter("hello")
 		s.expect(modelDone)
 	})
