@@ -102,7 +102,7 @@ func TestPackageInstallsUpgradesAndPurges(t *testing.T) {
 		ssh agent-myproj+fix@localhost 'echo drafted >new'`).ok()
 	const state = `agentuser list --json; agentuser secret list myproj; cat /etc/agentuser/known_hosts /etc/agentuser/projects/*`
 	before := root.sh(t, state).text()
-	root.sh(t, `dpkg-deb -R "$1" next; sed -i 's/^Version: .*/Version: 999/' next/DEBIAN/control
+	root.sh(t, `dpkg-deb -R "$1" next; rm -f next/DEBIAN/conffiles; sed -i 's/^Version: .*/Version: 999/' next/DEBIAN/control
 		dpkg-deb -Znone -b next next.deb; dpkg -i next.deb
 		test "/proc/$(cat /run/agentuser/agentuser.pid)/exe" -ef /usr/bin/agentuser`, deb).ok()
 	root.sh(t, state).prints(before)
