@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mdlayher/socket"
-	"github.com/miekg/dns"
+	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/control"
@@ -51,7 +51,7 @@ func (a account) resolve(ctx context.Context, host string) ([]netip.Addr, error)
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{addr.Unmap()}, nil
 	}
-	name := dns.CanonicalName(host)
+	name := strings.ToLower(strings.TrimSuffix(host, ".")) + "."
 	if name == "localhost." || strings.HasSuffix(name, ".localhost.") {
 		return loopbacks(), nil
 	}
@@ -60,19 +60,40 @@ func (a account) resolve(ctx context.Context, host string) ([]netip.Addr, error)
 		return nil, err
 	}
 	defer conn.Close()
-	client := dns.Client{Timeout: dialTimeout}
-	reply, _, err := client.ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(name, dns.TypeA), &dns.Conn{Conn: conn})
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	answers, err := askAddress(conn, name)
 	if err != nil {
-		return nil, fmt.Errorf("look up the name: %w", err)
+		return nil, fmt.Errorf("look up the name: %w", cmp.Or(ctx.Err(), err))
 	}
-	for _, record := range reply.Answer {
-		if answer, ok := record.(*dns.A); ok {
-			if addr, ok := netip.AddrFromSlice(answer.A); ok {
-				return []netip.Addr{addr.Unmap()}, nil
-			}
+	for _, record := range answers {
+		if answer, ok := record.Body.(*dnsmessage.AResource); ok {
+			return []netip.Addr{netip.AddrFrom4(answer.A)}, nil
 		}
 	}
 	return nil, errors.New("no such host")
+}
+
+// askAddress sends one query for an IPv4 address, on a UDP socket that has no other use.
+func askAddress(conn net.Conn, host string) ([]dnsmessage.Resource, error) {
+	name, err := dnsmessage.NewName(host)
+	if err != nil {
+		return nil, err
+	}
+	message := dnsmessage.Message{Questions: []dnsmessage.Question{{Name: name, Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}}}
+	query, err := message.Pack()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.Write(query); err != nil {
+		return nil, err
+	}
+	reply := make([]byte, 512) // the most without EDNS
+	n, err := conn.Read(reply)
+	if err != nil {
+		return nil, err
+	}
+	err = message.Unpack(reply[:n])
+	return message.Answers, err
 }
 
 func (a account) connect(ctx context.Context, to netip.AddrPort, udp bool) (net.Conn, error) {
