@@ -164,8 +164,9 @@ type process struct {
 
 func (p *process) send(text string) {
 	p.t.Helper()
-	_, err := io.WriteString(p.stdin, text)
-	must(p.t, err)
+	if _, err := io.WriteString(p.stdin, text); err != nil {
+		p.t.Fatalf("%v\n%s", err, p.wait())
+	}
 }
 
 // expect waits for text on stdout, after what the last call matched, and

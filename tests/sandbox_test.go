@@ -220,6 +220,42 @@ func TestSandboxLeavesNoMountOrLitterOnTheMachine(t *testing.T) {
 	session.wait().ok()
 }
 
+func TestSandboxCoversHoldForADescriptorThatOutlivesItsSession(t *testing.T) {
+	t.Parallel()
+	p := newFolder(t, alice)
+	p.write("give.py", `
+import os, socket, sys
+s = socket.socket(socket.AF_UNIX); s.connect("/tmp/" + sys.argv[1])
+socket.send_fds(s, [b"x"], [os.open(".", os.O_RDONLY)] + [os.open(name, os.O_WRONLY) for name in sys.argv[2:]])
+`)
+	p.write("take.py", `
+import os, socket, sys
+s = socket.socket(socket.AF_UNIX); s.bind("/tmp/" + sys.argv[1]); s.listen(); print("ready", flush=True)
+folder = socket.recv_fds(s.accept()[0], 1, 2)[1][0]
+input()
+for name in "README", ".env":
+    print(name, os.read(os.open(name, os.O_RDONLY, dir_fd=folder), 99))
+os.open(".git/commondir", os.O_CREAT | os.O_WRONLY, dir_fd=folder)
+`)
+	p.gitInit()
+	p.write(".env", "secret")
+	p.provision().ok()
+	p.setPolicy("[files]\nhide = ['.env']\n")
+
+	taker := p.sshCommand(alice, "/usr/bin/python3 take.py first").start()
+	taker.expect("ready")
+	p.ssh("/usr/bin/python3 give.py first").ok()
+	eventually(t, "the first sandbox to be gone", func() bool { return strings.Count(p.processes(), "__init") == 1 })
+	p.ssh("true").ok() // its namespace ends a moment after its init
+	taker.send("\n")
+	taker.wait().fails("Read-only file system", "README b'hello", ".env b''")
+
+	writer := p.sshCommand(alice, "/usr/bin/python3 take.py second").start()
+	writer.expect("ready")
+	p.ssh("/usr/bin/python3 give.py second README").ok()
+	writer.wait().fails("kept writing")
+}
+
 func TestSandboxWithoutBwrapRunsNothingAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	if !alone(t) {

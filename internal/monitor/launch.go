@@ -226,7 +226,7 @@ func (s *Server) addTrees(sess *session, contents *sandbox.Contents, trees draft
 		} else if mount, err = sess.draft.Clone(layer); err != nil {
 			return err
 		}
-		contents.Trees = append(contents.Trees, mounts.Tree{Path: dir, Mount: mount})
+		contents.Trees = append(contents.Trees, mounts.Tree{Path: dir, Mount: mount, Guarded: true})
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"agentuser/internal/guard"
 	"agentuser/internal/hint"
 	"agentuser/internal/journal"
+	"agentuser/internal/mounts"
 	"agentuser/internal/people"
 	"agentuser/internal/record"
 	"agentuser/internal/safetext"
@@ -335,6 +337,7 @@ func (s *Server) conclude(sess *session, exit bwrap.Exit) {
 func (s *Server) settle(sess *session) {
 	p := sess.project
 	if sess.guard != nil {
+		s.freeze(sess)
 		wait := guard.WaitBriefly
 		if sess.Terminal != nil {
 			wait = guard.WaitForTerminal
@@ -353,6 +356,30 @@ func (s *Server) settle(sess *session) {
 		s.keeper.HandBack(context.WithoutCancel(s.ctx), p)
 	}
 	s.setState(sess, "")
+}
+
+// freeze makes sure that nothing is written through the mounts of a session
+// that has ended. Whoever can have its descriptors, and holds out, is killed.
+func (s *Server) freeze(sess *session) {
+	const pause, patience = 20 * time.Millisecond, 50
+	for try := 0; ; try++ {
+		err := sess.namespace.Freeze()
+		switch {
+		case !errors.Is(err, mounts.ErrStillWritten):
+			return // any other failure means that the owner has removed the folder
+		case try == patience: // by now it is not just the kernel, closing files late
+			for _, other := range s.sessions.of(sess.project.Name) {
+				if other != sess {
+					other.stop("a process kept writing through the files of a session that had ended", 0)
+				}
+			}
+		case try == 5*patience:
+			s.logSession(sess, journal.Entry{Kind: journal.Guard, Action: "failed", Detail: "another project's process holds one of this session's files open"})
+			sess.notify("another project's process holds one of this session's files open, and may get past the protection")
+			return
+		}
+		time.Sleep(pause)
+	}
 }
 
 func (s *Server) closeDraft(sess *session) {
@@ -376,7 +403,9 @@ func (s *Server) release(sess *session) {
 		sess.process.Close()
 	}
 	if sess.namespace != nil {
-		_ = sess.namespace.Close()
+		if err := sess.namespace.Close(); err != nil {
+			slog.Warn("a sandbox's mounts were not taken down whole", "session", sess.id, "error", err)
+		}
 	}
 	if sess.leaveDisk != nil {
 		sess.leaveDisk()

@@ -26,22 +26,15 @@ const maxTerminals = 128
 // Namespace is a sandbox's mount namespace. Its root must be a tmpfs that
 // belongs to root. Its methods may be called concurrently.
 type Namespace struct {
-	mu   sync.Mutex
-	file *os.File // nil once closed
-	made int      // names used up in the Workshop
+	mu        sync.Mutex
+	file      *os.File // nil once closed
+	made      int      // names used up in the Workshop
+	furnished int      // of those, by Furnish; the rest are masks
+	guarded   []*os.File
 }
 
 // NewNamespace takes over a descriptor of a mount namespace.
 func NewNamespace(file *os.File) *Namespace { return &Namespace{file: file} }
-
-// Close lets the namespace end with its processes. Cover does nothing afterwards.
-func (n *Namespace) Close() error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	err := n.file.Close()
-	n.file = nil
-	return err
-}
 
 // inside calls f where "/" is the sandbox's root, so that no path, whatever it
 // holds, leads to anything that the sandbox lacks.
@@ -67,6 +60,8 @@ type Tree struct {
 	// Scratch allows mount points to be made in the tree. They are made
 	// nowhere else but on the sandbox's root, so none litters a project.
 	Scratch bool
+	// Guarded marks a tree that gets covers: see Freeze.
+	Guarded bool
 }
 
 // File is a read-only file with generated content.
@@ -117,12 +112,20 @@ func (n *Namespace) Furnish(f Furniture) error {
 			if err := p.attach(tree); err != nil {
 				return fmt.Errorf("attach %s: %w", tree.Path, err)
 			}
+			if tree.Guarded {
+				fd, err := unix.FcntlInt(tree.Mount.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+				if err != nil {
+					return os.NewSyscallError("dup", err)
+				}
+				n.guarded = append(n.guarded, os.NewFile(uintptr(fd), tree.Path))
+			}
 		}
 		for _, link := range f.Links {
 			if err := p.link(link); err != nil {
 				return fmt.Errorf("link %s: %w", link.Path, err)
 			}
 		}
+		n.furnished = n.made
 		return os.NewSyscallError("mount_setattr",
 			unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 	})

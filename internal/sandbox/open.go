@@ -176,7 +176,7 @@ func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *
 	if write {
 		c.Writable = append(c.Writable, path)
 	}
-	tree, opts := mounts.Tree{Path: path}, mounts.Options{ReadOnly: !write || d.Draft != "", Recursive: !write, Map: idmap}
+	tree, opts := mounts.Tree{Path: path, Guarded: write}, mounts.Options{ReadOnly: !write || d.Draft != "", Recursive: !write, Map: idmap}
 	err := c.add(source, tree, opts)
 	if err == nil || idmap == nil {
 		return err
