@@ -96,6 +96,9 @@ func TestSecretGoesNowhereElse(t *testing.T) {
 	p.ssh(secretCurl + `https://` + other.name).says("key=false")
 	p.ssh(secretCurl + `--location-trusted https://$HOST/away`).says("key=false")
 	p.ssh(secretCurl + `-H "Host: ` + other.name + `" https://$HOST`).says("only for " + h.name)
+	p.ssh(secretCurl + `-X TRACE https://$HOST`).says("TRACE is not sent")
+	p.ssh(secretCurl + `--http1.1 --request-target x:https://` + other.name + `/ https://$HOST`).says("not a path").lacks("key=")
+	alice.agentuser(t, "log", p.name, "--refused", "--json").ok().says(`"action":"request"`, "only for "+h.name, "TRACE is not sent", "not a path")
 	p.ssh(secretCurl+`-i https://$HOST`).says("key=true", "echo: Bearer agentuser-placeholder-").lacks(secretValue)
 
 	// Another project's placeholder and authority are worth nothing.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http"
 
 	"agentuser/internal/egress/link"
 	"agentuser/internal/egress/sniff"
@@ -38,6 +39,7 @@ func (c *connection) serveSecretHost(verdict netrule.Verdict) {
 		CheckHost: func(authority string) error {
 			return c.asRefusal((&sniff.Stream{Check: c.checkHTTPHost}).CheckAuthority(authority))
 		},
+		Refused: c.logRefusedRequest,
 	})
 	if _, logged := errors.AsType[*refusal](err); err == nil || logged || c.ctx.Err() != nil {
 		return
@@ -47,6 +49,14 @@ func (c *connection) serveSecretHost(verdict netrule.Verdict) {
 		reason = netrule.OverLimit
 	}
 	c.space.log(link.Decision{Dest: c.dest, Verdict: netrule.Verdict{Reason: reason}, Detail: err.Error()})
+}
+
+func (c *connection) logRefusedRequest(status int, detail string) {
+	reason := netrule.UnsafeRequest
+	if status == http.StatusServiceUnavailable {
+		reason = netrule.OverLimit
+	}
+	c.space.log(link.Decision{Dest: c.dest, Verdict: netrule.Verdict{Reason: reason}, Detail: detail, Request: true})
 }
 
 // replayed is a connection whose first bytes have been read already.

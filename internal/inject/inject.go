@@ -105,6 +105,9 @@ type Conn struct {
 	// host. Such a request is never sent on: it gets a 403 with CheckHost's
 	// error, or else a 421, which asks for a connection of its own.
 	CheckHost func(hostHeader string) error
+	// Refused, if set, is told of each request that is not sent on, unless the
+	// cause is CheckHost's error or Serve's. The reason quotes no header or path.
+	Refused func(status int, reason string)
 }
 
 // Serve relays c until the client is done or ctx ends, and closes c.Client. It

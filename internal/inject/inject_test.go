@@ -97,6 +97,17 @@ func TestValueNeverGoesToAnotherHost(t *testing.T) {
 	})
 }
 
+func TestTargetCannotNameAnotherHost(t *testing.T) {
+	r := newRig(t, false, dump)
+	for target, want := range map[string]int{"/path": 200, "x:https://other.example/": 400, "x:@other.example/": 400, "https://other.example/": 403} {
+		req := r.request("GET", "/", nil)
+		req.URL.Opaque = target // sent as it is
+		if res, body := r.do(req); res.StatusCode != want || strings.Contains(body, value) != (want == 200) {
+			t.Errorf("%s: %s: %s", target, res.Status, body)
+		}
+	}
+}
+
 func TestEchoedValueIsConcealed(t *testing.T) {
 	echo := func(w http.ResponseWriter, r *http.Request) {
 		given := r.Header.Get("Authorization")

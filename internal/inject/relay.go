@@ -24,7 +24,8 @@ func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !rl.injector.requests.TryAcquire(1) {
-		refuse(w, http.StatusServiceUnavailable, fmt.Sprintf("this project already has %d requests open to hosts that have secrets", maxRequests))
+		status, reason := rl.report(http.StatusServiceUnavailable, fmt.Sprintf("this project already has %d requests open to hosts that have secrets", maxRequests))
+		refuse(w, status, reason)
 		return
 	}
 	defer rl.injector.requests.Release(1)
@@ -58,7 +59,12 @@ func (rl *relay) judge(r *http.Request) (status int, reason string) {
 	}
 	// TRACE sends the request's headers back, and CONNECT leads elsewhere.
 	if method := strings.ToUpper(r.Method); method == http.MethodTrace || method == "TRACK" || method == http.MethodConnect {
-		return http.StatusMethodNotAllowed, method + " is not sent to a host that has a secret"
+		return rl.report(http.StatusMethodNotAllowed, method+" is not sent to a host that has a secret")
+	}
+	// Of "x:https://other.example/", net/http would send on all but the "x:", and
+	// a server prefers that host to the header's.
+	if r.URL.Opaque != "" {
+		return rl.report(http.StatusBadRequest, "the request's target is not a path")
 	}
 	text, port, hasPort := netrule.SplitPort(r.Host)
 	if name, err := netrule.CanonicalHost(text); err == nil && name == rl.conn.Host && (!hasPort || port == strconv.Itoa(int(rl.conn.Port))) {
@@ -69,7 +75,15 @@ func (rl *relay) judge(r *http.Request) (status int, reason string) {
 			return http.StatusForbidden, strings.TrimPrefix(err.Error(), prefix)
 		}
 	}
-	return http.StatusMisdirectedRequest, "this connection is only for " + rl.conn.Host
+	return rl.report(http.StatusMisdirectedRequest, "this connection is only for "+rl.conn.Host)
+}
+
+// report tells Conn.Refused of a refusal, and returns it.
+func (rl *relay) report(status int, reason string) (int, string) {
+	if rl.conn.Refused != nil {
+		rl.conn.Refused(status, reason)
+	}
+	return status, reason
 }
 
 // address aims the request at the server, and otherwise leaves it as it came.

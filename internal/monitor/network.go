@@ -125,6 +125,9 @@ func (s *Server) decided(d link.Decision) {
 		Kind: journal.Network, Action: "connect", Human: humans(visits), Draft: sp.draft,
 		Verdict: journal.Allowed, Reason: string(d.Reason), Host: d.Host, Port: d.Port, Detail: d.Detail,
 	}
+	if d.Request {
+		entry.Action = "request"
+	}
 	if d.Address.IsValid() {
 		entry.Address = d.Address.String()
 	}

@@ -28,14 +28,15 @@ const (
 
 // Reasons to refuse that only the filter can know.
 const (
-	Declined     Reason = "declined"
-	Unwatched    Reason = "unwatched"
-	Unanswered   Reason = "unanswered"
-	Revoked      Reason = "revoked"
-	Malformed    Reason = "malformed"
-	StaleAddress Reason = "stale-address"
-	OverLimit    Reason = "over-limit"
-	Unreachable  Reason = "unreachable"
+	Declined      Reason = "declined"
+	Unwatched     Reason = "unwatched"
+	Unanswered    Reason = "unanswered"
+	Revoked       Reason = "revoked"
+	Malformed     Reason = "malformed"
+	UnsafeRequest Reason = "unsafe-request"
+	StaleAddress  Reason = "stale-address"
+	OverLimit     Reason = "over-limit"
+	Unreachable   Reason = "unreachable"
 )
 
 // Allows reports whether the reason is one to let a connection through.
@@ -80,6 +81,8 @@ func (r Reason) Explain() string {
 		return "cut, as it is no longer allowed"
 	case Malformed:
 		return "malformed or oversized TLS or HTTP"
+	case UnsafeRequest:
+		return "a request that could take a secret elsewhere"
 	case StaleAddress:
 		return "a stand-in address that stands for no name"
 	case OverLimit:

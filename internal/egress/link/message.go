@@ -29,6 +29,8 @@ type Decision struct {
 	Address netip.Addr `json:"address,omitzero"`
 	// Detail is free text, such as why a dial failed. Escape it before showing it.
 	Detail string `json:"detail,omitempty"`
+	// Request is set if this is about one HTTP request to a secret's host.
+	Request bool `json:"request,omitempty"`
 }
 
 // Ask is a destination whose connections wait for the owner.
