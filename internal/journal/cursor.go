@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -16,6 +17,9 @@ import (
 type cursor struct {
 	files
 	wanted func(Entry) bool
+	// permitted is asked after each chunk is read, so that however long a reader
+	// stalls, it gets no line that was written after its access ended.
+	permitted func() bool
 
 	current int    // segment
 	later   []int  // segments known to follow it
@@ -25,8 +29,8 @@ type cursor struct {
 }
 
 // next finds the next wanted entry. After false it may be called again later.
-func (c *cursor) next() (bool, error) {
-	for {
+func (c *cursor) next(ctx context.Context) (bool, error) {
+	for ctx.Err() == nil {
 		for len(c.lines) > 0 {
 			var line []byte
 			line, c.lines, _ = bytes.Cut(c.lines, []byte("\n"))
@@ -45,6 +49,8 @@ func (c *cursor) next() (bool, error) {
 		switch {
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return false, err
+		case offset > c.offset && !c.permitted():
+			return false, nil
 		case offset > c.offset:
 			c.lines, c.offset = lines, offset
 		case len(c.later) > 0:
@@ -54,6 +60,7 @@ func (c *cursor) next() (bool, error) {
 			return false, nil
 		}
 	}
+	return false, ctx.Err()
 }
 
 // parse passes over damaged lines, which are Verify's to report.
@@ -81,15 +88,18 @@ func (c *cursor) skipBefore(t time.Time) {
 
 // skipToLast moves a new cursor to the nth wanted entry from the end, reading
 // backwards, so that the cost does not grow with the history.
-func (c *cursor) skipToLast(n int) error {
+func (c *cursor) skipToLast(ctx context.Context, n int) error {
 	segments := append([]int{c.current}, c.later...)
 	for _, segment := range slices.Backward(segments) {
 		offset, err := searchBackward(c.segment(segment), func(line []byte) bool {
 			if _, wanted := c.parse(line); wanted {
 				n--
 			}
-			return n == 0
+			return n == 0 || ctx.Err() != nil
 		})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -23,7 +23,7 @@ func (j *Journal) Read(ctx context.Context, v Viewer, q Query, yield func(Entry)
 	}
 	r := reader{dir: j.dir, viewer: v, query: q, cursors: map[Stream]*cursor{}}
 	written := j.nextWrite()
-	if err := r.discover(q.Last); err != nil {
+	if err := r.discover(ctx, q.Last); err != nil {
 		return err
 	}
 	if err := r.history(ctx, yield); err != nil || !q.Follow {
@@ -39,7 +39,7 @@ func (j *Journal) Read(ctx context.Context, v Viewer, q Query, yield func(Entry)
 		case <-written:
 			time.Sleep(followPause)
 		case <-poll.C:
-			if err := r.discover(0); err != nil {
+			if err := r.discover(ctx, 0); err != nil {
 				return err
 			}
 		}
@@ -69,7 +69,7 @@ func (r *reader) covers(s Stream) bool {
 
 // discover opens a cursor on each stream that lacks one: at its start, or so
 // many entries before its end if last is positive.
-func (r *reader) discover(last int) error {
+func (r *reader) discover(ctx context.Context, last int) error {
 	streams, err := scan(r.dir)
 	if err != nil {
 		return err
@@ -83,12 +83,13 @@ func (r *reader) discover(last int) error {
 			continue
 		}
 		c := &cursor{files: files{r.dir, stream}, wanted: r.query.matches, current: segments[0], later: segments[1:]}
+		c.permitted = func() bool { return r.covers(stream) }
 		if stream == Machine() && !r.viewer.Root {
 			c.wanted = func(e Entry) bool { return e.Human != "" && e.Human == r.viewer.Name && r.query.matches(e) }
 		}
 		c.skipBefore(r.query.Since)
 		if last > 0 {
-			if err := c.skipToLast(last); err != nil {
+			if err := c.skipToLast(ctx, last); err != nil {
 				return err
 			}
 		}
@@ -118,14 +119,12 @@ func (r *reader) history(ctx context.Context, yield func(Entry) error) error {
 // merge takes every cursor to its end. Each stream keeps its own order.
 func (r *reader) merge(ctx context.Context, yield func(Entry) error) error {
 	var ready byTime
-	for stream, c := range r.cursors {
-		switch found, err := c.next(); {
+	for _, c := range r.cursors {
+		switch found, err := c.next(ctx); {
 		case err != nil:
 			return err
-		case found && r.covers(stream):
-			ready = append(ready, c)
 		case found:
-			delete(r.cursors, stream)
+			ready = append(ready, c)
 		}
 	}
 	heap.Init(&ready)
@@ -133,7 +132,7 @@ func (r *reader) merge(ctx context.Context, yield func(Entry) error) error {
 		if err := yield(ready[0].entry); err != nil {
 			return err
 		}
-		switch found, err := ready[0].next(); {
+		switch found, err := ready[0].next(ctx); {
 		case err != nil:
 			return err
 		case found:

@@ -124,6 +124,42 @@ func TestFollowingSeesEveryWriterUntilMembershipEnds(t *testing.T) {
 	})
 }
 
+func TestAStalledReaderGetsNothingWrittenAfterItsMembership(t *testing.T) {
+	for _, unshare := range []bool{false, true} {
+		j := newJournal(t)
+		fill(t, j, 1)
+		member, seen := true, 0
+		must(t, j.Read(t.Context(), Viewer{Name: "ann", Member: func(Stream) bool { return member }}, Query{}, func(Entry) error {
+			if seen++; seen == 1 {
+				member = !unshare
+				fill(t, j, 1)
+			}
+			return nil
+		}))
+		if (seen == 1) != unshare {
+			t.Errorf("unshared: %v, and saw %d entries", unshare, seen)
+		}
+	}
+}
+
+func TestASearchStopsWhenItsReaderLeaves(t *testing.T) {
+	j := newJournal(t)
+	j.keep.segmentSize = 1 << 20
+	fill(t, j, 200)
+	for name, search := range map[string]func(context.Context, *cursor) error{
+		"forwards":  func(ctx context.Context, c *cursor) error { _, err := c.next(ctx); return err },
+		"backwards": func(ctx context.Context, c *cursor) error { return c.skipToLast(ctx, 1) },
+	} {
+		ctx, leave := context.WithCancel(t.Context())
+		parsed := 0
+		c := &cursor{files: files{j.dir, myproj}, current: 1, permitted: func() bool { return true }}
+		c.wanted = func(Entry) bool { parsed++; leave(); return false }
+		if err := search(ctx, c); !errors.Is(err, context.Canceled) || parsed > 100 {
+			t.Errorf("%s: %v after %d lines", name, err, parsed)
+		}
+	}
+}
+
 func TestParseTime(t *testing.T) {
 	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.FixedZone("", 3600))
 	for want, texts := range map[string][]string{

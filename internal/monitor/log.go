@@ -35,6 +35,11 @@ func (s *Server) readLog(c *call, query journal.Query, send func(journal.Entry, 
 	if err := s.checkLogOf(c, query.Project); err != nil {
 		return err
 	}
+	done, err := s.quota.beginLogRead(c.user.UID)
+	if err != nil {
+		return err
+	}
+	defer done()
 	return s.journal.Read(c.ctx, s.viewerOf(c), query, func(e journal.Entry) error { return send(e) })
 }
 
@@ -42,6 +47,11 @@ func (s *Server) verifyLog(c *call, v control.Verification, send func(journal.Re
 	if err := s.checkLogOf(c, v.Project); err != nil {
 		return err
 	}
+	done, err := s.quota.beginLogRead(c.user.UID)
+	if err != nil {
+		return err
+	}
+	defer done()
 	reports, err := s.journal.Verify(c.ctx, s.viewerOf(c), v.Project, v.Head)
 	for i := 0; err == nil && i < len(reports); i++ {
 		err = send(reports[i])

@@ -18,13 +18,15 @@ const (
 	maxReading     = 16      // requests that are still arriving, of up to 1 MiB each
 	maxBytes       = 8 << 20 // in the requests that are being served
 	maxWatchers    = 32
+	maxLogReaders  = 16 // each may hold journal.MaxLast entries
 	maxSessions    = 1000
 )
 
 // quota counts connections by uid. The zero value is ready.
 type quota struct {
-	mu     sync.Mutex
-	shares map[uint32]*share
+	mu         sync.Mutex
+	shares     map[uint32]*share
+	logReaders map[uint32]int
 }
 
 type share struct {
@@ -79,6 +81,24 @@ func (t ticket) charge(bytes int) (refund func(), err error) {
 		t.quota.mu.Lock()
 		defer t.quota.mu.Unlock()
 		t.share.bytes -= bytes
+	}, nil
+}
+
+// beginLogRead counts a reader of the log until done is called.
+func (q *quota) beginLogRead(uid uint32) (done func(), err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.logReaders[uid] >= maxLogReaders {
+		return nil, hint.Errorf("you are reading the log %d times, which is the limit", maxLogReaders).Next("End an agentuser log that is still running.")
+	}
+	if q.logReaders == nil {
+		q.logReaders = map[uint32]int{}
+	}
+	q.logReaders[uid]++
+	return func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.logReaders[uid]--
 	}, nil
 }
 
