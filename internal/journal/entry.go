@@ -89,7 +89,11 @@ const (
 	maxWord    = 256
 	maxText    = 1024
 	maxCommand = 4096
-	maxItems   = 32
+	maxItem    = 4096 + maxWord // a path, and the key that it is listed under
+
+	// What one line holds of Items.
+	maxItems     = 32
+	maxItemBytes = 8 << 10
 )
 
 // clipped returns e within the size limits. It shares no memory with e.
@@ -105,14 +109,37 @@ func (e Entry) clipped() Entry {
 	}
 	items := e.Items
 	e.Items = nil
-	for i, item := range items {
-		if i == maxItems {
-			e.Items = append(e.Items, "…")
-			break
-		}
-		e.Items = append(e.Items, clip(item, maxWord))
+	n := fitting(items)
+	for _, item := range items[:n] {
+		e.Items = append(e.Items, clip(item, maxItem))
+	}
+	if n < len(items) {
+		e.Items = append(e.Items, "…")
 	}
 	return e
+}
+
+// lines returns e clipped. A change of policy takes as many lines as its items
+// need, so that none can be hidden behind others.
+func (e Entry) lines() []Entry {
+	var lines []Entry
+	for e.Kind == Policy && fitting(e.Items) < len(e.Items) {
+		part, n := e, fitting(e.Items)
+		part.Items, e.Items = e.Items[:n], e.Items[n:]
+		lines = append(lines, part.clipped())
+	}
+	return append(lines, e.clipped())
+}
+
+// fitting returns how many of items go in one line: at least one, if there are any.
+func fitting(items []string) int {
+	size := 0
+	for i, item := range items {
+		if size += min(len(item), maxItem); i == maxItems || size > maxItemBytes {
+			return i
+		}
+	}
+	return len(items)
 }
 
 func clip(s string, limit int) string {

@@ -80,21 +80,25 @@ func (j *Journal) Append(stream Stream, e Entry) error {
 	if stream != Machine() {
 		e.Project = stream.Project
 	}
-	e = e.clipped()
+	lines := e.lines()
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now := time.Now()
-	if e.Time.IsZero() {
-		e.Time = now
-	}
 	w := j.writers[stream]
 	if w == nil {
 		w = &writer{stream: stream, unsynced: map[int]bool{}}
 		j.writers[stream] = w
 	}
 	j.schedule()
-	return j.write(w, w.flood.admit(e, now))
+	var admitted []Entry
+	for _, line := range lines {
+		if line.Time.IsZero() {
+			line.Time = now
+		}
+		admitted = append(admitted, w.flood.admit(line, now)...)
+	}
+	return j.write(w, admitted)
 }
 
 // write adds entries to those that wait, and writes as many as it can.

@@ -247,6 +247,21 @@ func TestHostileTextStaysOneBoundedLine(t *testing.T) {
 	}
 }
 
+func TestEveryItemOfAPolicyChangeIsLoggedWhole(t *testing.T) {
+	j := newJournal(t)
+	j.keep.segmentSize = 1 << 20
+	want := slices.Concat(slices.Repeat([]string{"+network.allow dummy.test"}, 100),
+		slices.Repeat([]string{"+files.read /" + strings.Repeat("\x01", 4090) + "/end"}, 9), []string{"+network.mode public"})
+	must(t, j.Append(myproj, Entry{Kind: Policy, Action: "edit", Human: "ann", Items: want}))
+	var got []string
+	for _, e := range read(t, j, admin, Query{Human: "ann"}) {
+		got = append(got, e.Items...)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %d items of %d, or cut ones", len(got), len(want))
+	}
+}
+
 func TestStreamCannotNameAnotherFile(t *testing.T) {
 	j := newJournal(t)
 	for _, s := range []Stream{Of("../x", 1), Of("a/b", 1), Of("a.b", 1), Of("myproj", 0), Of("", 1)} {
