@@ -3,11 +3,13 @@ package monitor
 import (
 	"errors"
 	"os"
+	"strconv"
 	"testing"
 
 	"agentuser/internal/control"
 	"agentuser/internal/journal"
 	"agentuser/internal/people"
+	"agentuser/internal/record"
 )
 
 func TestLogReadersAreBoundedForEachPerson(t *testing.T) {
@@ -33,5 +35,24 @@ func TestLogReadersAreBoundedForEachPerson(t *testing.T) {
 	}
 	if err := errors.Join(read(2)); err != nil {
 		t.Errorf("another person: %v", err)
+	}
+}
+
+func TestAProjectsSpacesAreBounded(t *testing.T) {
+	var all spaces
+	enters := func(uid uint32, draft string) bool {
+		_, err := all.enter(&record.Project{UID: uid}, draft, "ann")
+		return err == nil
+	}
+	for i := range maxDraftSpaces {
+		if !enters(1, strconv.Itoa(i)) {
+			t.Fatalf("draft %d was refused", i)
+		}
+	}
+	if enters(1, "more") {
+		t.Error("no limit")
+	}
+	if !enters(1, "0") || !enters(1, "") || !enters(2, "more") {
+		t.Error("a live draft, the project itself or another project was refused")
 	}
 }

@@ -10,12 +10,18 @@ import (
 	"strings"
 	"sync"
 
+	"agentuser/internal/draft"
+	"agentuser/internal/hint"
 	"agentuser/internal/layout"
 	"agentuser/internal/mounts"
 	"agentuser/internal/netns"
 	"agentuser/internal/record"
 	"agentuser/internal/sandbox"
 )
+
+// maxDraftSpaces bounds a project's namespaces, as a forward may name a draft
+// that does not exist yet.
+const maxDraftSpaces = draft.MaxDrafts
 
 // space is what the sessions and forwards of a project, or of one of its
 // drafts, have in common. It lasts while one of them does.
@@ -70,7 +76,10 @@ type spaces struct {
 // enterSpace returns a hold on a space, making the space if need be. It has no
 // way out until applyRules is called.
 func (s *Server) enterSpace(p *record.Project, draft, human string) (*visit, error) {
-	v := s.spaces.enter(p, draft, human)
+	v, err := s.spaces.enter(p, draft, human)
+	if err != nil {
+		return nil, err
+	}
 	v.opened.Do(func() { v.err = v.open() })
 	if v.err != nil {
 		s.leaveSpace(v)
@@ -79,7 +88,7 @@ func (s *Server) enterSpace(p *record.Project, draft, human string) (*visit, err
 	return v, nil
 }
 
-func (all *spaces) enter(p *record.Project, draft, human string) *visit {
+func (all *spaces) enter(p *record.Project, draft, human string) (*visit, error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.live == nil {
@@ -88,13 +97,27 @@ func (all *spaces) enter(p *record.Project, draft, human string) *visit {
 	key := keyOf(p, draft)
 	sp := all.live[key]
 	if sp == nil {
+		if draft != "" && all.draftsOf(p) >= maxDraftSpaces {
+			return nil, hint.Errorf("%s has sessions or forwards in %d drafts, which is the limit", p.Name, maxDraftSpaces).
+				Next("Close some, or end them all with: agentuser stop %s", p.Name)
+		}
 		all.count++
 		sp = &space{id: fmt.Sprint(all.count), project: p, draft: draft, spare: &all.spare}
 		all.live[key], all.byID[sp.id] = sp, sp
 	}
 	v := &visit{space: sp, human: human}
 	sp.visits = append(sp.visits, v)
-	return v
+	return v, nil
+}
+
+// draftsOf counts the live spaces of a project's drafts. The caller holds all.mu.
+func (all *spaces) draftsOf(p *record.Project) (n int) {
+	for key := range all.live {
+		if key.uid == p.UID && key.draft != "" {
+			n++
+		}
+	}
+	return n
 }
 
 func (sp *space) open() (err error) {
