@@ -9,9 +9,9 @@
 // It refuses passwords, certificates, and the forwarding of agents, X11, unix
 // sockets and tunnels.
 //
-// It limits what one connection can hold. Limiting the number of connections is
-// the caller's job. It sends no keepalives of its own, so a suspended client
-// keeps its sessions.
+// It limits what one connection and one person can hold. Limiting the number of
+// connections is the caller's job. It sends no keepalives of its own, so a
+// suspended client keeps its sessions.
 //
 // It is built on x/crypto/ssh alone. Frameworks above that package supply
 // sessions and forwarding which act in the server's own process and namespace,
@@ -48,6 +48,9 @@ type Door interface {
 // An Account is what a client may use once it has logged in. Its methods are
 // called concurrently.
 type Account interface {
+	// Person is the same for all accounts that share MaxChannels.
+	Person() uint32
+
 	// Start starts a command.
 	Start(ctx context.Context, command Command) (Process, error)
 

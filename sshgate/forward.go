@@ -89,12 +89,12 @@ func (c *connection) accept(ctx context.Context, listener net.Listener, at endpo
 			continue
 		}
 		stream, ok := conn.(Stream)
-		if !ok || !c.forwards.take() {
+		if !ok || c.take(c.forwards, "forwarded-tcpip") != nil {
 			_ = conn.Close()
 			continue
 		}
 		c.tasks.Go(func() {
-			defer c.forwards.release()
+			defer c.release(c.forwards)
 			defer conn.Close()
 			origin := addrPort(conn.RemoteAddr())
 			channel, requests, err := c.client.OpenChannel("forwarded-tcpip", ssh.Marshal(forwardMessage{

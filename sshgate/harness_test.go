@@ -98,8 +98,11 @@ func (d openDoor) Login(context.Context, string, ssh.PublicKey) (sshgate.Account
 // local is an account that runs real processes, on pipes, as the test's user.
 // If start is set, it replaces that.
 type local struct {
-	start func(context.Context, sshgate.Command) (sshgate.Process, error)
+	person uint32
+	start  func(context.Context, sshgate.Command) (sshgate.Process, error)
 }
+
+func (l local) Person() uint32 { return l.person }
 
 func (l local) Start(ctx context.Context, command sshgate.Command) (sshgate.Process, error) {
 	if l.start != nil {

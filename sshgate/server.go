@@ -19,6 +19,10 @@ const (
 	MaxForwards  = 256 // forwarded connections, in both directions together
 	MaxListeners = 32  // ssh -R
 
+	// MaxChannels is for the sessions and forwarded connections on all of one
+	// person's connections. x/crypto buffers up to 2 MiB for each.
+	MaxChannels = 1024
+
 	// DefaultLoginTimeout leaves a person time to type a key's passphrase.
 	DefaultLoginTimeout = 2 * time.Minute
 )
@@ -33,11 +37,23 @@ type Server struct {
 	LoginTimeout time.Duration
 
 	hostKey ssh.Signer
+
+	mu       sync.Mutex
+	channels map[uint32]slots // by Account.Person
 }
 
 // NewServer returns a server that identifies itself with hostKey.
 func NewServer(hostKey ssh.Signer) *Server {
-	return &Server{LoginTimeout: DefaultLoginTimeout, hostKey: hostKey}
+	return &Server{LoginTimeout: DefaultLoginTimeout, hostKey: hostKey, channels: map[uint32]slots{}}
+}
+
+func (s *Server) channelsOf(person uint32) slots {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.channels[person] == nil {
+		s.channels[person] = make(slots, MaxChannels)
+	}
+	return s.channels[person]
 }
 
 // Serve speaks SSH on conn until the client leaves or ctx ends. When it
@@ -62,6 +78,7 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, door Door) error {
 		account:  login.account,
 		sessions: make(slots, MaxSessions),
 		forwards: make(slots, MaxForwards),
+		channels: s.channelsOf(login.account.Person()),
 	}
 	c.tasks.Go(func() { c.serveRequests(ctx, requests) })
 	for channel := range channels {
@@ -110,6 +127,7 @@ type connection struct {
 	account  Account
 	sessions slots
 	forwards slots
+	channels slots          // shared with the person's other connections
 	tasks    sync.WaitGroup // every goroutine that Serve must outlast
 }
 
@@ -129,15 +147,31 @@ func (c *connection) open(ctx context.Context, channel ssh.NewChannel) {
 		_ = channel.Reject(ssh.Prohibited, "this server offers only sessions and TCP forwarding")
 		return
 	}
-	if !pool.take() {
-		_ = channel.Reject(ssh.ResourceShortage,
-			fmt.Sprintf("one connection can have at most %d %s channels open", cap(pool), channel.ChannelType()))
+	if err := c.take(pool, channel.ChannelType()); err != nil {
+		_ = channel.Reject(ssh.ResourceShortage, err.Error())
 		return
 	}
 	c.tasks.Go(func() {
-		defer pool.release()
+		defer c.release(pool)
 		serve(ctx, channel)
 	})
+}
+
+// take counts a channel in one of the connection's pools, and as its person's.
+func (c *connection) take(pool slots, kind string) error {
+	if !pool.take() {
+		return fmt.Errorf("one connection can have at most %d %s channels open", cap(pool), kind)
+	}
+	if !c.channels.take() {
+		pool.release()
+		return fmt.Errorf("one person can have at most %d sessions and forwarded connections open", MaxChannels)
+	}
+	return nil
+}
+
+func (c *connection) release(pool slots) {
+	c.channels.release()
+	pool.release()
 }
 
 // slots counts uses of something, up to its capacity.

@@ -69,7 +69,7 @@ func TestSSHRefusalsSayWhy(t *testing.T) {
 	alice.run(t, "ssh", "agent-nonesuch@localhost", "true").exits(255).says("agentuser: ", "nonesuch", "agentuser list")
 	alice.run(t, "ssh", p.account()+"+@localhost", "true").exits(255).says("agent-NAME+DRAFT")
 	p.sh("ls").prints("README")
-	root.agentuser(t, "log", "--json").ok().says(`"human":"bob"`)
+	root.agentuser(t, "log", "--json").ok().says(`"human":"bob"`, `"detail":"`+p.account()+`+"`)
 }
 
 func TestSSHRefusesAgentAndX11Forwarding(t *testing.T) {

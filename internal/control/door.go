@@ -14,8 +14,9 @@ import (
 const (
 	// KnownKey says whether anybody has registered the fingerprint.
 	KnownKey Op[string, bool] = "known-key"
-	// Login ties the door to a project, once. It is logged either way.
-	Login Op[Credentials, None] = "login"
+	// Login ties the door to a project, once, and returns the person's uid. It
+	// is logged either way.
+	Login Op[Credentials, uint32] = "login"
 	// Socket returns one unconnected, non-blocking socket in the network of the
 	// door's project or draft. That network lasts while the door is open.
 	Socket Op[SocketKind, None] = "socket"
@@ -32,6 +33,8 @@ const (
 type Credentials struct {
 	Project string `json:"project"`
 	Draft   string `json:"draft,omitempty"`
+	// BadName stands in place of Project for a login name that names none.
+	BadName string `json:"bad_name,omitempty"`
 	// Fingerprint names the key that signed. It is ignored on a unix socket.
 	Fingerprint string `json:"fingerprint,omitempty"`
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -33,22 +34,23 @@ func (e *entrance) Knows(ctx context.Context, key ssh.PublicKey) bool {
 }
 
 func (e *entrance) Login(ctx context.Context, user string, key ssh.PublicKey) (sshgate.Account, error) {
-	credentials, err := parseUser(user)
-	if err != nil {
-		return nil, shown{err}
-	}
+	credentials, badName := parseUser(user) // the monitor gets a bad one too, to log it
 	switch {
 	case key != nil:
 		credentials.Fingerprint, e.keyless = ssh.FingerprintSHA256(key), nil
 	case e.door.TCP:
 		e.keyless = &credentials
+		if badName != nil {
+			return nil, shown{badName}
+		}
 		return nil, shown{hint.Errorf("%w that is registered with agentuser", sshgate.ErrKeyRequired).
 			Next("On the machine that has the project, register yours with: agentuser key add FILE.pub")}
 	}
-	if _, err := control.Login.Call(ctx, e.door.Client, credentials); err != nil {
+	uid, err := control.Login.Call(ctx, e.door.Client, credentials)
+	if err := cmp.Or(badName, err); err != nil {
 		return nil, shown{err}
 	}
-	return account{e.door.Client}, nil
+	return account{monitor: e.door.Client, uid: uid}, nil
 }
 
 // reportKeyless has the monitor refuse, and so log, a TCP client that left
@@ -65,7 +67,8 @@ func parseUser(user string) (control.Credentials, error) {
 	name, ours := strings.CutPrefix(user, layout.AccountPrefix)
 	project, draft, hasDraft := strings.Cut(name, "+")
 	if !ours || project == "" || hasDraft && draft == "" || len(user) > maxUser {
-		return control.Credentials{}, hint.Errorf("%q is not a project's login", safetext.Clip(user, 64)).
+		user = safetext.Clip(user, 64)
+		return control.Credentials{BadName: user}, hint.Errorf("%q is not a project's login", user).
 			Next("Log in as agent-NAME, or as agent-NAME+DRAFT. See your projects with: agentuser list")
 	}
 	return control.Credentials{Project: project, Draft: draft}, nil

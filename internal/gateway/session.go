@@ -10,7 +10,12 @@ import (
 )
 
 // account is a door after its login.
-type account struct{ monitor control.Client }
+type account struct {
+	monitor control.Client
+	uid     uint32
+}
+
+func (a account) Person() uint32 { return a.uid }
 
 func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Process, error) {
 	launch := control.Launch{Line: []byte(command.Line), SFTP: command.Kind == sshgate.SFTP, Env: command.Env}

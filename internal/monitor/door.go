@@ -210,9 +210,8 @@ func (s *Server) shutDoors(match func(*door) bool) {
 	}
 }
 
-func (s *Server) login(c *call, cred control.Credentials) (control.None, error) {
-	entry := journal.Entry{Kind: journal.Login, Action: "ssh", Project: cred.Project, Draft: cred.Draft}
-	var err error
+func (s *Server) login(c *call, cred control.Credentials) (uid uint32, err error) {
+	entry := journal.Entry{Kind: journal.Login, Action: "ssh", Project: cred.Project, Draft: cred.Draft, Detail: cred.BadName}
 	if c.user.Name == "" {
 		entry.Action, entry.Items = "tcp", []string{cred.Fingerprint}
 		err = s.identify(c, cred.Fingerprint)
@@ -223,7 +222,7 @@ func (s *Server) login(c *call, cred control.Credentials) (control.None, error) 
 		err = s.tie(c, cred)
 	}
 	s.logLogin(c, entry, err)
-	return control.None{}, err
+	return c.user.UID, err
 }
 
 // identify makes the caller the holder of a key. We take the gateway's word that the key signed.
@@ -238,6 +237,9 @@ func (s *Server) identify(c *call, fingerprint string) error {
 }
 
 func (s *Server) tie(c *call, cred control.Credentials) error {
+	if cred.Project == "" {
+		return errors.New("not a project's login")
+	}
 	if cred.Draft != "" {
 		if err := draft.CheckName(cred.Draft); err != nil {
 			return err
