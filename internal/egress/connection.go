@@ -102,7 +102,7 @@ func (c *connection) judge(host string) (verdict netrule.Verdict, isNew bool) {
 	defer s.mu.Unlock()
 	if reason, known := c.hosts[host]; known {
 		return netrule.Verdict{Reason: reason}, false
-	} else if len(c.hosts) == maxHosts {
+	} else if len(c.hosts) >= maxHosts {
 		return netrule.Verdict{Reason: netrule.OverLimit}, true
 	}
 	verdict = s.rules.Decide(dest)

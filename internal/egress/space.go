@@ -134,9 +134,12 @@ func (s *space) admit(client *net.TCPConn, serve func()) bool {
 func (s *space) update(config link.Config) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	changed := !s.rules.Equal(config.Rules) // an edit of any project's policy brings an update
 	s.rules, s.proxy = config.Rules, config.Proxy
-	for c := range s.connections {
-		c.reconsider()
+	if changed {
+		for c := range s.connections {
+			c.reconsider()
+		}
 	}
 	for dest := range s.questions {
 		if s.rules.Decide(dest).Reason != netrule.NeedsAnswer {

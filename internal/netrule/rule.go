@@ -66,25 +66,39 @@ func (r Rule) Name() string { return r.name }
 // IsWildcard reports whether the rule is for the subdomains of its Name.
 func (r Rule) IsWildcard() bool { return r.subdomains }
 
-// Addresses returns the rule's range, which is invalid in a rule for names.
-func (r Rule) Addresses() netip.Prefix { return r.addresses }
-
 // Port returns the rule's port, or 0 for 80 and 443.
 func (r Rule) Port() uint16 { return r.port }
 
 // Matches reports whether the rule names d.
-func (r Rule) Matches(d Dest) bool {
-	return r.matchesHost(d) && (d.Port == r.port || r.port == 0 && isWebPort(d.Port))
+func (r Rule) Matches(d Dest) bool { return r.matches(targetOf(d)) }
+
+// target is a Dest whose host has been parsed, once for any number of rules.
+type target struct {
+	Dest
+	addr netip.Addr // invalid for a name
 }
 
-func (r Rule) matchesHost(d Dest) bool {
-	if addr, ok := d.Addr(); ok {
-		return r.addresses.Contains(addr) || r.name == Localhost && !r.subdomains && isLocalhost(addr)
+func targetOf(d Dest) *target {
+	addr, _ := d.Addr()
+	return &target{d, addr}
+}
+
+func (r Rule) matches(t *target) bool {
+	if r.port == 0 {
+		return isWebPort(t.Port) && r.matchesHost(t)
+	}
+	return t.Port == r.port && r.matchesHost(t)
+}
+
+func (r Rule) matchesHost(t *target) bool {
+	if t.addr.IsValid() {
+		return r.addresses.Contains(t.addr) || r.name == Localhost && !r.subdomains && isLocalhost(t.addr)
 	}
 	if r.subdomains {
-		return strings.HasSuffix(d.Host, "."+r.name)
+		front, found := strings.CutSuffix(t.Host, r.name)
+		return found && strings.HasSuffix(front, ".")
 	}
-	return r.name != "" && d.Host == r.name
+	return r.name != "" && t.Host == r.name
 }
 
 // Covers reports whether r matches everything that other does.
@@ -102,7 +116,7 @@ func (r Rule) coversHosts(other Rule) bool {
 	if other.subdomains {
 		return r.subdomains && strings.HasSuffix("."+other.name, "."+r.name)
 	}
-	return r.matchesHost(Dest{Host: other.name})
+	return r.matchesHost(&target{Dest: Dest{Host: other.name}})
 }
 
 // MarshalText returns String.
@@ -121,8 +135,10 @@ type Denial struct{ rule Rule }
 func (d Denial) String() string { return d.rule.String() }
 
 // Matches reports whether the denial names dest.
-func (d Denial) Matches(dest Dest) bool {
-	return d.rule.matchesHost(dest) && (d.rule.port == 0 || d.rule.port == dest.Port)
+func (d Denial) Matches(dest Dest) bool { return d.matches(targetOf(dest)) }
+
+func (d Denial) matches(t *target) bool {
+	return (d.rule.port == 0 || d.rule.port == t.Port) && d.rule.matchesHost(t)
 }
 
 // Covers reports whether the denial leaves nothing of r.

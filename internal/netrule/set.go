@@ -19,19 +19,19 @@ type Set struct {
 // Decide judges a destination as the sandbox gave it. Unless the verdict
 // allows it, its name must not even be looked up.
 func (s Set) Decide(d Dest) Verdict {
-	addr, isAddress := d.Addr()
+	t := targetOf(d)
 	switch {
-	case s.denies(d):
+	case s.denies(t):
 		return Verdict{Reason: DeniedByAdmin}
 	case s.Mode != Allowlist && s.Mode != Ask && s.Mode != Public:
 		return Verdict{Reason: NetworkOff}
-	case matchAny(s.Block, d):
+	case matchAny(s.Block, t):
 		return refuse(Blocked, d)
-	case d.Host == Localhost && !s.names(d), isAddress && !s.mayDial(d, addr, false):
+	case d.Host == Localhost && !s.names(t), t.addr.IsValid() && !s.mayDial(t, false):
 		return refuse(NotPublic, d)
-	case matchAny(s.Allow, d):
+	case matchAny(s.Allow, t):
 		return Verdict{Reason: Granted}
-	case matchAny(s.Secret, d):
+	case matchAny(s.Secret, t):
 		return Verdict{Reason: SecretHost}
 	case s.Mode == Public:
 		return Verdict{Reason: PublicMode}
@@ -46,12 +46,13 @@ func (s Set) Decide(d Dest) Verdict {
 func (s Set) DecideAddress(address netip.AddrPort, own bool) Verdict {
 	addr := plain(address.Addr())
 	d := Dest{Host: addr.String(), Port: address.Port()}
+	t := &target{d, addr}
 	switch {
-	case s.denies(d):
+	case s.denies(t):
 		return Verdict{Reason: DeniedByAdmin}
-	case matchAny(s.Block, d):
+	case matchAny(s.Block, t):
 		return refuse(Blocked, d)
-	case s.mayDial(d, addr, own):
+	case s.mayDial(t, own):
 		return Verdict{Reason: Granted}
 	case own && !addr.IsLoopback():
 		return refuse(OwnAddress, d)
@@ -69,9 +70,18 @@ func (s Set) AllowsNameless(d Dest) bool {
 
 // LoopbackPorts returns, in order, the ports of the machine's loopback that may be reached.
 func (s Set) LoopbackPorts() []uint16 {
+	blocked := map[Rule]bool{} // a rule for localhost has one port, so only an equal one can block it
+	for _, rule := range s.Block {
+		if rule.name == Localhost {
+			blocked[rule] = true
+		}
+	}
 	var ports []uint16
 	for _, rule := range slices.Concat(s.Allow, s.Secret) {
-		if rule.name == Localhost && s.Decide(Dest{Host: Localhost, Port: rule.port}).Allowed() {
+		if rule.name != Localhost || blocked[rule] {
+			continue
+		}
+		if alone := (Set{Mode: s.Mode, Allow: []Rule{rule}, Deny: s.Deny}); alone.Decide(Dest{Host: Localhost, Port: rule.port}).Allowed() {
 			ports = append(ports, rule.port)
 		}
 	}
@@ -79,27 +89,33 @@ func (s Set) LoopbackPorts() []uint16 {
 	return slices.Compact(ports)
 }
 
-func (s Set) denies(d Dest) bool {
-	// A denial holds for every spelling of the same place.
-	spellings := []Dest{d}
-	if addr, ok := d.Addr(); ok {
-		spellings = append(spellings, Dest{Host: carried(addr).String(), Port: d.Port})
-	}
-	return slices.ContainsFunc(s.Deny, func(denial Denial) bool { return slices.ContainsFunc(spellings, denial.Matches) })
+// Equal reports whether both sets have the same mode, and the same rules in the same order.
+func (s Set) Equal(other Set) bool {
+	return s.Mode == other.Mode && slices.Equal(s.Allow, other.Allow) && slices.Equal(s.Block, other.Block) &&
+		slices.Equal(s.Deny, other.Deny) && slices.Equal(s.Secret, other.Secret)
 }
 
-func (s Set) names(d Dest) bool { return matchAny(s.Allow, d) || matchAny(s.Secret, d) }
+func (s Set) denies(t *target) bool {
+	// A denial holds for every spelling of the same place.
+	other := *t
+	if t.addr.IsValid() {
+		other.addr = carried(t.addr)
+	}
+	return slices.ContainsFunc(s.Deny, func(d Denial) bool { return d.matches(t) || other.addr != t.addr && d.matches(&other) })
+}
 
-// mayDial reports whether addr is public or explicitly granted. A range is
+func (s Set) names(t *target) bool { return matchAny(s.Allow, t) || matchAny(s.Secret, t) }
+
+// mayDial reports whether t's address is public or explicitly granted. A range is
 // explicit only for its own class: 169.0.0.0/8 does not grant 169.254.0.1, and
 // no range grants the machine itself.
-func (s Set) mayDial(d Dest, addr netip.Addr, own bool) bool {
-	class := Classify(addr)
+func (s Set) mayDial(t *target, own bool) bool {
+	class := Classify(t.addr)
 	if class == Unusable || class == Internet && !own {
 		return class == Internet
 	}
 	explicit := func(r Rule) bool {
-		if !r.Matches(d) {
+		if !r.matches(t) {
 			return false
 		}
 		if !r.addresses.IsValid() || r.addresses.IsSingleIP() {
@@ -110,6 +126,6 @@ func (s Set) mayDial(d Dest, addr netip.Addr, own bool) bool {
 	return slices.ContainsFunc(s.Allow, explicit) || slices.ContainsFunc(s.Secret, explicit)
 }
 
-func matchAny(rules []Rule, d Dest) bool {
-	return slices.ContainsFunc(rules, func(r Rule) bool { return r.Matches(d) })
+func matchAny(rules []Rule, t *target) bool {
+	return slices.ContainsFunc(rules, func(r Rule) bool { return r.matches(t) })
 }

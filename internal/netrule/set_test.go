@@ -55,6 +55,7 @@ func TestDecide(t *testing.T) {
 	for line := range strings.Lines(strings.TrimSpace(`
 		a.test:443              granted         granted         granted
 		a.test:80               granted         granted         granted
+		a.test:0                not-allowed     needs-answer    public-mode
 		a.test:22               not-allowed     needs-answer    public-mode  a.test:22
 		sub.a.test:443          not-allowed     needs-answer    public-mode  sub.a.test
 		x.y.w.test:443          granted         granted         granted
@@ -169,6 +170,38 @@ func TestLoopbackPortsObeyTheModeAndTheCeiling(t *testing.T) {
 	}
 	if got := sample(t, netrule.None).LoopbackPorts(); len(got) != 0 {
 		t.Errorf("in none: %v", got)
+	}
+}
+
+func TestABlockedLoopbackPortIsNotOpened(t *testing.T) {
+	set := netrule.Set{Mode: netrule.Allowlist, Allow: rules("localhost:1 localhost:2"), Block: rules("127.0.0.1:1")}
+	if got := set.LoopbackPorts(); !slices.Equal(got, []uint16{2}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+// The filter decides on every open connection's hosts within one update.
+func TestADecisionAllocatesNothingForEachRule(t *testing.T) {
+	allocations := func(n int) float64 {
+		many := slices.Repeat(rules("a.test *."+strings.Repeat("w", 60)+".test 10.0.0.0/8"), n)
+		set := netrule.Set{Mode: netrule.Public, Allow: many, Block: many}
+		return testing.AllocsPerRun(10, func() { set.Decide(dest("other.test:443")) })
+	}
+	if few, many := allocations(1), allocations(1000); many > few {
+		t.Errorf("%v allocations, and %v with more rules", few, many)
+	}
+}
+
+func TestSetsThatDifferInAnyPartAreNotEqual(t *testing.T) {
+	set := sample(t, netrule.Ask)
+	if !set.Equal(sample(t, netrule.Ask)) {
+		t.Error("a set differs from its copy")
+	}
+	for i := range reflect.TypeOf(set).NumField() {
+		other := set
+		if reflect.ValueOf(&other).Elem().Field(i).SetZero(); set.Equal(other) {
+			t.Errorf("field %d is not compared", i)
+		}
 	}
 }
 
