@@ -192,9 +192,10 @@ func parseRange(text string) (netip.Prefix, error) {
 }
 
 // CanonicalHost gives the one spelling of a name or address as it appears on
-// the wire. Unlike Parse it guesses nothing: it takes only ASCII, and no port.
+// the wire. Unlike Parse it guesses nothing: it takes only ASCII, and no port
+// or zone. A zone may be any text, so it could hold a name that goes unchecked.
 func CanonicalHost(host string) (string, error) {
-	if addr, err := netip.ParseAddr(host); err == nil {
+	if addr, err := netip.ParseAddr(host); err == nil && addr.Zone() == "" {
 		return plain(addr).String(), nil
 	}
 	return canonicalName(host)

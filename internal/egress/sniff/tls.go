@@ -3,6 +3,7 @@ package sniff
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -16,6 +17,9 @@ const (
 	recordHeartbeat    = 24
 	recordSSL2         = 0x80
 )
+
+// maxRecord is the greatest length of a record in any version of TLS.
+const maxRecord = 1<<14 + 2048
 
 // StartsTLS waits for the client's next bytes, and reports whether they begin TLS. It consumes none.
 func (s *Stream) StartsTLS() (bool, error) {
@@ -31,11 +35,22 @@ func (s *Stream) StartsTLS() (bool, error) {
 		return false, nil
 	}
 	// Elsewhere, such a byte may begin a little-endian length, as in MongoDB's protocol.
-	start, err := s.From.Peek(4)
+	start, err := s.From.Peek(6)
 	if errors.Is(err, io.EOF) {
 		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	return err == nil && start[1] == 3 && (start[2] != 0 || start[3] != 0), err
+	length, next := binary.BigEndian.Uint16(start[3:]), start[5]
+	switch {
+	case start[1] == 3 && (start[2] != 0 || start[3] != 0):
+		return true, nil
+	case length == 0: // an empty record, if another follows
+		return next >= recordChangeCipher && next <= recordHeartbeat, nil
+	}
+	// Servers may ignore the record's version, so go by what it holds: a
+	// ClientHello and a warning both begin with 1.
+	return length <= maxRecord && next == 1, nil
 }
 
 // forwardHello has crypto/tls read the ClientHello, however it is split, and stops it there.

@@ -41,7 +41,7 @@ func TestAnswers(t *testing.T) {
 		{"a.test.", dns.TypeAAAA, "2001:2::1"}, {"app.localhost.", dns.TypeA, "127.0.0.1"}, {"localhost.", dns.TypeAAAA, "::1"},
 		{"a.test.", dns.TypeTXT, "NOERROR"}, {"a.test.", dns.TypeHTTPS, "NOERROR"},
 		{"1.0.18.198.in-addr.arpa.", dns.TypePTR, "NXDOMAIN"}, {`a\027b.test.`, dns.TypeA, "NXDOMAIN"},
-		{"10.0.0.1.", dns.TypeA, "NXDOMAIN"}, {".", dns.TypeA, "NXDOMAIN"},
+		{"10.0.0.1.", dns.TypeA, "NXDOMAIN"}, {".", dns.TypeA, "NXDOMAIN"}, {"fe80::1%a.test.", dns.TypeA, "NXDOMAIN"},
 	} {
 		var reply dns.Msg
 		if err := reply.Unpack(resolver.Answer(must(new(dns.Msg).SetQuestion(c.name, c.kind).Pack()))); err != nil {
