@@ -19,6 +19,8 @@ const (
 	// slack is how much a project may grow while it is let in to clean up, and
 	// the least loss of space that is worth a look.
 	slack = 8 << 20
+	// crumb replaces slack once that is spent, so that a shell can still start.
+	crumb = 64 << 10
 	// fastestDisk, in bytes a second, sets how soon space could run out.
 	fastestDisk      = 4 << 30
 	minPoll, maxPoll = 20 * time.Millisecond, time.Second
@@ -81,6 +83,20 @@ func (p *watched) ceiling() int64 { return max(p.Limit, p.grace) }
 func (p *watched) over() bool     { return p.Limit > 0 && (p.used > p.Limit || p.deep) }
 func (p *watched) running() bool  { return p.sessions > 0 && !p.stopping }
 
+// allowCleaning sets the grace for a login. Logging in again does not renew it.
+func (p *watched) allowCleaning() {
+	switch {
+	case !p.over():
+		p.grace = 0
+	case p.grace == 0:
+		p.grace = p.used + slack
+	case p.used > p.grace:
+		p.grace = p.used + crumb
+	default:
+		p.grace = min(p.grace, p.used+slack)
+	}
+}
+
 // New returns a Watcher, which does nothing until Run.
 func New(config Config) *Watcher {
 	return &Watcher{config: config, wake: make(chan struct{}, 1), projects: map[string]*watched{}}
@@ -108,11 +124,11 @@ func (w *Watcher) Enter(project Project) (notice string, leave func()) {
 		used, err := measure(context.Background(), project, nil)
 		w.mu.Lock()
 		if p.deep = errors.Is(err, errTooDeep); err == nil || p.deep {
-			p.used, p.lostThen, p.measured, p.grace = used, w.lost, time.Now(), 0
+			p.used, p.lostThen, p.measured = used, w.lost, time.Now()
 		}
-		if p.over() {
-			p.grace = p.used + slack
-		}
+		p.allowCleaning()
+	} else if !p.over() {
+		p.grace = 0
 	}
 	p.sessions++
 	select {
@@ -137,16 +153,6 @@ func (w *Watcher) notice(p *watched) string {
 		return p.Name + " is only open for cleaning up: " + nearlyFull(w.space.free) + advice
 	}
 	return ""
-}
-
-// Usage returns what a project's folders took when they were last measured.
-func (w *Watcher) Usage(name string) (bytes int64, known bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if p := w.projects[name]; p != nil {
-		return p.used, !p.measured.IsZero()
-	}
-	return 0, false
 }
 
 // SetLimit changes the limit of a project, also for sessions that are running.

@@ -138,6 +138,26 @@ func TestProjectOverItsLimitIsStoppedAndMayCleanUp(t *testing.T) {
 	b.expect("hog over-limit")
 }
 
+func TestLoggingInAgainDoesNotRenewTheGrace(t *testing.T) {
+	b := newBench(t, mib)
+	p := b.project("p", 70001, 10*mib)
+	for _, login := range []struct {
+		script  string
+		stopped []string
+	}{
+		{"put 20 >a", []string{"p over-limit"}},
+		{"put 5 >b", nil},
+		{"put 5 >c", []string{"p over-limit"}},
+		{"echo ls >history", nil},
+		{"put 5 >d", []string{"p over-limit"}},
+	} {
+		s := b.enter(p)
+		s.run(login.script)
+		b.expect(login.stopped...)
+		s.end()
+	}
+}
+
 func TestFoldersAreMeasuredOnlyWhenSpaceHasGone(t *testing.T) {
 	b := newBench(t, mib)
 	s := b.enter(b.project("p", 70001, 64*mib))
@@ -147,7 +167,7 @@ func TestFoldersAreMeasuredOnlyWhenSpaceHasGone(t *testing.T) {
 	}{{"put 2 >a", 0}, {"put 10 >b", 12}, {"put 40 >c", 12}, {"rm c", 12}, {"put 20 >c", 32}} {
 		s.run(c.script)
 		b.expect()
-		if used, _ := b.Usage("p"); used/mib != c.want {
+		if used := b.projects["p"].used; used/mib != c.want {
 			t.Errorf("after %s: %d MiB", c.script, used/mib)
 		}
 	}
@@ -177,7 +197,7 @@ func TestOnlyTheProjectsOwnBlocksCount(t *testing.T) {
 	b.enter(p).run("put 10 >a; ln a b; truncate -s 1T sparse; ln -s ../other link; mkdir mount; exec 3<a")
 	must(t, unix.Mount(filepath.Join(b.dir, "other"), filepath.Join(p.Dirs[0], "mount"), "", unix.MS_BIND, ""))
 	b.expect()
-	if used, known := b.Usage("p"); !known || used/mib != 10 {
+	if used := b.projects["p"].used; used/mib != 10 {
 		t.Errorf("it uses %d bytes", used)
 	}
 }
