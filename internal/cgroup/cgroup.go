@@ -29,7 +29,6 @@ import (
 // Manager owns the projects' groups. It is safe for concurrent use.
 type Manager struct {
 	trees []tree
-	gaps  []Gap
 
 	mu     sync.Mutex
 	groups map[string]*group
@@ -48,18 +47,18 @@ func Open() *Manager {
 		slog.Warn("cannot find the service's cgroups", "error", err)
 	}
 	m := &Manager{groups: map[string]*group{}}
-	m.gaps = gaps(trees, func(t tree) error {
+	missing := gaps(trees, func(t tree) error {
 		err := t.prepare()
 		if err == nil {
 			m.trees = append(m.trees, t)
 		}
 		return err
 	})
+	for _, gap := range missing {
+		slog.Warn("a limit is not enforced", "gap", gap.String())
+	}
 	return m
 }
-
-// Gaps returns the limits that are not enforced.
-func (m *Manager) Gaps() []Gap { return slices.Clone(m.gaps) }
 
 // Close removes what Open made. Call it after the last child has ended.
 func (m *Manager) Close() error {

@@ -27,8 +27,8 @@ func must(t testing.TB, err error) {
 
 func open(t testing.TB) *Manager {
 	m := Open()
-	if len(m.Gaps()) > 0 {
-		t.Fatalf("this machine has gaps: %v", m.Gaps())
+	if gaps := Probe(os.Getpid()); len(gaps) > 0 {
+		t.Fatalf("this machine has gaps: %v", gaps)
 	}
 	t.Cleanup(func() { must(t, m.Close()) })
 	return m

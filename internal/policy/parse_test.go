@@ -164,6 +164,7 @@ func TestAFaultIsNamedWithItsLineAndTheNextStep(t *testing.T) {
 		"[limits]\nmemory = '1,5GiB'":                                "is not a size",
 		"[limits]\nmemory = '9999999T'":                              "is not a size",
 		"[limits]\nmemory = nan":                                     "is not a size",
+		"[limits]\nmemory = 'nan B'":                                 "is not a size",
 		"[limits]\ncpus = 0":                                         `For no limit, write "unlimited"`,
 		"[limits]\ncpus = nan":                                       "must be a number of processors",
 		"[limits]\nprocesses = -1":                                   "must be a whole number",

@@ -65,7 +65,7 @@ func sizeFrom(least int64) func(value) (int64, error) {
 			}
 		}
 		switch {
-		case err != nil || n >= 1<<60:
+		case err != nil || math.IsNaN(n) || n >= 1<<60:
 			return 0, hint.Errorf(`"%s" is not a size`, shown(v.data)).Next(form)
 		case n < float64(least):
 			return 0, hint.Errorf(`"%s" is less than the least, %s`, shown(v.data), FormatSize(least)).Next(form)
