@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"agentuser/internal/mounts"
 )
 
 // gitPlants are ways for a script in a repository to get the program ./payload run by
@@ -119,4 +121,21 @@ func TestNoticesStayOutOfACommandsOutput(t *testing.T) {
 	r := p.ssh("echo data; touch .envrc; exit 3").exits(3).says(".envrc changed")
 	r.require(r.stdout == "data\n", "only the command's own output")
 	p.ssh("true").ok().lacks(".envrc")
+}
+
+func TestCopiesOfASubmodulesSettingsTakeBoundedMemory(t *testing.T) {
+	t.Parallel()
+	p := newFolder(t, alice)
+	p.gitInit()
+	gitAddSubmodule(p)
+	p.provision().ok()
+	session := holdShell(p)
+	const config = ".git/modules/lib/config"
+	for range 20 {
+		p.sh(`{ grep -v '^#' ` + config + `; printf '#'; head -c 768K /dev/urandom | base64 -w0; echo; } >new; mv new ` + config).ok()
+		session.do(`until grep -q '` + config + ` ' /proc/self/mountinfo; do sleep 0.02; done`)
+	}
+	session.do(`stat -fc '(%b-%f)*%S>>20' ` + mounts.Workshop + ` >used; test -w ` + config + ` || touch covered`)
+	session.end()
+	p.sh(`ls covered; test $(($(cat used))) -le 16`).ok()
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -71,4 +72,20 @@ func (b baseline) changed(v *view) []string {
 		delete(paths, dotGit)
 	}
 	return slices.Collect(maps.Keys(paths))
+}
+
+// hooksSince returns the hooks in dir that were written or moved there since a time.
+// That the folder was covered proves nothing: a cover can be dropped, or come late.
+func (v *view) hooksSince(dir string, since int64) (paths []string) {
+	at := v.resolve(dir)
+	for _, e := range v.entries(at) {
+		name := e.Name()
+		if e.IsDir() || strings.HasSuffix(name, ".sample") || !v.cfg.below(at.path) && !isHookName(name) {
+			continue
+		}
+		if i := v.lookup(at.path, name); i != nil && i.stat.Ctim.Nano() >= since {
+			paths = append(paths, at.path+"/"+name)
+		}
+	}
+	return paths
 }

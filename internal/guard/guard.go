@@ -101,7 +101,7 @@ type Session struct {
 	mainDirs []mainDir
 	watched  map[int]map[string]bool
 	baseline baseline
-	readOnly []string // the paths that were covered from the start
+	hookDirs map[string]bool
 	notices  []Notice
 }
 
@@ -116,7 +116,7 @@ func (w *Watcher) Begin(cfg Config, apply func([]mounts.Cover) error) (*Session,
 	}
 	s := &Session{
 		watcher: w, cfg: cfg, apply: apply, started: now.Nano(),
-		woken: make(chan struct{}, 1), stopped: make(chan struct{}), baseline: baseline{},
+		woken: make(chan struct{}, 1), stopped: make(chan struct{}), baseline: baseline{}, hookDirs: map[string]bool{},
 	}
 	covers, err := s.look(true)
 	if err = errors.Join(err, s.setAside()); err == nil {
@@ -161,8 +161,12 @@ func (s *Session) look(first bool) (covers []mounts.Cover, err error) {
 		for path := range p.protected {
 			s.baseline.add(v, path)
 		}
+		for _, dir := range p.hookDirs {
+			if len(s.hookDirs) < maxLookups {
+				s.hookDirs[dir] = true
+			}
+		}
 		if first && !s.cfg.HideOnly {
-			s.readOnly = p.readOnly()
 			for _, rel := range slices.Concat(usualPlaces(), s.cfg.Protect) {
 				s.baseline.add(v, under(s.cfg.Project.Dir, rel))
 			}
@@ -235,7 +239,7 @@ func (s *Session) release() {
 // End stops guarding and returns what the owner should be told. Call it once, when
 // the sandbox's processes are gone.
 //
-// It always sets aside a commondir and compares the protected and the usual places.
+// It always sets aside a commondir and compares hooks, protected and usual places.
 // The search of the whole tree gets at most wait, and none if the project's last
 // search took longer. What that finds later goes only to Config.Log.
 func (s *Session) End(wait time.Duration) []Notice {
@@ -261,23 +265,24 @@ func (s *Session) End(wait time.Duration) []Notice {
 	}
 }
 
-// compare logs and returns the changes to the baseline, and fills settled for a search.
+// compare logs and returns the changes to the baseline and to hooks, and fills settled for a search.
 func (s *Session) compare(settled map[string]bool) (notices []Notice) {
 	var changed []string
 	err := osthread.AsUser(s.cfg.Owner, func() error {
 		v := newView(&s.cfg, nil)
 		defer v.close()
 		changed = s.baseline.changed(v)
+		for dir := range s.hookDirs {
+			changed = append(changed, v.hooksSince(dir, s.started)...)
+		}
 		return v.err
 	})
 	for _, before := range s.baseline {
-		settled[before.path] = false
+		settled[before.path] = true
 	}
-	for _, path := range s.readOnly {
+	slices.Sort(changed)
+	for _, path := range slices.Compact(changed) {
 		settled[path] = true
-	}
-	for _, path := range changed {
-		settled[path] = false
 		notices = append(notices, Notice{Event: Changed, Path: s.cfg.shown(path)})
 	}
 	sortByUrgency(notices)

@@ -20,6 +20,7 @@ type plan struct {
 	// protected holds every path that should be read-only, whether or not it exists.
 	protected map[string]bool
 	hooksOf   map[string][]string // by configuration file: the core.hooksPath values in and below it
+	hookDirs  []string
 }
 
 func makePlan(v *view, git gitLayout) *plan {
@@ -120,8 +121,12 @@ func (p *plan) repo(r repo, hooksPaths []string) {
 	if r.submodule && p.cfg.protects(gitConfig) {
 		// `git submodule update` rewrites core.worktree if it is set, and fails if it
 		// cannot. The .git file says the same, so the sandbox gets a copy without it.
+		// A file without it may be any secret of the owner's, moved or linked here.
 		at := p.resolve(r.gitDir + "/config")
-		p.add(mounts.Cover{Path: at.path, Kind: mounts.Hide, Content: withoutWorkTree(p.read(at))})
+		text := p.read(at)
+		if shown := withoutWorkTree(text); shown != text {
+			p.add(mounts.Cover{Path: at.path, Kind: mounts.Hide, Content: shown})
+		}
 	}
 	if !p.cfg.protects(gitHooks) {
 		return
@@ -179,6 +184,7 @@ func (p *plan) hooks(dir string) {
 		return
 	}
 	at := p.protect(dir)
+	p.hookDirs = append(p.hookDirs, dir)
 	if at.item.is(unix.S_IFDIR) && p.watch != nil && p.cfg.inside(at.path) {
 		_ = p.watch(at.item.fd, anyName) // for new links; entries reports a folder that is unreadable
 	}

@@ -172,3 +172,16 @@ func TestRepositoriesAmongTheWritePathsAreCovered(t *testing.T) {
 		"read-only ~/remote/config", "read-only ~/remote/hooks",
 	})
 }
+
+func TestASecretInPlaceOfASubmodulesSettingsIsNotCopied(t *testing.T) {
+	const config = ".git/modules/libs/out/config"
+	for plant, cover := range map[string]string{
+		"mv secret " + config:                 "read-only " + config,
+		"ln -sf ../../../../secret " + config: "read-only secret",
+	} {
+		f := newFixture(t, withSubmodules+"; umask 077; echo TOKEN >secret")
+		s := f.begin()
+		f.awaitCover(plant, cover)
+		s.End(0)
+	}
+}

@@ -24,8 +24,7 @@ const (
 type search struct {
 	cfg   *Config
 	since int64 // nanoseconds, on the clock that stamps files
-	// settled holds what the session has compared itself: true for a folder that was
-	// read-only throughout, so that changes in it are the owner's.
+	// settled holds what the session has compared itself.
 	settled map[string]bool
 
 	found []Notice
@@ -83,13 +82,8 @@ func (w *Watcher) serve(queue *searchQueue) {
 }
 
 func (q *search) offer(event Event, path string, changed int64) {
-	if _, compared := q.settled[path]; compared || changed < q.since {
+	if q.settled[path] || changed < q.since {
 		return
-	}
-	for dir, readOnly := range q.settled {
-		if readOnly && mounts.Within(path, dir) {
-			return
-		}
 	}
 	if q.found = append(q.found, Notice{Event: event, Path: q.cfg.shown(path)}); len(q.found) >= 2*maxNotices {
 		q.trim()

@@ -92,11 +92,19 @@ func TestChangedFilesAreNamedLoggedAndLeft(t *testing.T) {
 	same(t, "left as written", f.sh("cat .envrc local.inc .claude/settings.json"), "x\nx\nx")
 }
 
-func TestWhatOnlyTheOwnerCanHaveDoneIsNotNamed(t *testing.T) {
+func TestARepairOfACLsIsNotNamed(t *testing.T) {
 	f := newFixture(t, "repo .; touch .envrc")
 	s := f.begin()
-	f.sh("touch .git/hooks/pre-commit; setfacl -m u:70000:rw .envrc .git/config")
+	f.sh("setfacl -m u:70000:rw .envrc .git/config")
 	same(t, "notices", s.End(patience), nil)
+}
+
+func TestHooksThatGotPastTheirCoverAreNamed(t *testing.T) {
+	f := newFixture(t, "repo .; mkdir h; git config core.hooksPath h; touch ready h/pre-push .git/hooks/update .git/hooks/old")
+	f.begin().End(patience) // so that End(0) does not wait for the search
+	s := f.begin()
+	f.sh("mv ready .git/hooks/pre-commit; echo x >.git/hooks/update; ln -s pre-push h/post-merge; touch .git/hooks/a.sample")
+	same(t, "notices", lines(s.End(0)), []string{"changed .git/hooks/pre-commit", "changed .git/hooks/update", "changed h/post-merge"})
 }
 
 func TestSearchThatOutlastsEndIsLogged(t *testing.T) {

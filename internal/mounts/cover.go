@@ -2,6 +2,7 @@ package mounts
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,7 +28,8 @@ const (
 type Cover struct {
 	Path string    `json:"path"`
 	Kind CoverKind `json:"kind"`
-	// Content is what a hidden file shows instead of nothing.
+	// Content is what a hidden file shows instead of nothing. It must not be there
+	// to keep a secret: past maxMaskBytes, the file itself is shown, read-only.
 	Content string `json:"-"`
 }
 
@@ -97,18 +99,44 @@ func (n *Namespace) coverAt(place int, c Cover) error {
 		if err != nil || workshop.Dev_major == st.Dev_major && workshop.Dev_minor == st.Dev_minor {
 			return err
 		}
-		mask := n.workpiece()
-		if isFolder {
-			err = makeEmpty(mask, true)
-		} else {
-			err = writeAt(unix.AT_FDCWD, mask, []byte(c.Content))
-		}
-		if err != nil {
+		mask, err := makeMask(isFolder, c.Content)
+		if errors.Is(err, errWorkshopFull) {
+			return n.coverAt(place, Cover{Path: c.Path, Kind: ReadOnly})
+		} else if err != nil {
 			return err
 		}
 		return bind(unix.AT_FDCWD, mask, place, readOnly)
 	}
 	return errors.New("unknown kind of cover")
+}
+
+// maxMaskBytes bounds the memory that masks take in one sandbox.
+const maxMaskBytes = 16 << 20
+
+var errWorkshopFull = errors.New("no room for another mask")
+
+// makeMask returns a file of the Workshop with this content, or an empty folder.
+// Masks are shared and never removed, since the mount of an unlinked file can be
+// neither cloned nor mounted over.
+func makeMask(folder bool, content string) (string, error) {
+	mask := fmt.Sprintf("%s/mask-%t-%x", Workshop, folder, sha256.Sum256([]byte(content)))
+	if _, err := statx(unix.AT_FDCWD, mask); !errors.Is(err, unix.ENOENT) {
+		return mask, err
+	}
+	if folder || content == "" {
+		return mask, makeEmpty(mask, folder)
+	}
+	var fs unix.Statfs_t
+	if err := unix.Statfs(Workshop, &fs); err != nil {
+		return "", err
+	} else if (fs.Blocks-fs.Bfree)*uint64(fs.Bsize)+uint64(len(content)) > maxMaskBytes {
+		return "", errWorkshopFull
+	}
+	err := writeAt(unix.AT_FDCWD, mask, []byte(content))
+	if err != nil {
+		_ = unix.Unlink(mask)
+	}
+	return mask, err
 }
 
 func makeEmpty(path string, folder bool) error {
