@@ -319,3 +319,16 @@ func TestDraftHidesAFileThatTheOwnerMakesLater(t *testing.T) {
 	session.send("cat .env visible; exit\n")
 	session.wait().says("control").lacks("SECRET")
 }
+
+func TestDraftPastTheLimitsIsListedAndDiscarded(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	deep := strings.Repeat(strings.Repeat("d", 250)+"/", 15)
+	p.sh("mkdir -p " + deep).ok()
+	p.draft("small").ssh("touch one").ok()
+	p.draft("huge").ssh("cd " + deep + " && seq 18000 | xargs touch").ok()
+	p.drafts("list").ok().says("huge could not be compared", "too many changes", "1 file")
+	p.drafts("apply", "huge").fails("too many changes")
+	p.drafts("discard", "huge", "--yes").ok()
+	p.drafts("list").ok().lacks("huge")
+}

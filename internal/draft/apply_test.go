@@ -151,6 +151,11 @@ func TestDiff(t *testing.T) {
 		{"what can run comes first", ``, `touch a; mkdir z; touch z/.envrc`, "added z/.envrc runs; added a"},
 		{"also in a renamed folder", `mkdir d; echo 1 > d/.envrc`, `mv d e`, "renamed e/.envrc from d/.envrc runs; renamed e from d"},
 		{"a bare repository", ``, `mkdir r; touch r/HEAD`, "added r/HEAD runs"},
+		{"an ignored bare repository", repo + `git init -q --bare r.o`, `touch r.o/hooks/update r.o/refs/heads/config; git -C r.o config a.b c`, "modified r.o/config runs; added r.o/hooks/update runs"},
+		{"hooks of no repository", `mkdir -p src/hooks`, `touch src/config src/hooks/use.js`, "added src/config; added src/hooks/use.js"},
+		{"the mode of an ignored folder", repo + `mkdir -p m.o/bin`, `chmod 777 m.o/bin; mkdir -m 777 m.o/open; mkdir m.o/new; touch m.o/new/f`, "modified m.o/bin; added m.o/open"},
+		{"a forged tree", repo, `echo more >> kept.o; at() { echo .git/objects/${1:0:2}/${1:2}; }
+			cp -f $(at $(git ls-tree HEAD .gitignore | git mktree)) $(at $(git rev-parse HEAD^{tree}))`, "modified kept.o"},
 		{"a nested repository", ``, `git init -q n`, "added n/.git left-out"},
 		{"a named pipe", ``, `mkfifo p`, "added p left-out"},
 		{"ignored files", repo, `touch a.o; mkdir d; touch d/b.o`, "added d"},
@@ -251,6 +256,44 @@ func TestAMalformedCommitIsRefused(t *testing.T) {
 	r.want("the project", r.owner(`ls; git branch --list 'agent/*'; find .git/objects -name '*pack-*' -o -name 'tmp_*'`), "")
 }
 
+func TestTagsThatStayAreNamed(t *testing.T) {
+	r := newRig(t)
+	r.owner(`git init -q; git commit -q --allow-empty -m first; git tag old`)
+	r.agent(`git tag v1; git tag -am two v2`)
+	r.want("notes", fmt.Sprint(r.apply().Notes), "[Tags stay in the draft: v1, v2.]")
+}
+
+func TestCommitsAreNotStoredThroughALink(t *testing.T) {
+	for _, place := range []string{"objects", "objects/pack", "refs", "refs/heads", "logs", "logs/HEAD", "logs/refs/heads", "index"} {
+		r := newRig(t)
+		outside := r.tempDir()
+		r.owner(`touch a; git init -q; git add a; git commit -qm first`)
+		r.agent(`echo 1 > a; git commit -qam second`)
+		r.owner(fmt.Sprintf(`mv .git/%[1]s %[2]s/moved; ln -s %[2]s/moved .git/%[1]s`, place, outside))
+		before := r.snapshot(outside)
+		_, err := r.applyThrough(change.Choice{}, func(export *bytes.Buffer) io.Reader { return export })
+		if err == nil || !strings.Contains(err.Error(), place+`" is a link`) {
+			t.Errorf("%s: got %v", place, err)
+		}
+		r.sameTree(place, before, outside)
+		r.owner(fmt.Sprintf(`rm .git/%[1]s; mv %[2]s/moved .git/%[1]s`, place, outside))
+		r.want("without the link", r.apply().Branch, "agent/fix")
+	}
+}
+
+func TestHooksOfABareRepositoryNeedAConfirmation(t *testing.T) {
+	r := newRig(t)
+	r.owner(`git init -q; git commit -q --allow-empty -m first; git init -q --bare remote.git`)
+	r.agent(`echo x > remote.git/hooks/update; git add -f remote.git/hooks/update; git commit -qm hook`)
+	if outcome := r.try(change.Choice{}); outcome.Done || len(outcome.Unconfirmed) != 1 {
+		t.Errorf("got %+v", outcome)
+	}
+	r.agent(`rm remote.git/hooks/update`)
+	if reason := r.apply().NotForwarded; !strings.Contains(reason, "remote.git/hooks/update") {
+		t.Errorf("with the hook only in a commit: %q", reason)
+	}
+}
+
 func TestAConfirmationIsForOneContent(t *testing.T) {
 	r := newRig(t)
 	r.agent(`echo one > .envrc`)
@@ -277,12 +320,13 @@ func TestTheWriterTrustsNoExport(t *testing.T) {
 		"a hook":             {[]change.Change{{Path: ".git/hooks/evil", New: file}}, false},
 		"a hidden file":      {[]change.Change{{Path: "hidden/evil", New: file}}, false},
 		"a protected file":   {[]change.Change{{Path: ".husky/evil", New: file}}, false},
+		"a bare one's hook":  {[]change.Change{{Path: "bare/hooks/evil", New: file}}, false},
 		"setuid":             {[]change.Change{{Path: "evil", New: change.Side{Kind: tree.File, Mode: 0o4755, Size: 4}}}, false},
 		"a wrong size":       {[]change.Change{{Path: "evil", New: change.Side{Kind: tree.File, Size: 3}}}, false},
 	} {
 		r := newRig(t)
 		top := r.dir
-		r.owner(`mkdir -p outside p/.git/hooks p/hidden p/.husky; ln -s ../outside p/out`)
+		r.owner(`mkdir -p outside p/.git/hooks p/hidden p/.husky p/bare/hooks; touch p/bare/HEAD; ln -s ../outside p/out`)
 		r.dir += "/p"
 		r.agent(`true`)
 		r.rules.Hide = []change.Path{"hidden"}

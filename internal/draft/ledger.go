@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -24,8 +25,19 @@ const (
 	redirectMark = "trusted.overlay.redirect"
 )
 
+// A tally bounds the paths that root holds for a draft, in number and in bytes.
+type tally struct{ paths, bytes int }
+
+func (t *tally) add(path string) error {
+	t.paths++
+	if t.bytes += len(path); t.paths > change.MaxChanges || t.bytes > change.MaxPathBytes {
+		return change.TooMany()
+	}
+	return nil
+}
+
 // walkUpper walks what a draft has written to a layer.
-func walkUpper(dir string, layer Layer, visit func(parent *tree.Dir, name, path string, info tree.Info) (bool, error)) error {
+func walkUpper(dir string, layer Layer, visit tree.Visitor) error {
 	upper, err := tree.OpenPath(filepath.Join(dir, string(layer), "upper"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -66,15 +78,22 @@ func isWhole(parent *tree.Dir, name string, info tree.Info) (bool, error) {
 // touches lists a layer's touches, except those that skip accepts. It does not
 // look beneath whole ones, so a new node_modules costs one entry.
 func touches(dir string, layer Layer, skip func(change.Path) bool) (touched []change.Touch, err error) {
+	var held tally
 	err = walkUpper(dir, layer, func(parent *tree.Dir, name, path string, info tree.Info) (bool, error) {
 		if skip(change.Path(path)) {
 			return false, nil
+		} else if err := held.add(path); err != nil {
+			return false, err
 		}
 		whole, err := isWhole(parent, name, info)
 		touched = append(touched, change.Touch{Path: change.Path(path), Whole: whole})
 		return !whole, err
 	})
-	return touched, err
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(touched, func(a, b change.Touch) int { return cmp.Compare(a.Path, b.Path) })
+	return touched, nil
 }
 
 // account brings the ledger up to date: each new touch is stamped with the time
@@ -110,10 +129,14 @@ func (d *state) account(project *tree.Dir) (change.Ledger, error) {
 	}
 	// A stamp outlives its touch beneath a whole one, and while a session may be
 	// halfway through replacing the file.
+	var outliving tally
 	for path, stamp := range old {
-		if d.users > 0 || whole.Covers(path) {
-			stamps[path] = stamp
+		if _, current := stamps[path]; current || d.users == 0 && !whole.Covers(path) {
+			continue
+		} else if err := outliving.add(string(path)); err != nil {
+			return change.Ledger{}, err
 		}
+		stamps[path] = stamp
 	}
 	if !maps.Equal(stamps, old) {
 		err = d.saveStamps(stamps)

@@ -182,13 +182,14 @@ func (s *Store) CopyRenamed(project, name string, lowers Lowers) error {
 	}
 	defer s.letGo(d)
 	var renamed []string
+	var held tally
 	err = walkUpper(d.dir, Tree, func(parent *tree.Dir, name, path string, info tree.Info) (bool, error) {
 		if info.Kind != tree.Folder {
 			return false, nil
 		}
 		is, err := marked(parent, name, redirectMark)
 		if is {
-			renamed = append(renamed, path)
+			renamed, err = append(renamed, path), held.add(path)
 		}
 		return !is, err
 	})

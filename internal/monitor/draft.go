@@ -26,6 +26,7 @@ import (
 const (
 	countLimit = 30 * time.Second
 	diffLimit  = 10 * time.Minute
+	applyLimit = time.Hour
 )
 
 // review is one request's means to look at a project's drafts.

@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -95,7 +96,7 @@ func (r *review) transfer(ctx context.Context, v *draft.View, req control.DraftA
 		_ = feed.Close()
 	}()
 
-	ctx, stopReader := context.WithCancel(ctx)
+	ctx, stopReader := context.WithTimeout(ctx, applyLimit)
 	defer stopReader()
 	h, err := r.startReader(ctx, v, reader.Query{Task: reader.Export, Paths: req.Paths})
 	if err != nil {
@@ -107,7 +108,7 @@ func (r *review) transfer(ctx context.Context, v *draft.View, req control.DraftA
 		asowner.Options{Files: []*os.File{h.Stdout, stamps}})
 	// The writer often needs only the start of an export. The reader's failure
 	// counts only if that is what stopped the writer.
-	cutShort := err != nil && strings.Contains(err.Error(), change.ErrCutShort.Error())
+	cutShort := err != nil && (strings.Contains(err.Error(), change.ErrCutShort.Error()) || errors.Is(ctx.Err(), context.DeadlineExceeded))
 	if !cutShort {
 		stopReader()
 	}
@@ -119,6 +120,8 @@ func (r *review) transfer(ctx context.Context, v *draft.View, req control.DraftA
 
 // settleDraft compares again, and tells the draft what the project now has.
 func (r *review) settleDraft(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, diffLimit)
+	defer cancel()
 	draft.AwaitTick()
 	v, err := r.view(name)
 	if err != nil {

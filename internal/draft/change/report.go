@@ -12,6 +12,8 @@ import (
 const (
 	// MaxChanges is how many changed entries a draft may have.
 	MaxChanges = 500_000
+	// MaxPathBytes is how long their paths may be together.
+	MaxPathBytes = 64 << 20
 	// MaxReport is the most bytes of JSON in a Report.
 	MaxReport = 256 << 20
 )

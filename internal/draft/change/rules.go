@@ -18,7 +18,7 @@ const (
 	isSpare  = "an apply needs that name"
 )
 
-// Spare is a name in the project's folder that belongs to the writer.
+// Spare begins the names in the project's folder that belong to the writer.
 const Spare = ".agentuser-apply"
 
 // Rules say which paths of a project are special. They are relative to it.
@@ -67,19 +67,39 @@ func (r Rules) LeavesOut(path Path, kind tree.Kind) string {
 		return isHook
 	case kind == tree.Special || kind == tree.Mount:
 		return isDevice
-	case path.Within(Spare):
+	case strings.HasPrefix(string(path), Spare):
 		return isSpare
 	}
 	return ""
 }
 
 // Runs reports whether replacing was with kind at path needs the owner's
-// confirmation. Folders as such never do.
-func (r Rules) Runs(path Path, was, kind tree.Kind) bool {
+// confirmation. Folders as such never do. Bare repositories are looked for in sides.
+func (r Rules) Runs(path Path, was, kind tree.Kind, sides ...*tree.Dir) bool {
 	plain := func(kind tree.Kind) bool { return kind == tree.Folder || kind == tree.Absent }
 	if plain(was) && plain(kind) {
 		return false
 	}
 	// With a HEAD, git takes any folder for a repository and obeys its config.
-	return path.Name() == "HEAD" || guard.RunsOnOwnerSide(string(path)) || affects(path, kind, r.Protect) || affects(path, kind, r.Git)
+	return path.Name() == "HEAD" || guard.RunsOnOwnerSide(string(path)) || affects(path, kind, r.Protect) || affects(path, kind, r.Git) ||
+		runsInBareRepo(path, sides)
+}
+
+// runsInBareRepo reports whether path is among the hooks or settings of a folder
+// that has a HEAD, or may have one.
+func runsInBareRepo(path Path, sides []*tree.Dir) bool {
+	if !guard.RunsOnOwnerSide(".git/any/" + string(path)) {
+		return false // as for most names, wherever the repository begins
+	}
+	for repo := path; repo != ""; {
+		repo = repo.Parent()
+		hasHead := func(side *tree.Dir) bool {
+			head, err := side.Find(string(repo.Join("HEAD")))
+			return err != nil || head.Kind != tree.Absent
+		}
+		if guard.RunsOnOwnerSide(".git/"+string(path[len(repo):])) && slices.ContainsFunc(sides, hasHead) {
+			return true
+		}
+	}
+	return false
 }

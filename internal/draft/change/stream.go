@@ -92,8 +92,8 @@ func ReadReport(r io.Reader) (report Report, err error) {
 	return report, nil
 }
 
-// TooMany is the refusal past MaxChanges or MaxReport.
+// TooMany is the refusal past MaxChanges, MaxPathBytes or MaxReport.
 func TooMany() error {
-	return hint.Errorf("the draft has too many changes: the limits are %d entries and %d MiB to describe them", MaxChanges, MaxReport>>20).
+	return hint.Errorf("the draft has too many changes: the limits are %d entries, %d MiB of paths and %d MiB to describe them", MaxChanges, MaxPathBytes>>20, MaxReport>>20).
 		Next("Enter the draft and remove what you do not need, such as build output.")
 }

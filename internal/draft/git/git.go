@@ -17,8 +17,8 @@ import (
 	"time"
 )
 
-// timeLimit bounds one command, which a named pipe could otherwise stop for ever.
-const timeLimit = 10 * time.Minute
+// TimeLimit bounds one command, which a named pipe could otherwise stop for ever.
+const TimeLimit = 10 * time.Minute
 
 // Repo is a repository. Its paths are absolute.
 type Repo struct {
@@ -72,7 +72,7 @@ func (r Repo) Command(ctx context.Context, args ...string) *exec.Cmd {
 // Output runs a command and returns what it printed, less the last line feed.
 // An error quotes git.
 func (r Repo) Output(ctx context.Context, input io.Reader, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	ctx, cancel := context.WithTimeout(ctx, TimeLimit)
 	defer cancel()
 	cmd := r.Command(ctx, args...)
 	cmd.Stdin = input

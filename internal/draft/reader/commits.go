@@ -43,6 +43,9 @@ func (h *history) describe(ctx context.Context, report *change.Report) error {
 	if len(names) > 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("Only the commits that the draft has checked out arrive, not those of: %s.", strings.Join(names, ", ")))
 	}
+	if tags := h.strayTags(ctx); len(tags) > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("Tags stay in the draft: %s.", strings.Join(tags, ", ")))
+	}
 	if moved := h.movedSubmodules(ctx, report.Commits); len(moved) > 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("Commits made inside a submodule do not arrive. If %q has any, push them from the draft.", strings.Join(moved, ", ")))
 	}
@@ -123,12 +126,34 @@ func (h *history) strayRefs(ctx context.Context) (strays []ref) {
 	return strays
 }
 
+// strayTags returns up to ten tags that the project lacks, or has elsewhere.
+func (h *history) strayTags(ctx context.Context) (names []string) {
+	list := []string{"for-each-ref", "--format=%(objectname):%(refname:lstrip=2)", "refs/tags"}
+	theirs, err := h.project.Output(ctx, nil, list...)
+	if err != nil {
+		return nil
+	}
+	known := map[string]bool{}
+	for tag := range strings.SplitSeq(theirs, "\n") {
+		known[tag] = true
+	}
+	ours, _ := h.draft.Output(ctx, nil, list...)
+	for tag := range strings.SplitSeq(ours, "\n") {
+		if _, name, ok := strings.Cut(tag, ":"); ok && !known[tag] && len(names) < 10 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // pack writes the objects that the project lacks.
 func (h *history) pack(ctx context.Context, out io.Writer) error {
 	known, err := h.project.Output(ctx, nil, "for-each-ref", "--format=^%(objectname)", "refs/heads", "refs/remotes")
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, git.TimeLimit)
+	defer cancel()
 	revs := h.fresh()
 	cmd := h.draft.Command(ctx, "pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset")
 	cmd.Stdin = strings.NewReader(strings.Join(append(revs[:len(revs)-1], strings.Fields(known)...), "\n") + "\n")

@@ -135,7 +135,7 @@ func (c *comparison) insert(at int, found change.Change) {
 	default:
 		found.Status = change.Modified
 	}
-	found.Runs = c.rules.Runs(found.Path, found.Old.Kind, found.New.Kind)
+	found.Runs = c.rules.Runs(found.Path, found.Old.Kind, found.New.Kind, c.project, c.draft)
 	c.report.Changes = slices.Insert(c.report.Changes, at, found)
 }
 

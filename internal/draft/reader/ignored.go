@@ -24,17 +24,18 @@ func (h *history) markIgnored(ctx context.Context, changes []change.Change) erro
 		}
 	}
 	ignored := change.Set{}
-	for _, side := range []struct {
-		dir, commit string
-		paths       []change.Path
-	}{{h.query.Project.Dir, h.head, existing}, {h.query.Draft.Dir, h.tip, added}} {
-		matches, err := h.matchIgnored(ctx, side.dir, side.paths)
+	for dir, paths := range map[string][]change.Path{h.query.Project.Dir: existing, h.query.Draft.Dir: added} {
+		matches, err := h.matchIgnored(ctx, dir, paths)
 		if err != nil {
 			return err
 		}
-		committed := h.inCommit(ctx, side.commit, matches)
+		// The draft's objects may be forged, so they can only bring more into view.
+		inProject, inDraft := inCommit(ctx, h.project, h.head, matches), change.Set{}
+		if h.tip != h.head {
+			inDraft = inCommit(ctx, h.draft, h.tip, matches)
+		}
 		for _, path := range matches {
-			ignored[path] = !committed[path]
+			ignored[path] = !inProject[path] && !inDraft[path]
 		}
 	}
 	for i := range changes {
@@ -65,7 +66,7 @@ func (h *history) matchIgnored(ctx context.Context, dir string, paths []change.P
 
 // inCommit returns those of paths that are files or links in commit. When in
 // doubt it says that they are.
-func (h *history) inCommit(ctx context.Context, commit string, paths []change.Path) change.Set {
+func inCommit(ctx context.Context, repo git.Repo, commit string, paths []change.Path) change.Set {
 	found := change.Set{}
 	if commit == "" || len(paths) == 0 {
 		return found
@@ -78,8 +79,8 @@ func (h *history) inCommit(ctx context.Context, commit string, paths []change.Pa
 			asked = append(asked, path)
 		}
 	}
-	out, _ := h.draft.Output(ctx, strings.NewReader(input.String()), "cat-file", "--buffer", "--batch-check=%(objecttype)")
-	if answers := strings.Split(out, "\n"); len(answers) == len(asked) {
+	out, err := repo.Output(ctx, strings.NewReader(input.String()), "cat-file", "--buffer", "--batch-check=%(objecttype)")
+	if answers := strings.Split(out, "\n"); err == nil && len(answers) == len(asked) {
 		for i, path := range asked {
 			found[path] = answers[i] == "blob"
 		}
@@ -103,7 +104,7 @@ func (h *history) markTracked(ctx context.Context, changes []change.Change) {
 	if h.tip != h.head {
 		base, _ = h.draft.Ask(ctx, nil, "merge-base", h.head, h.tip)
 	}
-	tracked := h.inCommit(ctx, base, added)
+	tracked := inCommit(ctx, h.project, base, added)
 	for i := range changes {
 		changes[i].Tracked = tracked[changes[i].Path]
 	}

@@ -51,11 +51,13 @@ func (c *comparison) present() error {
 }
 
 // fold takes out the ignored changes, and counts them by their topmost ignored path.
+// A folder's new mode is no file to count, so it stays, as does one that all may write.
 func fold(changes []change.Change) (kept []change.Change, folds []change.Fold) {
 	index := map[change.Path]int{}
 	ignored := change.Set{}
 	for _, c := range changes {
-		if ignored[c.Path] = c.Ignored; !c.Ignored || c.Conflict != "" {
+		newMode := !isFile(c) && (c.Status == change.Modified || c.New.Mode&0o002 != 0)
+		if ignored[c.Path] = c.Ignored; !c.Ignored || c.Conflict != "" || newMode {
 			kept = append(kept, c)
 			continue
 		} else if !isFile(c) {

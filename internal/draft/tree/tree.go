@@ -8,6 +8,7 @@ package tree
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -220,16 +221,35 @@ func (d *Dir) Target(name string) (string, error) {
 	return string(target[:max(n, 0)]), err
 }
 
-// Walk calls visit for each entry beneath d, a folder before its content, and
-// descends where visit returns true. Paths start with prefix. A folder whose
-// path is too long for a system call is not entered.
-func (d *Dir) Walk(prefix string, visit func(parent *Dir, name, path string, info Info) (bool, error)) error {
-	names, err := d.Names()
-	if errors.Is(err, unix.ENOENT) {
-		return nil // removed since it was opened
-	} else if err != nil {
-		return err
+// A Visitor is told of an entry, and says whether to descend into it.
+type Visitor func(parent *Dir, name, path string, info Info) (bool, error)
+
+// Walk calls visit for each entry beneath d, a folder before its content and
+// otherwise in no order. It holds few names at a time. Paths start with prefix.
+// A folder whose path is too long for a system call is not entered.
+func (d *Dir) Walk(prefix string, visit Visitor) error {
+	if d == nil {
+		return nil
 	}
+	f, err := d.Readable()
+	if err == nil {
+		defer f.Close()
+	}
+	for err == nil {
+		var names []string
+		if names, err = f.Readdirnames(128); err == nil {
+			if err := d.walkNames(names, prefix, visit); err != nil {
+				return err
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, unix.ENOENT) { // or removed since it was opened
+		return nil
+	}
+	return err
+}
+
+func (d *Dir) walkNames(names []string, prefix string, visit Visitor) error {
 	for _, name := range names {
 		info, err := d.Stat(name)
 		if err != nil {

@@ -12,10 +12,15 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"agentuser/internal/draft/change"
 	"agentuser/internal/draft/git"
 	"agentuser/internal/draft/tree"
 )
+
+// quarantine is a folder among the objects, named so that git gc removes a stale one.
+const quarantine = "tmp_objdir-agentuser"
 
 // commits brings a draft's commits into the project's repository. Nothing is
 // ever checked out from them: files arrive only as the changes that were shown.
@@ -44,14 +49,28 @@ func (c *commits) receive(ctx context.Context, parts *change.Importer, draft str
 // store takes in a pack as a git server does: in a quarantine, until git has
 // hashed and checked each object and found the history complete.
 func (c *commits) store(ctx context.Context, pack io.Reader) error {
-	objects := filepath.Join(c.repo.Common, "objects")
-	quarantine := filepath.Join(objects, "tmp_objdir-agentuser")
-	if err := errors.Join(os.RemoveAll(quarantine), os.MkdirAll(filepath.Join(quarantine, "pack"), 0o777)); err != nil {
+	objects, err := c.openObjects()
+	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(quarantine)
-	held := c.repo
-	held.Env = []string{"GIT_OBJECT_DIRECTORY=" + quarantine, git.Alternate(objects)}
+	defer objects.Close()
+	pinned := filepath.Join(byHandle(objects.FD()), quarantine)
+	if err := os.RemoveAll(pinned); err != nil {
+		return err
+	}
+	defer os.RemoveAll(pinned)
+	incoming, err := makeFolders(objects, quarantine, "pack")
+	if err != nil {
+		return err
+	}
+	defer incoming.Close()
+	packs, err := makeFolders(objects, "pack")
+	if err != nil {
+		return err
+	}
+	defer packs.Close()
+	held, path := c.repo, filepath.Join(c.repo.Common, "objects")
+	held.Env = []string{"GIT_OBJECT_DIRECTORY=" + filepath.Join(path, quarantine), git.Alternate(path)}
 	if _, err := held.Output(ctx, pack, "index-pack", "--stdin", "--strict"); err != nil {
 		if _, cut := io.Copy(io.Discard, pack); cut != nil {
 			return change.ErrCutShort
@@ -67,12 +86,12 @@ func (c *commits) store(ctx context.Context, pack io.Reader) error {
 	} else if _, err := held.Output(ctx, nil, connected...); err != nil {
 		return err
 	}
-	stored, err := os.ReadDir(filepath.Join(quarantine, "pack"))
+	stored, err := incoming.Names()
 	if err != nil {
 		return err
 	}
-	for _, file := range slices.Backward(stored) { // the .idx, by which git finds a pack, goes last
-		if err := os.Rename(filepath.Join(quarantine, "pack", file.Name()), filepath.Join(objects, "pack", file.Name())); err != nil {
+	for _, name := range slices.Backward(stored) { // the .idx, by which git finds a pack, goes last
+		if err := unix.Renameat(incoming.FD(), name, packs.FD(), name); err != nil {
 			return err
 		}
 	}
@@ -180,7 +199,7 @@ func (c *commits) unreviewed(ctx context.Context, from string) (change.Path, err
 			return "", fmt.Errorf("git diff-tree printed %q", entry[0])
 		}
 		kind := map[string]tree.Kind{"100644": tree.File, "100755": tree.File, "120000": tree.Link, "160000": tree.Folder}[fields[1]]
-		if !c.rules.Runs(path, tree.File, kind) && c.rules.LeavesOut(path, kind) == "" {
+		if !c.rules.Runs(path, tree.File, kind, c.project) && c.rules.LeavesOut(path, kind) == "" {
 			continue
 		}
 		if same, err := c.has(ctx, path, kind, fields[3]); err != nil || !same {

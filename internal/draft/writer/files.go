@@ -15,10 +15,6 @@ import (
 	"agentuser/internal/draft/tree"
 )
 
-// spare is the one name that an apply borrows, in the project's folder, for the
-// instant in which it replaces a file. The next apply removes it after a kill.
-const spare = change.Spare
-
 var errOvertaken = errors.New("it changed in the project during the apply")
 
 // files carries out a plan.
@@ -38,8 +34,12 @@ type closing struct {
 // place. Only what is in the way goes early.
 func (p *plan) carryOut(parts *change.Importer) (err error) {
 	f := &files{project: p.project}
-	if err := unix.Unlinkat(p.project.FD(), spare, 0); err != nil && !errors.Is(err, unix.ENOENT) {
-		return fmt.Errorf("remove %s: %w", spare, err)
+	kept, err := f.sweep()
+	if err != nil {
+		return err
+	}
+	for _, name := range kept {
+		p.outcome.Notes = append(p.outcome.Notes, fmt.Sprintf("An interrupted apply left %q, which may be a file that you saved just then. Look at it, then remove it.", name))
 	}
 	defer func() { err = errors.Join(err, f.finish()) }()
 
@@ -121,10 +121,12 @@ func (f *files) put(s step, content io.Reader) error {
 		case tree.Link:
 			if s.found.Kind == tree.Absent {
 				return overtaken(unix.Symlinkat(string(s.New.Target), dir.FD(), name))
-			} else if err := unix.Symlinkat(string(s.New.Target), f.project.FD(), spare); err != nil {
+			}
+			spare := spareFor(s.found)
+			if err := unix.Symlinkat(string(s.New.Target), f.project.FD(), spare); err != nil {
 				return err
 			}
-			return f.exchange(dir, name, s.found)
+			return f.exchange(spare, dir, name, s.found)
 		default:
 			return f.putFile(dir, name, s, content)
 		}
@@ -232,10 +234,15 @@ func (f *files) putFile(dir *tree.Dir, name string, s step, content io.Reader) e
 	if err := file.Sync(); err != nil {
 		return err
 	}
+	made, err := tree.StatFile(file)
+	if err != nil {
+		return err
+	}
+	spare := spareFor(s.found, made)
 	if err := unix.Linkat(unix.AT_FDCWD, byHandle(fd), f.project.FD(), spare, unix.AT_SYMLINK_FOLLOW); err != nil {
 		return err
 	}
-	return f.exchange(dir, name, s.found)
+	return f.exchange(spare, dir, name, s.found)
 }
 
 // inherit gives file the group and ACL of the one that it replaces, as far as
@@ -246,51 +253,4 @@ func inherit(file *os.File, dir *tree.Dir, name string, found tree.Info) {
 		_ = tree.CopyAttribute(file, old, "system.posix_acl_access")
 		_ = old.Close()
 	}
-}
-
-// unchanged leaves out the change time, which moves with a rename, and with the
-// removal of another hard link.
-func unchanged(dir *tree.Dir, name string, was tree.Info) bool {
-	is, err := dir.Stat(name)
-	return err == nil && is.Kind == was.Kind && is.Inode == was.Inode && is.Mode == was.Mode && is.Size == was.Size && is.Modified == was.Modified
-}
-
-// exchange puts the spare in the place of name. It looks at the old file again
-// afterwards and swaps back, so even a save in that instant is not lost.
-func (f *files) exchange(dir *tree.Dir, name string, was tree.Info) error {
-	swap := func(flags uint) error { return unix.Renameat2(f.project.FD(), spare, dir.FD(), name, flags) }
-	err := errOvertaken
-	if unchanged(dir, name, was) {
-		switch err = swap(unix.RENAME_EXCHANGE); {
-		case errors.Is(err, unix.EINVAL): // the filesystem cannot exchange
-			if err = swap(0); err == nil {
-				return nil
-			}
-		case err == nil && !unchanged(f.project, spare, was):
-			if err := swap(unix.RENAME_EXCHANGE); err != nil {
-				return fmt.Errorf("%w, and its new content is in %s: %w", errOvertaken, spare, err)
-			}
-			err = errOvertaken
-		}
-	}
-	return errors.Join(overtaken(err), unix.Unlinkat(f.project.FD(), spare, 0))
-}
-
-// remove deletes what was found at name, unless it has changed.
-func (f *files) remove(dir *tree.Dir, name string, was tree.Info) error {
-	switch {
-	case was.Kind == tree.Absent:
-		return nil
-	case was.Kind == tree.Folder:
-		return overtaken(unix.Unlinkat(dir.FD(), name, unix.AT_REMOVEDIR))
-	case !unchanged(dir, name, was):
-		return errOvertaken
-	}
-	if err := unix.Renameat(dir.FD(), name, f.project.FD(), spare); err != nil {
-		return overtaken(err)
-	}
-	if !unchanged(f.project, spare, was) {
-		return errors.Join(errOvertaken, unix.Renameat(f.project.FD(), spare, dir.FD(), name))
-	}
-	return unix.Unlinkat(f.project.FD(), spare, 0)
 }

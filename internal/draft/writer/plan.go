@@ -71,7 +71,7 @@ func (p *plan) judge(s *step, confirmed map[string]bool) (err error) {
 	if s.Conflict, s.found, err = p.stamps.Conflict(p.project, s.Change); err != nil {
 		return fmt.Errorf("look at %q: %w", s.Path, err)
 	}
-	s.Runs = s.Runs || p.rules.Runs(s.Path, s.found.Kind, s.New.Kind)
+	s.Runs = s.Runs || p.rules.Runs(s.Path, s.found.Kind, s.New.Kind, p.project)
 	if s.Runs && s.New.Kind == tree.File && s.New.SHA256 == "" {
 		return fmt.Errorf("the draft's reader sent no checksum for the protected file %q", s.Path)
 	}

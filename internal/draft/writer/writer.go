@@ -18,9 +18,7 @@ import (
 	"agentuser/internal/asowner"
 	"agentuser/internal/draft/change"
 	"agentuser/internal/draft/git"
-	"agentuser/internal/draft/tree"
 	"agentuser/internal/hint"
-	"agentuser/internal/mounts"
 )
 
 // Job applies the export that is its first file. The second holds the stamps, as JSON.
@@ -50,12 +48,7 @@ func Apply(ctx context.Context, req Request, stamps change.Stamps, export io.Rea
 	if err != nil {
 		return change.Outcome{}, err
 	}
-	top, err := mounts.OpenExact(req.Dir)
-	if err != nil {
-		return change.Outcome{}, err
-	}
-	defer top.Close()
-	project, err := tree.Open(top)
+	project, err := openExact(req.Dir)
 	if err != nil {
 		return change.Outcome{}, err
 	}
