@@ -67,7 +67,7 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, door Door) error {
 
 	timeout := time.AfterFunc(s.LoginTimeout, cancel)
 	login := &login{ctx: ctx, door: door}
-	client, channels, requests, err := ssh.NewServerConn(withQuickAck(conn), s.config(login))
+	client, channels, requests, err := ssh.NewServerConn(batched(withQuickAck(conn)), s.config(login))
 	timeout.Stop()
 	if err != nil {
 		return fmt.Errorf("ssh login: %w", err)

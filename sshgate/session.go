@@ -192,7 +192,7 @@ func (s *session) run(ctx context.Context) {
 	if stderr != nil {
 		output.Go(func() { _, _ = io.Copy(s.channel.Stderr(), stderr) })
 	}
-	_, _ = io.Copy(s.channel, stdout) // fails only if the client wants no more
+	copyOutput(s.channel, stdout) // fails only if the client wants no more
 	output.Wait()
 	s.finish(s.await(process))
 }
