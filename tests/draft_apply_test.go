@@ -27,11 +27,11 @@ func draftRandomEdits(seed uint64, count int) string {
 		"echo %[3]d >> %[1]s", "mkdir -p %[1]s && echo %[3]d > %[1]s/a", "mkdir -p %[1]s/b", "rm -rf %[1]s", "mv -T %[1]s %[2]s",
 		"echo %[3]d > new && chmod 770 new && mv -T new %[1]s", "ln -sfT /nowhere/%[3]d %[1]s", "rm -rf %[1]s && head -c %[3]d0000 /dev/zero > %[1]s",
 	}
-	script := "exec 2>/dev/null\n"
+	script := []byte("exec 2>/dev/null\n")
 	for i := range count {
-		script += fmt.Sprintf(edits[random.IntN(len(edits))]+"\n", path(), path(), i)
+		script = fmt.Appendf(script, edits[random.IntN(len(edits))]+"\n", path(), path(), i)
 	}
-	return script + "true"
+	return string(script) + "true"
 }
 
 // The direct edits are the same agent's, in a twin of the project. Package draft

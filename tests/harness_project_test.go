@@ -109,12 +109,6 @@ func (p *project) write(name, text string) {
 	p.owner.write(p.t, p.path(name), text)
 }
 
-// read returns a file of the project, as its owner reads it.
-func (p *project) read(name string) string {
-	p.t.Helper()
-	return p.owner.run(p.t, "cat", p.path(name)).ok().stdout
-}
-
 // setPolicy replaces the policy file, as an admin with an editor would.
 func (p *project) setPolicy(toml string) {
 	p.t.Helper()

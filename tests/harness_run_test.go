@@ -216,7 +216,7 @@ func (p *process) wait() result {
 		p.kill()
 		p.t.Fatalf("%v still ran after %v\nstdout: %s\nstderr: %s", p.command, p.limit, &p.stdout, &p.stderr)
 	}
-	r := result{t: p.t, command: p.command.String(), stdout: p.stdout.String(), stderr: p.stderr.String()}
+	r := result{t: p.t, command: p.String(), stdout: p.stdout.String(), stderr: p.stderr.String()}
 	status := p.ProcessState.Sys().(syscall.WaitStatus)
 	if r.status = status.ExitStatus(); status.Signaled() {
 		r.status = 128 + int(status.Signal())

@@ -70,7 +70,7 @@ func TestLogNamesTheHumanForEveryKindOfEvent(t *testing.T) {
 	log("--refused", "--since", "1h").says("refused.example.com").lacks(h.name)
 	log("--until", "1h").prints("")
 	log("-n", "1").says("with status 3").lacks("start")
-	log("--kind", "netwrok").exits(2).says("network")
+	log("--kind", "notwork").exits(2).says("network")
 	log("--since", "soon").exits(2).says("7d")
 }
 

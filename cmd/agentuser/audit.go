@@ -32,7 +32,7 @@ root can try more. The exit status is 1 if sessions cannot run or ssh cannot rea
 				return err
 			}
 			if slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Failed }) {
-				return exitStatus(exitFailure)
+				return statusError(exitFailure)
 			}
 			return nil
 		},
@@ -81,7 +81,7 @@ The exit status is 1 if a finding is a warning or critical, and 0 if there are n
 					a.printFindings(report)
 				}
 				if err == nil && report.Alarming() {
-					return exitStatus(exitFailure)
+					return statusError(exitFailure)
 				}
 				return err
 			})

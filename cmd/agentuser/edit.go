@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
+	"github.com/rogpeppe/go-internal/diff"
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/control"
@@ -142,7 +142,7 @@ func (e *policyEdit) explainConflict(ctx context.Context, refusal error) error {
 	if err != nil || bytes.Equal(now.Text, e.base) {
 		return refusal
 	}
-	e.notef("%s", udiff.Unified("when you began", "now", string(e.base), string(now.Text)))
+	e.notef("%s", diff.Diff("when you began", e.base, "now", now.Text))
 	e.base = now.Text
 	return hint.Errorf("the policy changed while you were editing it, as shown above").Next("Carry that change over to your copy, if you want to keep it.")
 }

@@ -23,10 +23,10 @@ const (
 	exitUsage   = 2
 )
 
-// exitStatus is an error that ends the program with that status, silently.
-type exitStatus int
+// statusError is an error that ends the program with that status, silently.
+type statusError int
 
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+func (s statusError) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // usageError marks wrong usage.
 type usageError struct{ error }
@@ -48,7 +48,7 @@ func report(err error) int {
 	if err == nil {
 		return 0
 	}
-	if status, ok := errors.AsType[exitStatus](err); ok {
+	if status, ok := errors.AsType[statusError](err); ok {
 		return int(status)
 	}
 	fmt.Fprintln(os.Stderr, "agentuser:", safetext.Block(err.Error()))

@@ -68,7 +68,7 @@ Without NAME, the project is the one that holds the current folder, and the comm
 
 func statusOf(end control.SessionEvent, err error) error {
 	if err == nil && end.Status != 0 {
-		return exitStatus(end.Status)
+		return statusError(end.Status)
 	}
 	return err
 }

@@ -49,7 +49,7 @@ func (s *Server) applyRules(sp *space) (warning, err error) {
 	config := link.Config{
 		Rules:   netrule.Set{Mode: network.Mode, Allow: network.Allow, Block: network.Deny, Deny: network.Forbidden},
 		Keyring: keyring,
-		Proxy:   netrule.Proxy(rules.config.Proxy),
+		Proxy:   rules.config.Proxy,
 	}
 	if sp.attached {
 		err = s.filter.Update(sp.id, config)

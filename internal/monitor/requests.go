@@ -6,7 +6,7 @@
 //
 // To read it in order: serve.go starts everything; call.go reads a request;
 // access.go decides who may; door.go admits SSH clients; launch.go builds a
-// sandbox; session.go sees it through.
+// sandbox; session.go serves its client; ending.go sees it out.
 package monitor
 
 import (

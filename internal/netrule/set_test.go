@@ -197,7 +197,7 @@ func TestSetsThatDifferInAnyPartAreNotEqual(t *testing.T) {
 	if !set.Equal(sample(t, netrule.Ask)) {
 		t.Error("a set differs from its copy")
 	}
-	for i := range reflect.TypeOf(set).NumField() {
+	for i := range reflect.TypeFor[netrule.Set]().NumField() {
 		other := set
 		if reflect.ValueOf(&other).Elem().Field(i).SetZero(); set.Equal(other) {
 			t.Errorf("field %d is not compared", i)

@@ -68,7 +68,7 @@ func stepDown(dir string) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range strings.Fields(string(available)) {
+	for name := range strings.FieldsSeq(string(available)) {
 		if !needed(name) {
 			continue
 		}

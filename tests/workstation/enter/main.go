@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 
 	"golang.org/x/term"
 
+	"agentuser/internal/safetext"
 	"agentuser/tests/workstation"
 )
 
@@ -35,10 +35,7 @@ func become(argv []string) error {
 	// The caller's terminal has no name in the workstation's /dev/pts, which
 	// upsets sudo and tmux. script gives the command one that has.
 	if term.IsTerminal(0) && term.IsTerminal(1) {
-		line := "exec"
-		for _, arg := range argv {
-			line += " '" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
+		line := "exec " + safetext.Shell(argv...)
 		argv = []string{"script", "--quiet", "--return", "--command", line, "/dev/null"}
 	}
 	path, err := exec.LookPath(argv[0])
