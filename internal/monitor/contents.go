@@ -20,7 +20,7 @@ import (
 // openContents opens all that the sandbox shows, and works out its environment.
 func (s *Server) openContents(ctx context.Context, sess *session, d *sandbox.Description, r rules) (_ *sandbox.Contents, env []string, err error) {
 	p := sess.project
-	idmap, err := sess.visit.idmap()
+	idmap, err := s.idmaps.For(p)
 	if err != nil {
 		return nil, nil, err
 	}

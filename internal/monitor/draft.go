@@ -19,7 +19,6 @@ import (
 	"agentuser/internal/mounts"
 	"agentuser/internal/people"
 	"agentuser/internal/record"
-	"agentuser/internal/sandbox"
 )
 
 // A draft can stall its reader, and a member the reader's pipe.
@@ -52,15 +51,9 @@ func (s *Server) beginReview(p *record.Project) (*review, error) {
 	if err != nil {
 		return nil, err
 	}
-	idmap, err := sandbox.NewIDMap(p)
+	idmap, err := s.idmaps.For(p)
 	rules := change.Rules{Hide: change.Paths(r.Files.Hide), Protect: change.Paths(protected), Git: change.Paths(git)}
 	return &review{Server: s, project: p, owner: r.owner, idmap: idmap, rules: rules}, err
-}
-
-func (r *review) end() {
-	if r.idmap != nil {
-		_ = r.idmap.Close()
-	}
 }
 
 func (r *review) view(name string) (*draft.View, error) {
@@ -149,7 +142,6 @@ func (s *Server) listDrafts(c *call, project string) ([]control.Draft, error) {
 	// Drafts are listed, and can be discarded, even if the project's folder is gone.
 	r, unreadable := s.beginReview(p)
 	if unreadable == nil {
-		defer r.end()
 	}
 	drafts := make([]control.Draft, len(infos))
 	for i, info := range infos {
@@ -192,7 +184,6 @@ func (s *Server) diffDraft(c *call, query control.DiffQuery, send func(control.N
 	if err != nil {
 		return err
 	}
-	defer r.end()
 	v, err := r.view(query.Draft)
 	if err != nil {
 		return err

@@ -37,7 +37,6 @@ func (s *Server) applyDraft(c *call, req control.DraftApply) (outcome change.Out
 	if err != nil {
 		return outcome, err
 	}
-	defer r.end()
 	if err := r.copyRenamed(req.Draft); err != nil {
 		return outcome, err
 	}

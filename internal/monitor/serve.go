@@ -26,6 +26,7 @@ import (
 	"agentuser/internal/policy"
 	"agentuser/internal/provision"
 	"agentuser/internal/record"
+	"agentuser/internal/sandbox"
 	"agentuser/internal/wire"
 	"agentuser/internal/worker"
 )
@@ -46,6 +47,7 @@ type Server struct {
 	casts   *cast.Store
 	users   people.Cache
 	quota   quota
+	idmaps  sandbox.IDMaps
 	drafts  draft.Store
 	keeper  provision.Keeper
 	filter  *link.Link

@@ -13,10 +13,8 @@ import (
 	"agentuser/internal/draft"
 	"agentuser/internal/hint"
 	"agentuser/internal/layout"
-	"agentuser/internal/mounts"
 	"agentuser/internal/netns"
 	"agentuser/internal/record"
-	"agentuser/internal/sandbox"
 )
 
 // maxDraftSpaces bounds a project's namespaces, as a forward may name a draft
@@ -34,7 +32,6 @@ type space struct {
 	opened sync.Once
 	err    error
 	net    *netns.Namespace
-	idmap  func() (*mounts.IDMap, error)
 
 	visits []*visit // guarded by spaces.mu
 
@@ -54,13 +51,6 @@ type visit struct {
 type spaceKey struct {
 	uid   uint32
 	draft string
-	// A forward can hold a space while these change, and its ID map is then wrong.
-	ownership record.Ownership
-	ownerGID  uint32
-}
-
-func keyOf(p *record.Project, draft string) spaceKey {
-	return spaceKey{p.UID, draft, p.Ownership, p.OwnerGID}
 }
 
 // spaces holds the live ones. The zero value is ready.
@@ -94,7 +84,7 @@ func (all *spaces) enter(p *record.Project, draft, human string) (*visit, error)
 	if all.live == nil {
 		all.live, all.byID = map[spaceKey]*space{}, map[string]*space{}
 	}
-	key := keyOf(p, draft)
+	key := spaceKey{p.UID, draft}
 	sp := all.live[key]
 	if sp == nil {
 		if draft != "" && all.draftsOf(p) >= maxDraftSpaces {
@@ -121,8 +111,6 @@ func (all *spaces) draftsOf(p *record.Project) (n int) {
 }
 
 func (sp *space) open() (err error) {
-	sp.idmap = sync.OnceValues(func() (*mounts.IDMap, error) { return sandbox.NewIDMap(sp.project) })
-	go sp.idmap() //nolint:errcheck // made beside the network; its users get the error
 	sp.net, err = sp.spare.Take()
 	return err
 }
@@ -137,7 +125,7 @@ func (s *Server) leaveSpace(v *visit) {
 		return
 	}
 	// The last visit stays listed, to answer for decisions that are still on their way.
-	delete(all.live, keyOf(sp.project, sp.draft))
+	delete(all.live, spaceKey{sp.project.UID, sp.draft})
 	go func() {
 		s.closeSpace(sp)
 		all.mu.Lock()
@@ -152,9 +140,6 @@ func (s *Server) closeSpace(sp *space) {
 	sp.closed = true
 	if sp.attached {
 		s.filter.Detach(sp.id)
-	}
-	if idmap, _ := sp.idmap(); idmap != nil {
-		_ = idmap.Close()
 	}
 	if sp.net != nil {
 		_ = sp.net.Close()

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"os"
 	"slices"
+	"sync"
 
 	"agentuser/acl"
 	"agentuser/internal/hint"
@@ -12,16 +13,37 @@ import (
 	"agentuser/internal/record"
 )
 
-// NewIDMap returns the map for a project's mounts, or nil if its ownership needs none.
-func NewIDMap(p *record.Project) (*mounts.IDMap, error) {
+// maxIDMaps bounds the descriptors that IDMaps keeps.
+const maxIDMaps = 256
+
+// IDMaps keeps the maps of the projects that were entered lately. A map never
+// changes, and making one takes a fork. The zero value is ready.
+type IDMaps struct {
+	mu   sync.Mutex
+	maps map[mounts.Swap]*mounts.IDMap
+}
+
+// For returns the map for a project's mounts, or nil if its ownership needs none.
+// The caller does not close it.
+func (m *IDMaps) For(p *record.Project) (*mounts.IDMap, error) {
 	if p.Ownership != record.Mapped {
 		return nil, nil
 	}
-	idmap, err := mounts.NewIDMap(mounts.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID})
+	swap := mounts.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if idmap := m.maps[swap]; idmap != nil {
+		return idmap, nil
+	}
+	idmap, err := mounts.NewIDMap(swap)
 	if err != nil {
 		return nil, hint.Errorf("map the owner's files to the agent: %w", err).
 			Next("Do without that: sudo agentuser provision %s --ownership acl", p.Name)
 	}
+	if m.maps == nil || len(m.maps) >= maxIDMaps {
+		m.maps = map[mounts.Swap]*mounts.IDMap{} // the collector closes the old ones, once nobody uses them
+	}
+	m.maps[swap] = idmap
 	return idmap, nil
 }
 

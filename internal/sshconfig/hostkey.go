@@ -6,7 +6,8 @@
 package sshconfig
 
 import (
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
 	"encoding/pem"
 	"fmt"
@@ -18,9 +19,10 @@ import (
 // collides with an entry for a real sshd on localhost.
 const hostKeyAlias = "agentuser"
 
-// NewHostKey returns a new private Ed25519 host key in OpenSSH's format.
+// NewHostKey returns a new private host key in OpenSSH's format. It is ECDSA,
+// as OpenSSH's own Ed25519 code takes milliseconds to verify a signature.
 func NewHostKey() ([]byte, error) {
-	_, key, err := ed25519.GenerateKey(rand.Reader)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, fmt.Errorf("generate host key: %w", err)
 	}
