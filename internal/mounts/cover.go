@@ -105,6 +105,7 @@ func (n *Namespace) coverAt(place int, c Cover) error {
 		} else if err != nil {
 			return err
 		}
+		n.masked = true
 		return bind(unix.AT_FDCWD, mask, place, readOnly)
 	}
 	return errors.New("unknown kind of cover")

@@ -24,11 +24,11 @@ const maxTerminals = 128
 // Namespace is a sandbox's mount namespace. Its root must be a tmpfs that
 // belongs to root. Its methods may be called concurrently.
 type Namespace struct {
-	mu        sync.Mutex
-	file      *os.File // nil once closed
-	made      int      // names used up in the Workshop
-	furnished int      // of those, by Furnish; the rest are masks
-	guarded   []*os.File
+	mu      sync.Mutex
+	file    *os.File // nil once closed
+	made    int      // names used up in the Workshop
+	masked  bool     // something has been hidden
+	guarded []*os.File
 }
 
 // NewNamespace takes over a descriptor of a mount namespace.
@@ -116,7 +116,6 @@ func (n *Namespace) Furnish(f Furniture) error {
 				return fmt.Errorf("link %s: %w", link.Path, err)
 			}
 		}
-		n.furnished = n.made
 		return os.NewSyscallError("mount_setattr",
 			unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 	})

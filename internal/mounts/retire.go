@@ -41,7 +41,7 @@ func (n *Namespace) Close() error {
 	defer n.mu.Unlock()
 	var err error
 	for _, tree := range n.guarded {
-		if n.made > n.furnished { // something is hidden
+		if n.masked {
 			err = errors.Join(err, n.unmountWhole(tree))
 		}
 		_ = tree.Close()
