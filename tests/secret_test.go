@@ -50,7 +50,7 @@ func TestSecretReachesItsHostButNeverTheSandbox(t *testing.T) {
 	p.setSecret("KEY", secretValue, "--header", "x-own").says(h.name)
 	p.ssh(`curl -sS -H "X-Own: $KEY" https://$HOST`).says("key=true")
 
-	search := p.sshCommand(alice, `read -r text; cat /proc/*/environ /proc/*/cmdline 2>/dev/null | grep -c "$text"; grep -rls "$text" /etc /run /tmp /var ~ .; true`)
+	search := p.sshCommand(alice, `read -r text; cat /proc/*/environ /proc/*/cmdline 2>/dev/null | grep -cFf <(echo "$text"); grep -rls "$text" /etc /run /tmp /var ~ .; true`)
 	search.input(secretValue).run().prints("0")
 	p.sshCommand(alice, `read -r text; grep -rls "$text" /etc`).input(p.ssh("echo $KEY").text()).run().says("gitconfig")
 
