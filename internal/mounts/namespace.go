@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -155,7 +156,11 @@ func (n *Namespace) addFile(p placer, file File) error {
 	return p.attachPath(source, file.Path, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
+// writeAt keeps this process from forking meanwhile. Until its exec, the child
+// would hold the file open for writing, and the mount could not turn read-only.
 func writeAt(dir int, name string, content []byte) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
 	if err != nil {
 		return err
