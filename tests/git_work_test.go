@@ -37,6 +37,18 @@ func TestGitEverydayWork(t *testing.T) {
 	})
 }
 
+func TestGitOnBothSidesTrustsOneIndex(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, p *project, provision func() result) {
+		p.sh("touch -d yesterday README").ok() // git never trusts the entry of a file as new as its index
+		p.gitInit()
+		provision()
+		const look = "git status --short; git ls-files --debug"
+		index := p.sh(look).text()
+		p.ssh(look).prints(index)
+		p.ssh("echo HELLO >README; git status --short").prints("M README")
+	})
+}
+
 func TestGitCommitsCarryTheOwnersName(t *testing.T) {
 	t.Parallel()
 	p := newFolder(t, newPerson(t))

@@ -9,6 +9,7 @@ import (
 
 	"agentuser/internal/guard"
 	"agentuser/internal/mounts"
+	"agentuser/internal/record"
 	"agentuser/internal/secret"
 )
 
@@ -66,6 +67,11 @@ func (d *Description) gitconfig() string {
 	}
 	if d.Project.GitEmail != "" {
 		config += fmt.Sprintf("\temail = \"%s\"\n", quote.Replace(d.Project.GitEmail))
+	}
+	if d.Project.Ownership == record.Mapped {
+		// The index holds each file's owner, which differs between the two sides. Each
+		// side's git would read the whole tree again after the other's had run.
+		config += "[core]\n\tcheckStat = minimal\n"
 	}
 	return config + guard.SandboxGitConfig + "[include]\n\tpath = " + secret.GitConfig + "\n"
 }
