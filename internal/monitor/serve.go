@@ -19,6 +19,7 @@ import (
 	"agentuser/internal/egress/link"
 	"agentuser/internal/guard"
 	"agentuser/internal/hint"
+	"agentuser/internal/idle"
 	"agentuser/internal/journal"
 	"agentuser/internal/keys"
 	"agentuser/internal/layout"
@@ -156,6 +157,7 @@ func (s *Server) startBackground(ctx context.Context, running *sync.WaitGroup) e
 	running.Go(func() { s.followPolicies(ctx, edits) })
 	running.Go(func() { s.disks.Run(ctx) })
 	running.Go(func() { wire.FreeThreads(ctx) })
+	running.Go(func() { idle.Trim(ctx) })
 	for _, w := range []worker.Worker{
 		{Role: GatewayRole, User: gatewayUser, Offline: true, Serve: s.gateway.feeder(hostKey)},
 		{Role: FilterRole, User: filterUser, Serve: s.filter.Serve},

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/drop"
+	"agentuser/internal/idle"
 	"agentuser/internal/people"
 	"agentuser/internal/wire"
 )
@@ -111,5 +112,6 @@ func Main(name string, serve func(*wire.Conn) error) error {
 		return err
 	}
 	go wire.FreeThreads(context.Background())
+	go idle.Trim(context.Background())
 	return serve(conn)
 }
