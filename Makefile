@@ -55,9 +55,12 @@ test-vm: ## boot Debian under qemu and try the .deb there; SUITE=trixie picks th
 	$(MAKE) dist ARCHS=amd64
 	tests/vm/run $(tools)/vm-$(or $(SUITE),bookworm) dist/agentuser_*_amd64.deb
 
-stress: ## crowds, kills, a full disk and junk input
+stress: ## crowds, kills, a full disk, swapped links, junk input and fuzzing
 	scripts/deps test
-	$(end_to_end) -timeout 90m -tags stress -run '^TestStress' -v
+	$(end_to_end) -timeout 90m -tags stress -run '^TestStress|AtEachStep|FullDisk|TwentyProvisions' -v
+	go test -count=10 -run '^TestSwappedLinks' ./acl
+	go test -run '^$$' -fuzz '^FuzzRequests$$' -fuzztime 30s ./sshgate
+	go test -run '^$$' -fuzz '^FuzzControlSocket$$' -fuzztime 30s ./internal/monitor
 
 bench: ## measure against the peers; ROWS='login|draft' picks groups
 	scripts/deps test srt

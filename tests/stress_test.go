@@ -63,6 +63,10 @@ func measureFootprint(t *testing.T) (f footprint, memoryKiB int) {
 	return f, memoryKiB
 }
 
+// keptKiB is the memory that a crowd may leave behind. The Go runtime never frees
+// its threads, nor its records of goroutines and of the heap.
+const keptKiB = 24 << 10
+
 // watchFootprint returns a check that the service has come back to how it is now.
 func watchFootprint(t *testing.T, p *project) (check func()) {
 	t.Helper()
@@ -73,9 +77,9 @@ func watchFootprint(t *testing.T, p *project) (check func()) {
 		t.Helper()
 		var after footprint
 		var memory int
-		poll(func() bool { after, memory = measureFootprint(t); return after == before })
+		poll(func() bool { after, memory = measureFootprint(t); return after == before && memory <= memoryBefore+keptKiB })
 		t.Logf("before: %+v, %d KiB; after: %+v, %d KiB", before, memoryBefore, after, memory)
-		if after != before {
+		if after != before || memory > memoryBefore+keptKiB {
 			t.Error("the service did not come back to its start")
 		}
 		p.ssh("echo well").prints("well")
@@ -138,6 +142,36 @@ func TestStressTenThousandSessionsInARow(t *testing.T) {
 	if late > early+4096 {
 		t.Error("memory grows with the number of sessions")
 	}
+}
+
+// Each start here meets other sessions' starts and ends, in the same draft too.
+func TestStressSessionsComeAndGoSideBySide(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	var targets []*project
+	for _, ownership := range []string{"mapped", "acl"} {
+		p := newFolder(t, alice)
+		p.gitInit()
+		p.write(".env", "secret")
+		p.provision("--ownership", ownership).ok()
+		p.setPolicy("[files]\nhide = ['.env']\n")
+		targets = append(targets, p, p, p.draft("one"), p.draft("one"), p.draft("two"))
+	}
+	check := watchFootprint(t, targets[0])
+	const rounds = 150
+	var loops []*process
+	for i, p := range targets {
+		script := fmt.Sprintf(`for i in $(seq %d); do
+			ssh %s %s 'cat .env; touch file%d; echo ran' </dev/null; sleep 0.$((RANDOM %% 3))
+		done`, rounds, []string{"-T", "-tt"}[i%2], p.login(), i)
+		loops = append(loops, alice.command(t, "bash", "-ec", script).timeout(10*time.Minute).start())
+	}
+	for _, loop := range loops {
+		r := loop.wait().ok().lacks("secret")
+		r.require(strings.Count(r.stdout, "ran") == rounds, "%d sessions", rounds)
+	}
+	check()
 }
 
 func TestStressClientsKilledMidStream(t *testing.T) {
