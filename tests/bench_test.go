@@ -76,7 +76,7 @@ func elapsed(c *command) float64 {
 	return time.Since(start).Seconds()
 }
 
-func parseNumber(t *testing.T, text string) float64 {
+func parseNumber(t testing.TB, text string) float64 {
 	t.Helper()
 	value, err := strconv.ParseFloat(text, 64)
 	must(t, err)

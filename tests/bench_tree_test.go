@@ -72,13 +72,20 @@ func benchMillion(t *testing.T, r *benchTable) {
 	elapsed(root.command(t, "agentuser", "deprovision", large.name, "--yes"))
 }
 
+// quiet waits out the search for changed files that follows a session in a large tree.
+func quiet() { time.Sleep(300 * time.Millisecond) }
+
 // insideAndOutside times work by the shell's own clock, which leaves the login out.
 func insideAndOutside(t *testing.T, p *project, rounds int, prepare, work string) []benchSample {
-	script := fmt.Sprintf(`set -e; %s; TIMEFORMAT=%%R; { time { %s; } >/dev/null; } 2>&1`, prepare, work)
-	return interleave(rounds,
-		func() float64 { return parseNumber(t, p.ssh(script).text()) },
-		func() float64 { return parseNumber(t, p.sh(script).text()) },
-	)
+	script := fmt.Sprintf(`set -e; TIMEFORMAT=%%R; { time { %s; } >/dev/null; } 2>&1`, work)
+	timed := func(run func(string) result) func() float64 {
+		return func() float64 {
+			quiet()
+			p.sh(prepare).ok()
+			return parseNumber(t, run(script).text())
+		}
+	}
+	return interleave(rounds, timed(p.ssh), timed(p.sh))
 }
 
 func benchWork(t *testing.T, r *benchTable) {
@@ -95,18 +102,16 @@ func benchWork(t *testing.T, r *benchTable) {
 	repository := newTree(t, 100_000, "text\n")
 	repository.gitInit()
 	repository.provision().ok()
-	s = insideAndOutside(t, repository, 21, "git status >/dev/null", "git status")
+	s = insideAndOutside(t, repository, 101, "git status", "git status")
 	r.compare("`git status`, 100,000 files", inSeconds, s[0], "outside", s[1], atMost(1.03))
+}
 
-	// Git's index holds each file's owner, which a mapped mount changes.
-	afterOwner := func(run func(string) result) func() float64 {
-		return func() float64 {
-			repository.sh("git status").ok()
-			return parseNumber(t, run(`TIMEFORMAT=%R; { time git status >/dev/null; } 2>&1`).text())
-		}
-	}
-	s = interleave(7, afterOwner(repository.ssh), afterOwner(repository.sh))
-	r.compare("the same, just after the owner's", inSeconds, s[0], "outside", s[1], noTarget)
+// startTime is the time from running ssh until the project's command runs.
+func startTime(p *project) float64 {
+	quiet()
+	c := p.sshCommand(alice, "date +%s.%N")
+	before := time.Now()
+	return parseNumber(p.t, c.run().text()) - float64(before.UnixMicro())/1e6
 }
 
 func benchDraft(t *testing.T, r *benchTable) {
@@ -115,11 +120,13 @@ func benchDraft(t *testing.T, r *benchTable) {
 		p.gitInit()
 		p.provision().ok()
 	}
-	s := interleave(40,
-		func() float64 { return elapsed(large.draft(unique("d")).sshCommand(alice, "true")) },
-		func() float64 { return elapsed(large.sshCommand(alice, "true")) },
+	s := interleave(60,
+		func() float64 { return startTime(large.draft(unique("d"))) },
+		func() float64 { return startTime(large) },
+		func() float64 { return startTime(small) },
 	)
-	r.compare("entering a new draft, 100,000 files", inSeconds, s[0], "no draft", s[1], atMost(1.2))
+	r.compare("start in a new draft, 100,000 files", inSeconds, s[0], "no draft", s[1], atMost(1.2))
+	r.compare("start, 100,000 files", inSeconds, s[1], "1,000 files", s[2], noTarget)
 
 	diffOf := func(p *project, changes int) func() float64 {
 		name := unique("d")
