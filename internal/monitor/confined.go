@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -32,7 +33,7 @@ type helper struct {
 // system folders, the given trees, an empty /tmp and the project's limits, and
 // no home, project or network. It is killed when ctx ends. The caller still
 // closes the trees' mounts.
-func (s *Server) confined(ctx context.Context, p *record.Project, role string, trees []mounts.Tree, covers []mounts.Cover) (*helper, error) {
+func (s *Server) confined(ctx context.Context, p *record.Project, role string, trees []mounts.Tree) (*helper, error) {
 	r, err := s.rulesOf(p)
 	if err != nil {
 		return nil, err
@@ -45,7 +46,7 @@ func (s *Server) confined(ctx context.Context, p *record.Project, role string, t
 	}
 	defer contents.Close()
 	all := *contents
-	all.Trees = append(all.Trees[:len(all.Trees):len(all.Trees)], trees...)
+	all.Trees = slices.Concat(all.Trees, trees)
 
 	lease, err := s.cgroups.Join(p.Name, cgroupLimits(r.Limits))
 	if err != nil {
@@ -66,9 +67,6 @@ func (s *Server) confined(ctx context.Context, p *record.Project, role string, t
 	namespace, err := furnish(process, &all)
 	if namespace != nil {
 		defer namespace.Close()
-	}
-	if err == nil {
-		err = namespace.Cover(covers)
 	}
 	var stdio bwrap.Stdio
 	if err == nil {

@@ -87,7 +87,7 @@ func (r *review) startReader(ctx context.Context, v *draft.View, q reader.Query)
 	q.Draft = reader.Trees{Dir: place(draft.Tree), Common: place(draft.Git)}
 	q.Ledger, q.Rules = v.Ledger, r.rules
 
-	h, err := r.confined(ctx, p, reader.Role, trees, nil)
+	h, err := r.confined(ctx, p, reader.Role, trees)
 	if err == nil {
 		_ = json.NewEncoder(h.Stdin).Encode(q) // if the reader has died, its end says why
 	}
@@ -141,8 +141,6 @@ func (s *Server) listDrafts(c *call, project string) ([]control.Draft, error) {
 	}
 	// Drafts are listed, and can be discarded, even if the project's folder is gone.
 	r, unreadable := s.beginReview(p)
-	if unreadable == nil {
-	}
 	drafts := make([]control.Draft, len(infos))
 	for i, info := range infos {
 		d := control.Draft{Name: info.Name, Created: info.Created, Size: info.Size, Sessions: s.drafts.Sessions(project, info.Name)}
