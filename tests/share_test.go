@@ -69,6 +69,27 @@ func TestAReusedUIDInheritsNoAccess(t *testing.T) {
 	p.sshCommand(newPerson(t, "--uid", "4321"), "true").run().fails("not a member")
 }
 
+func TestAReusedUIDInheritsNoProjectOrKeptHome(t *testing.T) {
+	t.Parallel()
+	if !alone(t) {
+		return
+	}
+	writeConfig(t, `accounts.self_service_group = "users"`)
+	leaver := newPerson(t, "--uid", "4321", "--groups", "users")
+	for _, name := range []string{"left", "kept"} {
+		root.sh(t, `install -d -o $1 /srv/$2; agentuser provision $2 --dir /srv/$2`, string(leaver), name).ok()
+		leaver.agentuser(t, "run", name, "--", "sh", "-c", "echo token >~/login").ok()
+	}
+	leaver.agentuser(t, "deprovision", "kept", "--yes", "--keep-home").ok()
+	root.run(t, "userdel", "-r", string(leaver)).ok()
+
+	heir := newPerson(t, "--uid", "4321", "--groups", "users")
+	heir.agentuser(t, "provision", "left", "--dir", "/srv/left").fails("another person's project")
+	heir.agentuser(t, "deprovision", "left", "--yes").fails("you own no project")
+	heir.agentuser(t, "provision", "kept", "--dir", "/srv/kept").ok()
+	heir.agentuser(t, "run", "kept", "--", "sh", "-c", "cat ~/login").fails("No such file")
+}
+
 func TestAPersonKnownOnlyThroughNSSOwnsSharesAndEnters(t *testing.T) {
 	t.Parallel()
 	if !alone(t) {

@@ -10,15 +10,9 @@ import (
 	"agentuser/internal/record"
 )
 
-// owns reports whether user is the project's owner or root. A person must match
-// by name as well as uid, as the uid of someone who has left can be given out again.
-func owns(user people.User, p *record.Project) bool {
-	return user.Name != "" && (user.UID == 0 || user.UID == p.OwnerUID && user.Name == p.Owner)
-}
-
 // belongs reports whether user is a member: one who owns, or is shared with.
 func belongs(user people.User, p *record.Project) bool {
-	return owns(user, p) ||
+	return p.ManagedBy(user) ||
 		slices.Contains(p.Users, record.Member{Name: user.Name, ID: user.UID}) ||
 		slices.ContainsFunc(p.Groups, func(g record.Member) bool { return slices.Contains(user.Groups, g.ID) })
 }
@@ -42,7 +36,7 @@ func (s *Server) owned(c *call, project string) (*record.Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !owns(c.user, p) {
+	if !p.ManagedBy(c.user) {
 		return nil, hint.Errorf("only the owner of %s may do that", p.Name).Next("Ask %s, or an administrator.", p.Owner)
 	}
 	return p, nil

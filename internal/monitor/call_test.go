@@ -94,8 +94,8 @@ func TestWhoBelongs(t *testing.T) {
 		{people.User{Name: "carol", UID: 1002, Groups: []uint32{1002, 50}}, false, true},
 		{people.User{Name: "carol", UID: 50, Groups: []uint32{1002}}, false, false},
 	} {
-		if owns(c.user, p) != c.owns || belongs(c.user, p) != c.belongs {
-			t.Errorf("%+v: owns %v, belongs %v", c.user, owns(c.user, p), belongs(c.user, p))
+		if p.ManagedBy(c.user) != c.owns || belongs(c.user, p) != c.belongs {
+			t.Errorf("%+v: owns %v, belongs %v", c.user, p.ManagedBy(c.user), belongs(c.user, p))
 		}
 	}
 }

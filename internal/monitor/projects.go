@@ -45,7 +45,7 @@ func (s *Server) show(c *call, project string) (control.Details, error) {
 	}
 
 	d := control.Details{
-		Project: summarize(p), State: p.State, Created: p.Created, Manage: owns(c.user, p), Policy: layout.Policy(p.Name),
+		Project: summarize(p), State: p.State, Created: p.Created, Manage: p.ManagedBy(c.user), Policy: layout.Policy(p.Name),
 		Members: []string{}, Covers: []mounts.Cover{}, Secrets: []string{}, Warnings: []string{},
 		Files:   grants(sandbox.Describe(p, "", r.Resolved)),
 		Network: control.Network{Mode: r.Network.Mode, Hosts: texts(r.Network.Allow), Deny: texts(r.Network.Deny)},

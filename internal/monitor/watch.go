@@ -39,7 +39,7 @@ type question struct {
 }
 
 func (w *watcher) answersFor(p *record.Project) bool {
-	return w.Answering && (w.Project == "" || w.Project == p.Name) && owns(w.user, p)
+	return w.Answering && (w.Project == "" || w.Project == p.Name) && p.ManagedBy(w.user)
 }
 
 func (all *watchers) add(w *watcher) error {
@@ -148,7 +148,7 @@ func (s *Server) listQuestions(c *call, w *watcher) []control.Question {
 	list, visible := []control.Question{}, s.visibleTo(c)
 	for _, id := range slices.Sorted(maps.Keys(open)) {
 		if q := open[id]; (w.Project == "" || w.Project == q.Project) && visible(q.Project) {
-			q.Mine = owns(c.user, q.project)
+			q.Mine = q.project.ManagedBy(c.user)
 			list = append(list, q.Question)
 		}
 	}

@@ -94,7 +94,7 @@ func (pr Provisioner) removable(ctx context.Context, req control.Deprovisioning)
 	}
 	p, err := record.Load(req.Name)
 	switch {
-	case !pr.Caller.isRoot() && (errors.Is(err, record.ErrNotFound) || err == nil && p.OwnerUID != pr.Caller.User.UID):
+	case !pr.Caller.isRoot() && (errors.Is(err, record.ErrNotFound) || err == nil && !p.ManagedBy(pr.Caller.User)):
 		return nil, hint.Errorf("you own no project called %s", req.Name).Next("See your projects with: agentuser list")
 	case err != nil:
 		return nil, err

@@ -180,7 +180,7 @@ func checkOverlap(p *record.Project, others []*record.Project, caller people.Use
 		default:
 			continue
 		}
-		if caller.UID != 0 && caller.UID != other.OwnerUID {
+		if !other.ManagedBy(caller) {
 			return hint.Errorf("%s %s another person's project", p.Dir, relation).Next("Choose another folder.")
 		}
 		return hint.Errorf("%s %s the project %s (%s)", p.Dir, relation, other.Name, other.Dir).

@@ -20,28 +20,33 @@ import (
 // keptHome is the note beside a home that outlived its project.
 type keptHome struct {
 	Version  int    `json:"version"`
+	Owner    string `json:"owner"`
 	OwnerUID uint32 `json:"owner_uid"`
 }
 
 func keptNote(name string) string { return layout.Home(name) + ".kept" }
 
+func keptFor(p *record.Project) keptHome {
+	return keptHome{Version: 1, Owner: p.Owner, OwnerUID: p.OwnerUID}
+}
+
 func keepHome(p *record.Project) error {
-	return atomicfile.WriteJSON(keptNote(p.Name), keptHome{Version: 1, OwnerUID: p.OwnerUID}, 0o600)
+	return atomicfile.WriteJSON(keptNote(p.Name), keptFor(p), 0o600)
 }
 
 // homeIsKept reports whether the home at p's place was kept by p's owner.
-func homeIsKept(p *record.Project) bool { return keptBy(keptNote(p.Name), p.OwnerUID) }
+func homeIsKept(p *record.Project) bool { return keptByOwnerOf(p, keptNote(p.Name)) }
 
-func keptBy(notePath string, owner uint32) bool {
+func keptByOwnerOf(p *record.Project, notePath string) bool {
 	var note keptHome
 	data, err := os.ReadFile(notePath)
-	return err == nil && json.Unmarshal(data, &note) == nil && note == keptHome{Version: 1, OwnerUID: owner}
+	return err == nil && json.Unmarshal(data, &note) == nil && note == keptFor(p)
 }
 
-// keptHomes counts an owner's kept homes, but for the one that a project is about to take over.
-func keptHomes(owner uint32, except string) int {
+// keptHomes counts the homes that p's owner has kept, but for the one that p is about to take over.
+func keptHomes(p *record.Project) int {
 	notes, _ := filepath.Glob(keptNote("*")) // the pattern is valid
-	return len(slices.DeleteFunc(notes, func(note string) bool { return note == keptNote(except) || !keptBy(note, owner) }))
+	return len(slices.DeleteFunc(notes, func(note string) bool { return note == keptNote(p.Name) || !keptByOwnerOf(p, note) }))
 }
 
 func forgetKeptHome(name string) error { return removeFile(keptNote(name)) }

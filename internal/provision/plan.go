@@ -91,7 +91,7 @@ func (p *plan) planName(ctx context.Context) error {
 		return nil
 	case err != nil:
 		return err
-	case !p.Caller.isRoot() && old.OwnerUID != p.Caller.User.UID:
+	case !old.ManagedBy(p.Caller.User):
 		return p.nameTaken(ctx, "it belongs to another person's project")
 	case old.State == record.Deprovisioning:
 		return hint.Errorf("%s is partly removed", name).Next("Finish that first with: sudo agentuser deprovision %s", name)
@@ -256,7 +256,7 @@ func (p *plan) checkNeighbours() error {
 	if err := checkOverlap(p.project, p.neighbours, p.Caller.User); err != nil {
 		return err
 	}
-	owned := keptHomes(p.owner.UID, p.project.Name)
+	owned := keptHomes(p.project)
 	for _, other := range p.neighbours {
 		if other.OwnerUID == p.owner.UID {
 			owned++

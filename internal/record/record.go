@@ -85,6 +85,12 @@ func (p *Project) Agent() people.User {
 	return people.User{Name: p.Account(), UID: p.UID, GID: p.GID, Groups: []uint32{p.GID}, Home: layout.Home(p.Name)}
 }
 
+// ManagedBy reports whether user is the project's owner or root. A person must match
+// by name as well as uid, as the uid of someone who has left can be given out again.
+func (p *Project) ManagedBy(user people.User) bool {
+	return user.Name != "" && (user.UID == 0 || user.UID == p.OwnerUID && user.Name == p.Owner)
+}
+
 // OwnerIDs stands in for an owner whom the system no longer knows.
 func (p *Project) OwnerIDs() people.User {
 	return people.User{Name: p.Owner, UID: p.OwnerUID, GID: p.OwnerGID, Groups: []uint32{p.OwnerGID}, Home: "/"}
