@@ -77,9 +77,10 @@ func watchFootprint(t *testing.T, p *project) (check func()) {
 		t.Helper()
 		var after footprint
 		var memory int
-		poll(func() bool { after, memory = measureFootprint(t); return after == before && memory <= memoryBefore+keptKiB })
+		back := func() bool { return after == before && memory <= memoryBefore+keptKiB }
+		poll(func() bool { after, memory = measureFootprint(t); return back() })
 		t.Logf("before: %+v, %d KiB; after: %+v, %d KiB", before, memoryBefore, after, memory)
-		if after != before || memory > memoryBefore+keptKiB {
+		if !back() {
 			t.Error("the service did not come back to its start")
 		}
 		p.ssh("echo well").prints("well")
