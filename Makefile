@@ -25,7 +25,7 @@ bin/share: $(sources)
 
 install: build ## install under PREFIX and start the service; with DESTDIR, only copy
 	$(if $(DESTDIR),,scripts/deps run)
-	$(sudo) install -D -m 755 bin/agentuser $(prefix)/bin/agentuser
+	$(sudo) install -C -D -m 755 bin/agentuser $(prefix)/bin/agentuser
 	cd bin && $(sudo) find share -type f -exec install -D -m 644 {} $(abspath $(prefix))/{} \;
 	$(if $(DESTDIR),,$(sudo) $(prefix)/bin/agentuser setup)
 

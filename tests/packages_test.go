@@ -155,7 +155,7 @@ func TestPackageQuickstart(t *testing.T) {
 		sed -i '1i #!/bin/sh' apt-get; chmod +x apt-get`).ok()
 	quickstart(alice, "make", "quickstart").run().ok().
 		says("installing bubblewrap", "(agent-agentuser-sample)", "Read-only file system", "agentuser allow agentuser-sample example.com")
-	quickstart(alice, "sudo", "make", "quickstart").run().ok().says("/home/alice/agentuser-sample").lacks("installing")
+	quickstart(alice, "sudo", "make", "quickstart").run().ok().says("/home/alice/agentuser-sample").lacks("deps: installing", "restarted")
 	quickstart(alice, "make", "quickstart", "DIR=nowhere").run().fails("nowhere is not a folder")
 
 	alice.write(t, filepath.Join(alice.home(), "My App/README"), "mine\n")
