@@ -103,6 +103,7 @@ type Session struct {
 	baseline baseline
 	hookDirs map[string]bool
 	notices  []Notice
+	partial  bool
 }
 
 // Begin applies a session's covers, and goes on applying them until End, whenever
@@ -252,18 +253,19 @@ func (s *Session) End(wait time.Duration) []Notice {
 	}
 	q := &search{cfg: &s.cfg, since: s.started, settled: map[string]bool{}, done: make(chan struct{})}
 	notices := slices.Concat(s.notices, s.compare(q.settled))
-	if s.watcher.enqueue(q) > wait {
-		return notices
+	if s.watcher.enqueue(q) <= wait {
+		select {
+		case <-q.done:
+			return append(notices, q.found...)
+		case <-time.After(wait):
+		}
 	}
-	timeout := time.NewTimer(wait)
-	defer timeout.Stop()
-	select {
-	case <-q.done:
-		return append(notices, q.found...)
-	case <-timeout.C:
-		return notices
-	}
+	s.partial = true
+	return notices
 }
+
+// Partial reports whether End returned without the search's results.
+func (s *Session) Partial() bool { return s.partial }
 
 // compare logs and returns the changes to the baseline and to hooks, and fills settled for a search.
 func (s *Session) compare(settled map[string]bool) (notices []Notice) {

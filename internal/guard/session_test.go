@@ -113,6 +113,7 @@ func TestSearchThatOutlastsEndIsLogged(t *testing.T) {
 	s := f.begin()
 	f.sh("touch .envrc d/.envrc")
 	same(t, "at once", lines(s.End(0)), []string{"changed .envrc"})
+	same(t, "partial", s.Partial(), true)
 	eventually(t, "the log", func() bool {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -125,6 +126,7 @@ func TestFloodOfChangesIsBoundedAndGitComesFirst(t *testing.T) {
 	s := f.begin()
 	f.sh("seq -f %g.code-workspace 500 | xargs touch; git init -q z/z/z")
 	notices := s.End(patience)
+	same(t, "partial", s.Partial(), false)
 	same(t, "first", notices[0].Path, "z/z/z/.git/config")
 	same(t, "rest", notices[maxNotices:], []Notice{{Event: More, Detail: "401"}})
 	same(t, "lines shown", strings.Count(Summary("p", notices), "\n"), 14)

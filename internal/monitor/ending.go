@@ -134,6 +134,9 @@ func (s *Server) settle(sess *session) {
 			sess.notices = append(sess.notices, strings.TrimSuffix(line, "\n"))
 		}
 		sess.mu.Unlock()
+		if sess.Terminal != nil && sess.guard.Partial() {
+			sess.notify("the search for changed files that can run commands goes on. In a moment, see: agentuser log " + p.Name + " --kind guard")
+		}
 	}
 	if sess.draft != nil {
 		s.closeDraft(sess)

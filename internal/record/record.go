@@ -71,7 +71,7 @@ type Project struct {
 	Groups []Member `json:"groups,omitempty"`
 }
 
-// Member is a user or a group. The id decides; the name is for display.
+// Member is a user or a group. A user must match by name and id, and a group by id.
 type Member struct {
 	Name string `json:"name"`
 	ID   uint32 `json:"id"`
