@@ -109,6 +109,9 @@ func bind(fd, kind int, address unix.Sockaddr) error {
 	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
 		return os.NewSyscallError("setsockopt", err)
 	}
+	// Loopback has no congestion, and pacing, as the machine's default may do, costs a
+	// timer for each packet. Every kernel has reno, and the default works too.
+	_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 	if err := unix.Bind(fd, address); err != nil {
 		return os.NewSyscallError("bind", err)
 	}
