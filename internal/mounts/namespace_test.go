@@ -12,6 +12,12 @@ import (
 )
 
 func TestNoChildInheritsAFileThatIsBeingWritten(t *testing.T) {
+	// A process's first exec probes for pidfds with a clone that ignores the
+	// fork lock. The monitor is past that: it has started the sandbox.
+	if err := exec.Command("true").Run(); err != nil {
+		t.Fatal(err)
+	}
+
 	var forks sync.WaitGroup
 	for range 4 {
 		forks.Go(func() {
