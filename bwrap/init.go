@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -51,10 +52,13 @@ func Init(setModes func(tty int, modes []byte) error) error {
 	if err := c.Seccomp.load(); err != nil {
 		return err
 	}
-	// Catching these keeps `kill 1` from ending the session, and gives the
-	// command their default actions even if the service ignores them.
+	// Catching these keeps `kill 1` from ending the session.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM,
 		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+	runtime.LockOSThread() // the command gets the signal mask of the thread that forks
+	if err := resetSignals(); err != nil {
+		return err
+	}
 
 	var command Command
 	if err := parent.Receive(&command); err != nil {

@@ -52,18 +52,21 @@ func TestSandboxHasNoPrivilegeAndNothingInItIsRoot(t *testing.T) {
 	}
 }
 
-func TestSandboxInheritsNoDescriptorOrVariable(t *testing.T) {
+func TestSandboxInheritsNoDescriptorVariableOrSignalSetting(t *testing.T) {
 	t.Parallel()
 	if !alone(t) {
 		return
 	}
-	root.command(t, "bash", "-c", "agentuser setup 7</etc/shadow").env("FROM_ROOT=1").run().ok()
+	root.command(t, "bash", "-c", "env --ignore-signal --block-signal agentuser setup 7</etc/shadow").env("FROM_ROOT=1").run().ok()
 	p := newProject(t)
 	p.ssh("exec ls /proc/self/fd").prints("0\n1\n2\n3") // the last is ls's own
 	p.sshCommand(alice, "env", "-o", "SendEnv=*").env("FROM_ALICE=1", "LD_PRELOAD=", "LC_TIME=C").run().ok().
 		says("LC_TIME=C", "HOME=/home/"+p.account()).lacks("FROM_", "LD_PRELOAD", "SUDO", "GOMAXPROCS")
 	alice.command(t, "agentuser", "run", p.name, "--", "env").env("FROM_ALICE=1", "LC_TIME=C").run().ok().says("LC_TIME=C").lacks("FROM_")
 	p.ssh("grep -E '^Sig(Ign|Blk)' /proc/self/status | cut -f2 | sort -u").prints("0000000000000000")
+	// With no shell between, which would unblock signals itself.
+	alice.run(t, "agentuser", "run", p.name, "--", "grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status").
+		prints("SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000")
 }
 
 func TestSandboxSeccompRefusals(t *testing.T) {
