@@ -94,8 +94,13 @@ func (b tab) eval(script string) string {
 func (b tab) expect(texts ...string) {
 	b.t.Helper()
 	for _, text := range texts {
-		if !poll(func() bool { return strings.Contains(b.eval("document.body.innerText"), text) }) {
-			b.t.Fatalf("no %q on the page:\n%s", text, b.eval("document.body.innerText"))
+		var page string
+		var err error // a page that is reloading has no body, or cannot be asked at all
+		if !poll(func() bool {
+			page, err = chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+			return err == nil && strings.Contains(page, text)
+		}) {
+			b.t.Fatalf("no %q on the page (%v):\n%s", text, err, page)
 		}
 	}
 }
