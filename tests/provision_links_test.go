@@ -16,6 +16,37 @@ func TestProvisionPicksNoFolderThroughAnAgentsLink(t *testing.T) {
 	alice.command(t, "sudo", "agentuser", "provision", name, "--dir", "../"+documents, "--dry-run").in(p.dir).run().ok()
 }
 
+func TestARefusedWritePathHindersNoOtherProject(t *testing.T) {
+	t.Parallel()
+	owner := newPerson(t)
+	owner.sh(t, "cd; chmod 755 .; mkdir -p shelf/docs; echo text >shelf/docs/file; ln -s docs shelf/link").ok()
+	p, sibling, strangers := newFolder(t, owner), newFolder(t, owner), newFolder(t, newPerson(t))
+	for _, each := range []*project{p, sibling, strangers} {
+		each.provision().ok()
+	}
+	p.setPolicy("[files]\nread = ['~/shelf/link']\n")
+	for other, path := range map[*project]string{sibling: owner.home(), strangers: owner.home() + "/shelf"} {
+		other.setPolicy(fmt.Sprintf("[files]\nwrite = [%q]\n", path))
+		other.ssh("true").fails("files.write cannot grant")
+		p.ssh("cat ../shelf/link/file").prints("text")
+		newFolder(t, owner).provision().ok()
+		other.setPolicy("")
+	}
+}
+
+func TestAnAgentCannotPassOffItsLinkByLockingTheFolder(t *testing.T) {
+	t.Parallel()
+	owner := newPerson(t)
+	owner.sh(t, "cd; mkdir cache private; echo key >private/key").ok()
+	p, other := newFolder(t, owner), newFolder(t, owner)
+	p.provision().ok()
+	other.provision("--ownership", "mapped").ok()
+	other.setPolicy("[files]\nwrite = ['~/cache']\n")
+	other.ssh("ln -s ../private ../cache/tools && chmod 555 ../cache").ok()
+	p.setPolicy("[files]\nread = ['~/cache/tools']\n")
+	p.ssh("cat ../cache/tools/key").fails("an agent can change this link")
+}
+
 func TestSeedingFollowsNoLinkInAWritePath(t *testing.T) {
 	t.Parallel()
 	owner := newPerson(t)

@@ -2,14 +2,18 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"agentuser/internal/layout"
 	"agentuser/internal/mounts"
 	"agentuser/internal/osthread"
 	"agentuser/internal/policy"
 	"agentuser/internal/record"
+	"agentuser/internal/sandbox"
 )
 
 // Writable lists the real paths beneath which some agent can write. Nothing may
@@ -29,7 +33,7 @@ func WritableBy(ctx context.Context, projects []*record.Project, config policy.C
 		resolved, _ := policy.Effective(written, config, owner.Home)
 		_ = osthread.AsUser(owner, func() error {
 			for _, path := range resolved.Files.Write {
-				if target, err := filepath.EvalSymlinks(path); err == nil {
+				if target, err := filepath.EvalSymlinks(path); err == nil && !refused(p, target) {
 					paths = append(paths, target)
 				}
 			}
@@ -37,6 +41,22 @@ func WritableBy(ctx context.Context, projects []*record.Project, config policy.C
 		})
 	}
 	return paths
+}
+
+// refused reports whether p's sessions are surely denied a write path. If such
+// a path counted, one person's policy could block the links and folders of all.
+// Call it with the owner's credentials.
+func refused(p *record.Project, path string) bool {
+	if sandbox.CheckPlace(p, path, true) != nil {
+		return true
+	}
+	// Modes prove nothing on a folder of the owner or the agent: the agent
+	// can plant a link there and then lock the folder.
+	var st unix.Stat_t
+	if unix.Stat(path, &st) != nil || st.Uid == p.OwnerUID || st.Uid == p.UID {
+		return false
+	}
+	return errors.Is(unix.Faccessat2(unix.AT_FDCWD, path, unix.W_OK, unix.AT_EACCESS), unix.EACCES)
 }
 
 // Holds reports whether an agent can replace what is at path.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -164,7 +163,7 @@ func (d *Description) openGrants(c *Contents, sources Sources) error {
 
 func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *mounts.IDMap) error {
 	path := source.Name()
-	if err := d.checkPlace(path, write); err != nil {
+	if err := CheckPlace(d.Project, path, write); err != nil {
 		return err
 	}
 	if mounts.Within(path, d.Project.Dir) || c.has(path) || d.Project.GitCommonDir != "" && mounts.Within(path, d.Project.GitCommonDir) {
@@ -187,26 +186,6 @@ func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *
 	}
 	opts.Map = nil
 	return c.add(source, tree, opts)
-}
-
-// checkPlace refuses a grant that would show the machine's insides, or bury the sandbox's own.
-func (d *Description) checkPlace(path string, write bool) error {
-	for _, closed := range []string{"/proc", "/sys", "/dev", layout.RunDir, layout.StateDir, layout.LogDir, layout.EtcDir, d.home()} {
-		if mounts.Within(path, closed) || mounts.Within(closed, path) {
-			return fmt.Errorf("no sandbox gets the machine's %s", closed)
-		}
-	}
-	if path == "/tmp" || path == "/var/tmp" {
-		return fmt.Errorf("a sandbox has its own %s", path)
-	}
-	if write && path != d.Project.Dir && mounts.Within(d.Project.Dir, path) {
-		return errors.New("it holds the project, whose protected files could then be swapped")
-	}
-	// The common directory is itself a mount point, so the folder just above it is safe.
-	if checkout := filepath.Dir(d.Project.GitCommonDir); write && path != checkout && mounts.Within(checkout, path) {
-		return errors.New("it holds the project's repository, whose protected files could then be swapped")
-	}
-	return nil
 }
 
 // ownerMay checks the thread's file credentials, as opening with O_PATH does not.
