@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"agentuser/internal/layout"
 	"agentuser/tests/workstation"
 )
 
@@ -20,11 +21,15 @@ const patience = 60 * time.Second
 // aloneVariable names the one test that a workstation was made for.
 const aloneVariable = "AGENTUSER_TEST_ALONE"
 
+// sharedFirstUID keeps the shared workstation's agents apart from those of lone
+// tests, whose processes it can see: deprovision ends every process with the uid.
+const sharedFirstUID = 80000
+
 func TestMain(m *testing.M) {
 	os.Exit(workstation.Run(workstation.Options{Product: true, Needs: []string{"sshd"}}, func() int {
 		err := world.start()
 		if err == nil && os.Getenv(aloneVariable) == "" {
-			err = delegateCgroup()
+			err = prepareShared()
 		}
 		if err != nil {
 			fmt.Fprintln(os.Stderr, "preparing the workstation:", err)
@@ -32,6 +37,16 @@ func TestMain(m *testing.M) {
 		}
 		return m.Run()
 	}))
+}
+
+func prepareShared() error {
+	if err := os.MkdirAll(layout.EtcDir, 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(layout.Config, fmt.Appendf(nil, "[accounts]\nfirst_uid = %d\n", sharedFirstUID), 0o644); err != nil {
+		return err
+	}
+	return delegateCgroup()
 }
 
 // alone gives a test a fresh workstation, where nothing is set up yet and no

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strconv"
 	"testing"
 
 	"agentuser/tests/workstation"
@@ -66,5 +67,14 @@ func TestHarnessGivesATestItsOwnMachine(t *testing.T) {
 	}
 	if err == nil {
 		t.Error("a file of the shared workstation is here")
+	}
+}
+
+func TestHarnessKeepsLoneAgentsApartFromSharedOnes(t *testing.T) {
+	t.Parallel()
+	uid, err := strconv.Atoi(root.run(t, "id", "-u", newProject(t).account()).text())
+	must(t, err)
+	if lone := alone(t); lone != (uid < sharedFirstUID) {
+		t.Errorf("an agent has the uid %d; on a workstation of its own: %v", uid, lone)
 	}
 }
