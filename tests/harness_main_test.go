@@ -40,13 +40,22 @@ func TestMain(m *testing.M) {
 }
 
 func prepareShared() error {
-	if err := os.MkdirAll(layout.EtcDir, 0o755); err != nil {
-		return err
-	}
-	if err := os.WriteFile(layout.Config, fmt.Appendf(nil, "[accounts]\nfirst_uid = %d\n", sharedFirstUID), 0o644); err != nil {
+	if err := saveConfig(fmt.Sprintf("[accounts]\nfirst_uid = %d\n", sharedFirstUID)); err != nil {
 		return err
 	}
 	return delegateCgroup()
+}
+
+func writeConfig(t testing.TB, toml string) {
+	t.Helper()
+	must(t, saveConfig(toml))
+}
+
+func saveConfig(toml string) error {
+	if err := os.MkdirAll(layout.EtcDir, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(layout.Config, []byte(toml), 0o644)
 }
 
 // alone gives a test a fresh workstation, where nothing is set up yet and no

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"strconv"
 	"testing"
 
 	"agentuser/tests/workstation"
@@ -72,8 +71,7 @@ func TestHarnessGivesATestItsOwnMachine(t *testing.T) {
 
 func TestHarnessKeepsLoneAgentsApartFromSharedOnes(t *testing.T) {
 	t.Parallel()
-	uid, err := strconv.Atoi(root.run(t, "id", "-u", newProject(t).account()).text())
-	must(t, err)
+	uid := person(newProject(t).account()).credential(t).Uid
 	if lone := alone(t); lone != (uid < sharedFirstUID) {
 		t.Errorf("an agent has the uid %d; on a workstation of its own: %v", uid, lone)
 	}

@@ -104,12 +104,6 @@ func TestProvisionOnAMachineThatIsNotReadyChangesNothing(t *testing.T) {
 	p.provision().ok()
 }
 
-func writeConfig(t testing.TB, toml string) {
-	t.Helper()
-	must(t, os.MkdirAll(layout.EtcDir, 0o755))
-	must(t, os.WriteFile(layout.Config, []byte(toml), 0o644))
-}
-
 func TestProvisionKeepsToTheAdminsConfiguration(t *testing.T) {
 	t.Parallel()
 	if !alone(t) {
