@@ -46,6 +46,9 @@ func (c *connection) serveRequests(ctx context.Context, requests <-chan *ssh.Req
 			closeAll(listeners)
 			delete(listening, at)
 			_ = request.Reply(found, nil)
+		case "no-more-sessions@openssh.com": // taken as a hint, and not enforced
+			c.plain.Store(true)
+			_ = request.Reply(false, nil)
 		default:
 			_ = request.Reply(false, nil)
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -129,6 +130,7 @@ type connection struct {
 	forwards slots
 	channels slots          // shared with the person's other connections
 	tasks    sync.WaitGroup // every goroutine that Serve must outlast
+	plain    atomic.Bool    // the client is OpenSSH's, and not a ControlMaster
 }
 
 // open routes a new channel. It never waits for the backend, as all of the

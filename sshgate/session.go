@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +28,9 @@ const (
 type session struct {
 	channel ssh.Channel
 	account Account
+	plain   *atomic.Bool // the connection's
+
+	outputEnded bool // only run uses it
 
 	// Only the goroutine that reads requests uses these.
 	command Command
@@ -46,6 +50,7 @@ func (c *connection) serveSession(ctx context.Context, opening ssh.NewChannel) {
 	s := &session{
 		channel:    channel,
 		account:    c.account,
+		plain:      &c.plain,
 		sizes:      make(chan Size, 1),
 		signals:    make(chan syscall.Signal, signalBacklog),
 		stopOutput: make(chan struct{}, 1),
@@ -157,7 +162,7 @@ func offer[T any](queue chan<- T, value T) bool {
 }
 
 // run takes the command from its start to the channel's end. Clients need all
-// output first, then the status, then the close.
+// output first, then the status, then the end of the output and the close.
 func (s *session) run(ctx context.Context) {
 	if s.command.Terminal != nil { // a script's stderr stays exact
 		for _, forwarding := range s.refused {
@@ -197,12 +202,15 @@ func (s *session) run(ctx context.Context) {
 	s.finish(s.await(process))
 }
 
-// await returns the status of a command whose output has ended, and passes
-// that end on.
+// await returns the status of a command whose output has ended.
 //
-// No data may follow the end, so it normally waits for the closing notice. But
-// a command can close its output and run on, and its client may be waiting for
-// just that. Then the notice is given up.
+// The client normally learns of that end after the status. A ControlMaster
+// closes a channel as soon as both directions have ended, and x/crypto agrees
+// at once, which would end the command and lose its status.
+//
+// But a command can close its output and run on, and its client may be waiting
+// for just that. A plain ssh leaves the channel open, so it is told. No data may
+// follow, so the closing notice is then given up.
 func (s *session) await(process Process) int {
 	exited := make(chan Exit, 1)
 	go func() { exited <- process.Wait() }()
@@ -210,14 +218,25 @@ func (s *session) await(process Process) int {
 	if s.command.Terminal == nil {
 		patience = time.After(noticeGrace)
 	}
-	select {
-	case exit := <-exited:
-		s.tell(exit.Notice)
+	for {
+		select {
+		case exit := <-exited:
+			if !s.outputEnded {
+				s.tell(exit.Notice)
+			}
+			return exit.Status
+		case <-patience:
+			if s.plain.Load() {
+				s.endOutput()
+			}
+		}
+	}
+}
+
+func (s *session) endOutput() {
+	if !s.outputEnded {
+		s.outputEnded = true
 		_ = s.channel.CloseWrite()
-		return exit.Status
-	case <-patience:
-		_ = s.channel.CloseWrite()
-		return (<-exited).Status
 	}
 }
 
@@ -251,5 +270,6 @@ func (s *session) tell(message string) {
 
 func (s *session) finish(status int) {
 	_, _ = s.channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(status)})) //nolint:gosec // 0 to 255
+	s.endOutput()
 	_ = s.channel.Close()
 }

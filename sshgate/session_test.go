@@ -58,8 +58,11 @@ func TestBytesStderrAndStatusArriveExactly(t *testing.T) {
 	}
 }
 
-func TestEndOfOutputArrivesWhileTheCommandRuns(t *testing.T) {
-	session := must(connect(t, local{}).NewSession())
+func TestEndOfOutputReachesAPlainClientWhileTheCommandRuns(t *testing.T) {
+	client := connect(t, local{})
+	session := must(client.NewSession())
+	_, _, err := client.SendRequest("no-more-sessions@openssh.com", true, nil)
+	check(t, err)
 	stdin, stdout := must(session.StdinPipe()), must(session.StdoutPipe())
 	check(t, session.Start("echo bye; exec >&- 2>&-; read n; exit $n"))
 	if got := must(io.ReadAll(stdout)); string(got) != "bye\n" {

@@ -47,6 +47,7 @@ var sshTable = []struct{ name, script, want string }{
 	{"all of a terminal's output", `ssh -qtt $H 'seq 100000' </dev/null | tr -d '\r' | cmp - <(seq 100000) && echo same`, "same"},
 	{"locale but no other variable", `LC_TIME=POSIX EVIL=1 ssh -o SendEnv=EVIL $H 'echo $LANG $LC_TIME ${EVIL-unset}'`, "C.UTF-8 POSIX unset"},
 	{"reply after end of input", `seq 3 | ssh $H 'wc -l; echo after'`, "3\nafter"},
+	{"end of output before the command's", `mkfifo in; ssh $H 'exec >&- 2>&-; exit $(cat)' <in | { cat; echo 7; } >in || echo $?`, "7"},
 	{"input that nobody reads", `yes | ssh $H 'head -n 1' || echo ${PIPESTATUS[1]}`, "y\n0"},
 	{"closed stdout stops the command", `ssh $H yes | head -n 1 || true`, "y"},
 	{"keepalives", `ssh -o ServerAliveInterval=1 -o ServerAliveCountMax=2 $H 'sleep 5; echo alive'`, "alive"},
@@ -80,6 +81,8 @@ var sshTable = []struct{ name, script, want string }{
 
 	{"ControlMaster", `master; for n in 1 2 3 4 5; do via $H "echo $n" >out$n & done; wait; cat out? | xargs; via $H 'exit 9' || echo $?`, "1 2 3 4 5\n9"},
 	{"ControlMaster outlives a session", `master; via -qtt $H 'echo up; exec sleep 600' >out </dev/null & await grep up out; kill $!; via $H echo fine`, "fine"},
+	{"ControlMaster waits for a command without output", `master; via -n $H 'exec >/dev/null 2>&1; sleep 3; exit 7' || echo $?`, "7"},
+	{"ControlMaster feeds a command without output", `master; { sleep 3; echo 7; } | via $H 'exec >/dev/null 2>&1; n=$(cat); sleep 1; exit $n' || echo $?`, "7"},
 	{"-L to 127.0.0.1", `master -L $P:127.0.0.1:$Q; via -qtt $H "$(shout TCP4-LISTEN:$Q,bind=127.0.0.1)" >&2 </dev/null &
 		ask TCP:127.0.0.1:$P four`, "FOUR"},
 	{"-L to ::1", `master -L "$P:[::1]:$Q"; via -qtt $H "$(shout TCP6-LISTEN:$Q,bind=[::1])" >&2 </dev/null &
