@@ -60,6 +60,14 @@ func itemOf(e journal.Entry) feedItem {
 	return feedItem{Connection: c}
 }
 
+// stamp identifies an entry, whether it comes from the log or from a watch.
+type stamp struct {
+	project string
+	nanos   int64
+}
+
+func stampOf(e journal.Entry) stamp { return stamp{e.Project, e.Time.UnixNano()} }
+
 // feed streams JSON lines: the recent past, then all that happens. While it is
 // open, the viewer counts as watching, so unknown hosts wait in the mode `ask`.
 func (d *Dashboard) feed(w http.ResponseWriter, r *http.Request) {
@@ -72,11 +80,14 @@ func (d *Dashboard) feed(w http.ResponseWriter, r *http.Request) {
 		return controller.Flush()
 	}
 
-	var began time.Time // of the watch, which comes first so that nothing falls in between
+	// The watch comes first, so that nothing falls between it and the past. Time
+	// cannot tell which entries come twice: one is stamped before it is written.
+	var past map[stamp]bool
 	err := control.Watch.Each(r.Context(), d.client, control.Watching{Answering: true}, func(event control.Event) error {
-		if began.IsZero() {
-			began = time.Now()
-			err := control.ReadLog.Each(r.Context(), d.client, journal.Query{Last: history, Until: began}, func(e journal.Entry) error {
+		if past == nil {
+			past = map[stamp]bool{}
+			err := control.ReadLog.Each(r.Context(), d.client, journal.Query{Last: history, Until: time.Now()}, func(e journal.Entry) error {
+				past[stampOf(e)] = true
 				return send(itemOf(e))
 			})
 			if err != nil {
@@ -86,7 +97,7 @@ func (d *Dashboard) feed(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case event.Entry == nil:
 			return send(feedItem{Sessions: event.Sessions, Questions: event.Questions})
-		case event.Entry.Time.Before(began):
+		case past[stampOf(*event.Entry)]:
 			return nil
 		}
 		return send(itemOf(*event.Entry))
