@@ -16,10 +16,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/drop"
-	"agentuser/internal/hint"
-	"agentuser/internal/people"
-	"agentuser/internal/wire"
+	"agentuser/internal/sys/drop"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/wire"
 )
 
 // commandLimit is the size of the largest Command, encoded.
@@ -46,7 +46,7 @@ func Init(setModes func(tty int, modes []byte) error) error {
 	if err := sayHello(parent); err != nil {
 		return err
 	}
-	if err := drop.To(people.User{UID: c.UID, GID: c.GID, Groups: []uint32{c.GID}}, drop.Sealed); err != nil {
+	if err := drop.To(drop.Identity{User: people.User{UID: c.UID, GID: c.GID, Groups: []uint32{c.GID}}, Sealed: true}); err != nil {
 		return err
 	}
 	if err := c.Seccomp.load(); err != nil {

@@ -13,9 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/hint"
-	"agentuser/internal/osthread"
-	"agentuser/internal/wire"
+	"agentuser/internal/sys/drop"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/wire"
 )
 
 // Command is what runs in a sandbox.
@@ -121,7 +122,7 @@ func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 	if err = control.Send(confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp}); err == nil {
 		err = osthread.Run(func() error {
 			stayUnconfined()
-			if err := limitCapabilities(); err != nil {
+			if err := drop.LimitChildren(unix.CAP_SYS_ADMIN); err != nil { // bwrap mounts
 				return err
 			}
 			return start(p.cmd)
@@ -132,23 +133,6 @@ func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 		return nil, fmt.Errorf("start bwrap: %w", err)
 	}
 	return p, nil
-}
-
-// limitCapabilities leaves the programs that this thread starts only what bwrap
-// needs to mount and init needs to drop. It also saves time: one thread gives
-// up a capability far faster than all of init's can.
-func limitCapabilities() error {
-	for capability := uintptr(0); ; capability++ {
-		switch capability {
-		case unix.CAP_SYS_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP:
-			continue
-		}
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			return nil // past the last one that this kernel has
-		} else if err != nil {
-			return os.NewSyscallError("prctl", err)
-		}
-	}
 }
 
 // stayUnconfined keeps AppArmor from attaching a profile to the program that

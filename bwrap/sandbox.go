@@ -21,7 +21,7 @@ import (
 	"io/fs"
 	"os"
 
-	"agentuser/internal/hint"
+	"agentuser/internal/sys/hint"
 )
 
 // Sandbox describes a sandbox whose root is empty but for Mounts.

@@ -26,7 +26,7 @@ contents:
     dst: /usr/bin/agentuser
     expand: true
     file_info: { mode: 0755 }
-  - src: internal/setup/agentuser.service
+  - src: internal/admin/setup/agentuser.service
     dst: /usr/lib/systemd/system/agentuser.service
     file_info: { mode: 0644 }
   - src: bin/share/man/man1/*

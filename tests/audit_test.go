@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"agentuser/internal/audit"
-	"agentuser/internal/layout"
-	"agentuser/internal/record"
+	"agentuser/internal/admin/audit"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/layout"
 )
 
 func auditReport(t testing.TB, args ...string) (audit.Report, result) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 )
 
 const draftCommit = "git -c user.name=Agent -c user.email=agent@example.com commit -q"

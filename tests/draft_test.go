@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/control"
-	"agentuser/internal/draft/change"
-	"agentuser/internal/layout"
+	"agentuser/internal/model/change"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/layout"
 )
 
 // drafts has the owner run `agentuser draft COMMAND NAME ARGS`.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/mounts"
+	"agentuser/internal/root/mounts"
 )
 
 // gitPlants are ways for a script in a repository to get the program ./payload run by

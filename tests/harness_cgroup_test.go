@@ -9,7 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 	"agentuser/tests/workstation"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 	"agentuser/tests/workstation"
 )
 

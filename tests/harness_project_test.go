@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 )
 
 // A project is a folder in its owner's home, with a name of its own. Tests of

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 )
 
 // learnProject belongs to someone new, who has data and keys outside it.

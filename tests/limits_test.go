@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/control"
-	"agentuser/internal/layout"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/layout"
 )
 
 // limitFiles finds the control files of a project's cgroup, on v1 or v2.

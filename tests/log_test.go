@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"agentuser/internal/journal"
-	"agentuser/internal/layout"
+	"agentuser/internal/root/journal"
+	"agentuser/internal/sys/layout"
 )
 
 func logEntries(t *testing.T, who person, args ...string) (entries []journal.Entry) {

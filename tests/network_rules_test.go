@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 	"agentuser/tests/workstation"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 	"agentuser/tests/workstation"
 )
 

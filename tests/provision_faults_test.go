@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/layout"
-	"agentuser/internal/osthread"
-	"agentuser/internal/record"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/osthread"
 	"agentuser/tests/workstation"
 )
 

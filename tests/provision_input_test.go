@@ -7,10 +7,10 @@ import (
 	"syscall"
 	"testing"
 
-	"agentuser/internal/control"
-	"agentuser/internal/layout"
-	"agentuser/internal/osthread"
-	"agentuser/internal/wire"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/wire"
 	"agentuser/tests/workstation"
 )
 

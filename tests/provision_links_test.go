@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 )
 
 func TestProvisionPicksNoFolderThroughAnAgentsLink(t *testing.T) {

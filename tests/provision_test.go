@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"agentuser/internal/control"
-	"agentuser/internal/layout"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/layout"
 )
 
 // permissionsOf describes every entry of a tree: its type, mode, owner and ACLs.

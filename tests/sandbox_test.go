@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 )
 
 func TestSandboxShowsTheProjectAndNothingElseOfTheOwners(t *testing.T) {

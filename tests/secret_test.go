@@ -12,7 +12,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 )
 
 const secretValue = "sk-made-up-5f3a9c0e71d2"

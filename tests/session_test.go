@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"agentuser/internal/control"
+	"agentuser/internal/model/control"
 )
 
 // sessions returns what `ps` shows of the project to its owner.

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"agentuser/internal/layout"
-	"agentuser/internal/setup"
+	"agentuser/internal/admin/setup"
+	"agentuser/internal/sys/layout"
 )
 
 func TestSetupIsRepeatableWhateverTheUmask(t *testing.T) {

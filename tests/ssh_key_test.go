@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/keys"
-	"agentuser/internal/layout"
-	"agentuser/internal/policy"
+	"agentuser/internal/model/policy"
+	"agentuser/internal/root/keys"
+	"agentuser/internal/sys/layout"
 )
 
 var keyPort = fmt.Sprint(policy.DefaultConfig().Port)

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"agentuser/internal/layout"
-	"agentuser/internal/sshconfig"
+	"agentuser/internal/admin/sshconfig"
+	"agentuser/internal/sys/layout"
 )
 
 func TestSSHNeedsNoKeyAndLeavesNothingInTheHome(t *testing.T) {

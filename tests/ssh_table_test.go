@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"agentuser/internal/layout"
+	"agentuser/internal/sys/layout"
 )
 
 // sshPrelude comes before each row's script, which runs in a fresh folder $D

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"agentuser/internal/control"
-	"agentuser/internal/layout"
-	"agentuser/internal/wire"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/wire"
 )
 
 // A footprint is what the service holds. All but memory must return exactly.

@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/monitor"
-	"agentuser/internal/mounts"
-	"agentuser/internal/safetext"
+	"agentuser/internal/model/control"
+	"agentuser/internal/root/monitor"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/safetext"
 )
 
 // app is what every command works with.
@@ -106,7 +106,7 @@ func (a *app) locate(ctx context.Context, name string) (project, subdir string, 
 	}
 	here, _ := os.Readlink("/proc/self/cwd") // without links, as records have it
 	for _, p := range projects {
-		if (name == "" || name == p.Name) && mounts.Within(here, p.Dir) {
+		if (name == "" || name == p.Name) && safepath.Within(here, p.Dir) {
 			return p.Name, strings.TrimPrefix(here[len(p.Dir):], "/"), nil
 		}
 	}

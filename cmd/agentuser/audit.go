@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/audit"
-	"agentuser/internal/control"
-	"agentuser/internal/doctor"
-	"agentuser/internal/provision"
-	"agentuser/internal/safetext"
+	"agentuser/internal/admin/audit"
+	"agentuser/internal/admin/doctor"
+	"agentuser/internal/admin/provision"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/safetext"
 )
 
 func doctorCommand(a *app) *cobra.Command {

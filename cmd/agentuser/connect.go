@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"agentuser/internal/control"
-	"agentuser/internal/sandbox"
+	"agentuser/internal/model/control"
+	"agentuser/internal/root/sandbox"
 )
 
 // detachKey matches Ctrl-] as a plain byte, and as terminals send it once a

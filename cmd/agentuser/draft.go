@@ -18,11 +18,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/draft/change"
-	"agentuser/internal/draft/render"
-	"agentuser/internal/hint"
-	"agentuser/internal/mounts"
+	"agentuser/internal/client/render"
+	"agentuser/internal/model/change"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safepath"
 )
 
 func draftCommands(a *app) []*cobra.Command {
@@ -116,7 +116,7 @@ func (a *app) draftPaths(ctx context.Context, project string, typed []string) ([
 	}
 	dir := projects[i].Dir
 	here, _ := os.Readlink("/proc/self/cwd")
-	if !mounts.Within(here, dir) {
+	if !safepath.Within(here, dir) {
 		here = dir
 	}
 	var paths []change.Path
@@ -126,7 +126,7 @@ func (a *app) draftPaths(ctx context.Context, project string, typed []string) ([
 		if !filepath.IsAbs(path) {
 			full = filepath.Join(here, path)
 		}
-		if path == "" || !mounts.Within(full, dir) {
+		if path == "" || !safepath.Within(full, dir) {
 			return nil, hint.Errorf("%q is not in the project", path).Next("Give a path beneath %s.", dir)
 		}
 		whole = whole || full == dir

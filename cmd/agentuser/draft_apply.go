@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/draft/change"
-	"agentuser/internal/draft/render"
-	"agentuser/internal/hint"
-	"agentuser/internal/safetext"
+	"agentuser/internal/client/render"
+	"agentuser/internal/model/change"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safetext"
 )
 
 func draftApplyCommand(a *app) *cobra.Command {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/keys"
-	"agentuser/internal/keys/pubkey"
-	"agentuser/internal/safetext"
+	"agentuser/internal/client/pubkey"
+	"agentuser/internal/model/control"
+	"agentuser/internal/root/keys"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safetext"
 )
 
 func keyCommands(a *app) []*cobra.Command {

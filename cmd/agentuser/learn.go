@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/learn"
-	"agentuser/internal/osthread"
-	"agentuser/internal/people"
-	"agentuser/internal/safetext"
+	"agentuser/internal/client/learn"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safetext"
 )
 
 // shownWithheld is how many of the things that learn does not propose it lists.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/journal"
-	"agentuser/internal/layout"
-	"agentuser/internal/safetext"
+	"agentuser/internal/model/control"
+	"agentuser/internal/root/journal"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/safetext"
 )
 
 func logCommands(a *app) []*cobra.Command {

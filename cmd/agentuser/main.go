@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"os"
 
-	"agentuser/internal/hint"
-	"agentuser/internal/safetext"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safetext"
 )
 
 // version is set by the linker.

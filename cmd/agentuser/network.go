@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/netrule"
-	"agentuser/internal/preset"
-	"agentuser/internal/watch"
+	"agentuser/internal/client/watch"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/model/preset"
+	"agentuser/internal/sys/hint"
 )
 
 func networkCommands(a *app) []*cobra.Command {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/mounts"
-	"agentuser/internal/safetext"
+	"agentuser/internal/model/control"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/safetext"
 )
 
 func projectCommands(a *app) []*cobra.Command {

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/provision"
-	"agentuser/internal/record"
-	"agentuser/internal/safetext"
+	"agentuser/internal/admin/provision"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safetext"
 )
 
 func provisionCommands(a *app) []*cobra.Command {

@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"agentuser/acl"
-	"agentuser/internal/control"
-	"agentuser/internal/mounts"
-	"agentuser/internal/netrule"
-	"agentuser/internal/record"
-	"agentuser/internal/safetext"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/safetext"
 )
 
 // printProvisioned says what the agent can reach, what deserves a look, and
@@ -100,7 +100,7 @@ func treeNotes(r *control.ProvisionResult) []string {
 	}
 	exposed := func(l acl.Listing) acl.Listing {
 		paths := slices.DeleteFunc(slices.Clone(l.Paths), func(path string) bool {
-			return slices.ContainsFunc(r.Hidden, func(hidden string) bool { return mounts.Within(path, hidden) })
+			return slices.ContainsFunc(r.Hidden, func(hidden string) bool { return safepath.Within(path, hidden) })
 		})
 		return acl.Listing{Paths: paths, Count: l.Count - int64(len(l.Paths)-len(paths))}
 	}

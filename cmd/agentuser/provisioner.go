@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 
-	"agentuser/internal/control"
-	"agentuser/internal/provision"
+	"agentuser/internal/admin/provision"
+	"agentuser/internal/model/control"
 )
 
 // provisioner is root's own provision.Provisioner, or the service acting for a

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"agentuser/internal/cast"
-	"agentuser/internal/control"
-	"agentuser/internal/wire"
+	"agentuser/internal/model/cast"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/wire"
 )
 
 func replayCommand(a *app) *cobra.Command {

@@ -4,15 +4,15 @@ import (
 	"os"
 
 	"agentuser/bwrap"
-	"agentuser/internal/asowner"
-	"agentuser/internal/draft/reader"
-	"agentuser/internal/draft/writer"
-	"agentuser/internal/egress"
-	"agentuser/internal/gateway"
-	"agentuser/internal/monitor"
-	"agentuser/internal/provision"
-	"agentuser/internal/sshconfig"
-	"agentuser/internal/worker"
+	"agentuser/internal/admin/provision"
+	"agentuser/internal/admin/sshconfig"
+	"agentuser/internal/agent/reader"
+	"agentuser/internal/model/control"
+	"agentuser/internal/owner/writer"
+	"agentuser/internal/root/monitor"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/worker/egress"
+	"agentuser/internal/worker/gateway"
 	"agentuser/sshgate"
 )
 
@@ -29,14 +29,19 @@ func role(args []string) func() error {
 		return func() error { return bwrap.Init(sshgate.ApplyModes) }
 	case monitor.SFTPRole:
 		return sftpServerRole
-	case monitor.GatewayRole:
-		return func() error { return worker.Main("agentuser-gate", gateway.Main) }
-	case monitor.FilterRole:
-		return func() error { return worker.Main("agentuser-net", egress.Main) }
 	case reader.Role:
 		return func() error { return reader.Main(os.Stdin, os.Stdout) }
-	case asowner.Role:
-		return func() error { return asowner.Main(append(provision.Jobs(), writer.Job)...) }
+	case child.Role:
+		return func() error { return child.Main(children()...) }
 	}
 	return nil
+}
+
+// children lists all that root may start this binary as.
+func children() []child.Handler {
+	return append(provision.Handlers(),
+		writer.Handler(),
+		monitor.Gateway.Handler(func(call *child.Call, _ control.None) error { return gateway.Main(call.Parent) }),
+		monitor.Filter.Handler(func(call *child.Call, _ control.None) error { return egress.Main(call.Parent) }),
+	)
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/hint"
+	"agentuser/internal/sys/hint"
 )
 
 func newRoot(a *app) *cobra.Command {

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/preset"
-	"agentuser/internal/secret"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/preset"
+	"agentuser/internal/model/secret"
+	"agentuser/internal/sys/hint"
 )
 
 func secretCommands(a *app) []*cobra.Command {

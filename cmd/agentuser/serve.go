@@ -8,8 +8,8 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/hint"
-	"agentuser/internal/monitor"
+	"agentuser/internal/root/monitor"
+	"agentuser/internal/sys/hint"
 )
 
 func serveCommands() []*cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/safetext"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safetext"
 )
 
 func sessionCommands(a *app) []*cobra.Command {

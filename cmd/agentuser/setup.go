@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/hint"
-	"agentuser/internal/layout"
-	"agentuser/internal/provision"
-	"agentuser/internal/record"
-	"agentuser/internal/setup"
+	"agentuser/internal/admin/provision"
+	"agentuser/internal/admin/setup"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
 )
 
 func adminCommands(a *app) []*cobra.Command {

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/layout"
-	"agentuser/internal/safetext"
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/safetext"
 )
 
 func shareCommands(a *app) []*cobra.Command {

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/hint"
-	"agentuser/internal/layout"
-	"agentuser/internal/sshconfig"
+	"agentuser/internal/admin/sshconfig"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
 	"agentuser/sshgate"
 )
 

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"syscall"
 
-	"agentuser/internal/hint"
-	"agentuser/internal/journal"
-	"agentuser/internal/layout"
-	"agentuser/internal/provision"
-	"agentuser/internal/safetext"
+	"agentuser/internal/admin/provision"
+	"agentuser/internal/root/journal"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/safetext"
 )
 
 // needRoot returns nil only to root. At a terminal it replaces the process with

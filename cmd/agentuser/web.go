@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/control"
-	"agentuser/internal/web"
+	"agentuser/internal/client/web"
+	"agentuser/internal/model/control"
 )
 
 func webCommands(a *app) []*cobra.Command {

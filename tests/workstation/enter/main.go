@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/term"
 
-	"agentuser/internal/safetext"
+	"agentuser/internal/sys/safetext"
 	"agentuser/tests/workstation"
 )
 

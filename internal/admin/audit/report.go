@@ -1,0 +1,70 @@
+package audit
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/model/record"
+)
+
+// Report is the result of an audit. Its JSON keys are stable. Its text can come
+// from a sandbox, in file and process names: escape it before showing it.
+type Report struct {
+	Inventory []Item `json:"inventory"`
+	// Findings are those that stand after any repairs, gravest first.
+	Findings []Finding `json:"findings"`
+	// Fixed are those that Options.Fix repaired.
+	Fixed []Finding `json:"fixed"`
+}
+
+// Alarming reports whether a finding is graver than Info.
+func (r *Report) Alarming() bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity != Info })
+}
+
+// Item says whose a project is and what it can reach.
+type Item struct {
+	Project   string           `json:"project"`
+	Account   string           `json:"account"`
+	UID       uint32           `json:"uid"`
+	Owner     string           `json:"owner"`
+	Members   []string         `json:"members"` // a group's name starts with @
+	Dir       string           `json:"dir"`
+	Ownership record.Ownership `json:"ownership"`
+	Read      []string         `json:"read"`
+	Write     []string         `json:"write"`
+	Mode      netrule.Mode     `json:"network_mode"` // empty if the policy cannot be read
+	Allow     []string         `json:"allow"`
+	Secrets   []string         `json:"secrets"`  // names
+	LastUse   *time.Time       `json:"last_use"` // null if the log has no session
+}
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	// Critical findings give an agent, or somebody else, a way around a layer.
+	Critical Severity = "critical"
+	// Warning findings are drift that weakens a layer or stops a project.
+	Warning Severity = "warning"
+	// Info findings are merely worth knowing.
+	Info Severity = "info"
+)
+
+func (s Severity) rank() int { return slices.Index([]Severity{Critical, Warning, Info}, s) }
+
+// Finding is one difference between the machine and what it should be.
+type Finding struct {
+	Project  string   `json:"project"` // empty for the machine as a whole
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	Message  string   `json:"message"`
+	Remedy   string   `json:"remedy"`
+	// Fixable says that Options.Fix repairs it.
+	Fixable bool `json:"fixable"`
+
+	fix func(context.Context) error
+}

@@ -1,0 +1,148 @@
+// Package doctor finds out whether this machine can run sessions, and which
+// optional features it lacks. It tries each thing rather than reading version
+// numbers, and leaves nothing behind. Anybody may run it; what only root can
+// try is reported as skipped.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/admin/setup"
+	"agentuser/internal/model/policy"
+	"agentuser/internal/root/cgroup"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/root/netns"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+)
+
+// Status is the outcome of a check.
+type Status string
+
+// The outcomes.
+const (
+	OK      Status = "ok"
+	Skipped Status = "skipped" // it needs root, or setup
+	Absent  Status = "absent"  // a convenience is missing
+	Weak    Status = "weak"    // sessions run, with less protection than their policy asks for
+	Failed  Status = "failed"  // sessions cannot run, or ssh cannot reach them
+)
+
+// Check is one thing that was tried.
+type Check struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Next   string `json:"next,omitempty"`
+}
+
+// skipError is the error of a probe that cannot be made now.
+type skipError string
+
+func (s skipError) Error() string { return string(s) }
+
+// Run makes every check.
+func Run(ctx context.Context) []Check {
+	return append(Layers(ctx), judge("learn", Absent, checkStrace(), "strace is installed"))
+}
+
+// Layers makes the checks of what confines a session and of the way to it.
+func Layers(ctx context.Context) []Check {
+	service, serviceErr := setup.Ping(ctx)
+	bwrapVersion, bwrapErr := setup.CheckBwrap(ctx)
+	return []Check{
+		judge("kernel", Failed, checkKernel(), "has the mount API and seccomp"),
+		judge("bubblewrap", Failed, bwrapErr, "version "+bwrapVersion),
+		judge("accounts", Failed, setup.CheckAccountTools(), "useradd and getent are installed"),
+		judge("config", Failed, checkConfig(), "valid, or the defaults"),
+		judge("service", Failed, serviceErr, fmt.Sprintf("version %s, pid %d", service.Version, service.PID)),
+		judge("ssh", Failed, setup.CheckSSH(ctx, layout.Account("any"), true), "takes agent-*@localhost to the service"),
+		judge("network", Failed, asRoot(netns.Probe), "namespaces and nftables work"),
+		judge("limits", Weak, checkLimits(service.PID), "memory, CPU and processes can be limited"),
+		judge("mapped", Absent, onceSetUp(checkMapping), "ID-mapped mounts work"),
+		judge("drafts", Absent, onceSetUp(draft.Probe), "overlays work"),
+	}
+}
+
+func judge(name string, ifNot Status, err error, fine string) Check {
+	if err == nil {
+		return Check{Name: name, Status: OK, Detail: fine}
+	}
+	if _, skipped := errors.AsType[skipError](err); skipped {
+		ifNot = Skipped
+	}
+	return Check{Name: name, Status: ifNot, Detail: err.Error(), Next: hint.Of(err)}
+}
+
+const errNeedsRoot skipError = "only root can try this"
+
+func asRoot(probe func() error) error {
+	if os.Geteuid() != 0 {
+		return errNeedsRoot
+	}
+	return probe()
+}
+
+func onceSetUp(probe func() error) error {
+	if _, err := os.Stat(layout.StateDir); err != nil {
+		return skipError("can be tried after setup")
+	}
+	return asRoot(probe)
+}
+
+func checkKernel() error {
+	// With a null program, a kernel that has seccomp filters complains of the address.
+	if err := unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+		return hint.Errorf("this kernel has no seccomp filters").Next("Use one that was built with CONFIG_SECCOMP_FILTER.")
+	}
+	return setup.CheckKernel()
+}
+
+func checkConfig() error {
+	_, err := policy.LoadConfig(layout.Config)
+	if errors.Is(err, fs.ErrPermission) {
+		return errNeedsRoot
+	}
+	return err
+}
+
+func checkLimits(monitorPID int) error {
+	var gaps []string
+	for _, gap := range cgroup.Probe(monitorPID) {
+		gaps = append(gaps, gap.String())
+	}
+	if len(gaps) == 0 {
+		return nil
+	}
+	return hint.Errorf("%s", strings.Join(gaps, "; ")).
+		Next("Give the service a writable cgroup with the memory, cpu and pids controllers, as systemd does, then restart it.")
+}
+
+// checkMapping tries the filesystem of the state folder. A project's may differ.
+func checkMapping() error {
+	dir, err := os.Open(layout.StateDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := mounts.CanMap(dir, mounts.Swap{OwnerUID: 1000, OwnerGID: 1000, AgentUID: 70000, AgentGID: 70000}); err != nil {
+		return hint.Errorf("no ID-mapped mounts of %s: %w", dir.Name(), err).Next("Projects on such filesystems use acl ownership.")
+	}
+	return nil
+}
+
+func checkStrace() error {
+	if _, err := exec.LookPath("/usr/bin/strace"); err != nil {
+		return hint.Errorf("`agentuser learn` needs strace").Next("Install it with: sudo apt-get install strace")
+	}
+	return nil
+}

@@ -1,0 +1,266 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"agentuser/accounts"
+	"agentuser/internal/admin/setup"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/policy"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/journal"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/rmtree"
+	"agentuser/internal/sys/safetext"
+)
+
+// endTime bounds the wait for an account's processes to go.
+const endTime = 30 * time.Second
+
+// Deprovision ends a project's sessions, gives its trees back the modes and ACLs
+// that they had, and removes its account and all that was kept for it but the
+// log. After a failure or a kill, the same call finishes the job.
+func (pr Provisioner) Deprovision(ctx context.Context, req control.Deprovisioning) (*control.DeprovisionResult, error) {
+	p, err := pr.removable(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	result := &control.DeprovisionResult{Project: listed(p)}
+	if req.DryRun {
+		if result.Sessions, err = countSessions(ctx, p.Name); err != nil {
+			return nil, err
+		}
+		result.Drafts, err = unappliedDrafts(p)
+		return result, err
+	}
+
+	unlock, err := record.LockLife(p.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	req.UID = p.UID
+	if p, err = pr.removable(ctx, req); err != nil {
+		return nil, err
+	}
+	if result.Notes, err = pr.dismantle(ctx, p.Name, removal{keepHome: req.KeepHome}); err != nil {
+		return nil, hint.Errorf("%s is partly removed: %w", p.Name, err).
+			Next("%sFinish with: sudo agentuser deprovision %s", asLine(hint.Of(err)), p.Name)
+	}
+	if homeIsKept(p) {
+		result.KeptHome = layout.Home(p.Name)
+	}
+	pr.log(p, journal.Entry{Kind: journal.Provision, Action: "deprovision", Items: []string{p.Dir}})
+	return result, nil
+}
+
+func unappliedDrafts(p *record.Project) ([]string, error) {
+	drafts, err := draft.List(p.Name)
+	var names []string
+	for _, d := range drafts {
+		if d.Unapplied {
+			names = append(names, d.Name)
+		}
+	}
+	return names, err
+}
+
+func asLine(sentence string) string {
+	if sentence == "" {
+		return ""
+	}
+	return sentence + "\n"
+}
+
+// removable loads the project if the caller may remove it.
+func (pr Provisioner) removable(ctx context.Context, req control.Deprovisioning) (*record.Project, error) {
+	if !pr.Caller.isRoot() { // root needs no valid configuration to clean up
+		config, err := policy.LoadConfig(layout.Config)
+		if err != nil {
+			return nil, err
+		}
+		if err := pr.Caller.authorize(ctx, config); err != nil {
+			return nil, err
+		}
+	}
+	p, err := record.Load(req.Name)
+	switch {
+	case !pr.Caller.isRoot() && (errors.Is(err, record.ErrNotFound) || err == nil && !p.ManagedBy(pr.Caller.User)):
+		return nil, hint.Errorf("you own no project called %s", req.Name).Next("See your projects with: agentuser list")
+	case err != nil:
+		return nil, err
+	case req.UID != 0 && req.UID != p.UID:
+		return nil, hint.Errorf("%s has been replaced by a new project of that name", p.Name).Next("Run the command again.")
+	}
+	return p, nil
+}
+
+func listed(p *record.Project) control.Project {
+	return control.Project{Name: p.Name, Account: p.Account(), UID: p.UID, Owner: p.Owner, Dir: p.Dir, Ownership: p.Ownership}
+}
+
+// removal says what dismantle spares.
+type removal struct{ keepHome, keepPolicy bool }
+
+// dismantle undoes provisioning, however far that came. The caller holds the
+// project's LockLife.
+func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal) (notes []string, err error) {
+	p, err := record.Load(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := pr.shut(ctx, p, spare); err != nil {
+		return nil, err
+	}
+	if notes, err = pr.restoreTrees(ctx, name); err != nil {
+		return nil, err
+	}
+	if err := removeState(p, spare); err != nil {
+		return nil, err
+	}
+	switch err := removeAccount(ctx, p); {
+	case errors.Is(err, accounts.ErrTaken):
+		notes = append(notes, fmt.Sprintf("The account %s stays: it no longer has the uid %d, so it is somebody else's.", p.Account(), p.UID))
+	case err != nil:
+		return nil, err
+	}
+	unlock, err := record.Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	return notes, record.Remove(name)
+}
+
+// shut writes down the intent, which keeps new sessions out, and ends all of the
+// agent's processes.
+func (pr Provisioner) shut(ctx context.Context, p *record.Project, spare removal) error {
+	mark := func() error {
+		if spare.keepHome && !holdsOthersFiles(layout.Home(p.Name), p) { // an earlier project's is not ours to claim
+			if err := keepHome(p); err != nil {
+				return err
+			}
+		}
+		_, err := record.Update(p.Name, func(p *record.Project) error { p.State = record.Deprovisioning; return nil })
+		return err
+	}
+	err := mark()
+	if errors.Is(err, syscall.ENOSPC) {
+		// Removing a project is how one makes room, so let go first of what would go anyway.
+		if err = pr.endProcesses(ctx, p); err == nil {
+			err = removeState(p, removal{keepHome: spare.keepHome, keepPolicy: true})
+		}
+		if err == nil {
+			err = mark()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return pr.endProcesses(ctx, p)
+}
+
+// killJob ends every other process of the user that it runs as. The kernel does
+// that in one step, so a process that forks cannot outrun it.
+const killJob child.Job[control.None, control.None] = "kill"
+
+func killAll(_ context.Context, call *child.Call, none control.None) (control.None, error) {
+	if call.User.UID == 0 {
+		return none, errors.New("refusing to end root's processes")
+	}
+	_ = syscall.Kill(-1, syscall.SIGKILL) // fails if there is none; the caller looks again
+	return none, nil
+}
+
+func (pr Provisioner) endProcesses(ctx context.Context, p *record.Project) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, endTime, fmt.Errorf("the processes of %s do not end", p.Account()))
+	defer cancel()
+	if _, err := control.Stop.Call(ctx, pr.service(), p.Name); err != nil && !errors.Is(err, control.ErrStopped) {
+		return fmt.Errorf("stop the sessions: %w", err)
+	}
+	for {
+		processes, err := accounts.Processes()
+		if err != nil || !slices.ContainsFunc(processes, func(proc accounts.Process) bool { return proc.RunsAs(p.UID) }) {
+			return err
+		}
+		if _, err := killJob.Run(ctx, child.As(p.Agent()), control.None{}, child.Options{}); ctx.Err() != nil {
+			return errors.Join(context.Cause(ctx), err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+func (pr Provisioner) restoreTrees(ctx context.Context, name string) (notes []string, err error) {
+	unlock, err := record.LockTrees(name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	p, err := record.Load(name) // a session's start may have granted a path until now
+	if err != nil {
+		return nil, err
+	}
+	owner := OwnerOf(ctx, p)
+	for _, path := range p.Trees() {
+		failed, err := restore(ctx, p, owner, path, pr.Progress)
+		switch {
+		case errors.Is(err, errGone):
+			notes = append(notes, fmt.Sprintf("%s was moved or deleted. Find and remove ACL entries that moved with it: sudo agentuser audit --deep --fix", safetext.Line(path)))
+		case err != nil && (ctx.Err() != nil || !isOutOfReach(err)):
+			return nil, err
+		case err != nil: // or an owner could keep root from removing the account
+			notes = append(notes, safetext.Line(fmt.Sprintf("%s could not be restored: %v. Once it can be, run: sudo agentuser audit --deep --fix", path, err)))
+		case failed.Count > 0:
+			notes = append(notes, fmt.Sprintf("%d entries in %s could not be restored, such as %q. No account will have the uid %d again.",
+				failed.Count, safetext.Line(path), failed.Paths[0], p.UID))
+		}
+	}
+	return notes, nil
+}
+
+// isOutOfReach tells a tree that root cannot change from a failure that a second try may cure.
+func isOutOfReach(err error) bool {
+	return slices.ContainsFunc([]error{syscall.EROFS, syscall.EACCES, syscall.ENOTCONN, syscall.ESTALE, syscall.EIO},
+		func(cause error) bool { return errors.Is(err, cause) })
+}
+
+func removeState(p *record.Project, spare removal) error {
+	doomed := privateState(p.Name)
+	if !spare.keepHome && !homeIsKept(p) && !holdsOthersFiles(layout.Home(p.Name), p) {
+		doomed = append(doomed, layout.Home(p.Name))
+	}
+	if !spare.keepPolicy {
+		doomed = append(doomed, layout.Policy(p.Name))
+	}
+	for _, file := range []string{record.Path(p.Name), layout.Policy(p.Name), keptNote(p.Name)} {
+		// What a kill left of an atomic write. A valid name makes a valid pattern.
+		litter, _ := filepath.Glob(filepath.Join(filepath.Dir(file), "."+filepath.Base(file)+".*~"))
+		doomed = append(doomed, litter...)
+	}
+	for _, path := range doomed {
+		if err := rmtree.Remove(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func removeAccount(ctx context.Context, p *record.Project) error {
+	// userdel counts a process that has ended until its parent has noticed.
+	for wait := 20 * time.Millisecond; ; wait *= 2 {
+		err := setup.Accounts().Remove(ctx, p.Account(), p.UID)
+		if !errors.Is(err, accounts.ErrBusy) || wait > endTime/8 {
+			return err
+		}
+		time.Sleep(wait)
+	}
+}

@@ -1,0 +1,133 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/hint"
+)
+
+const auto = "auto"
+
+// Ownerships lists what Provisioning.Ownership may be.
+func Ownerships() []string { return []string{auto, string(record.Mapped), string(record.ACL)} }
+
+// planOwnership settles the ownership, unless that takes a walk of the tree.
+func (p *plan) planOwnership(ctx context.Context) error {
+	wish := p.request.Ownership
+	switch {
+	case wish == "" && !p.result.New:
+		wish = string(p.old.Ownership)
+	case wish == "":
+		wish = auto
+	case !slices.Contains(Ownerships(), wish):
+		return hint.Errorf("%.40q is not a kind of ownership", wish).Next("Use auto, mapped or acl.")
+	}
+	var obstacle error
+	if err := p.openTrees(func(root *os.File) error {
+		if obstacle == nil && wish != string(record.ACL) {
+			obstacle = CheckMappable(p.project, root)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	switch {
+	case obstacle != nil && wish == auto:
+		p.ownership, p.result.WhyACL = record.ACL, obstacle.Error()
+	case obstacle != nil:
+		return hint.Errorf("%s cannot have mapped ownership: %w", p.project.Name, obstacle).Next("Add: --ownership acl")
+	case wish != auto:
+		p.ownership = record.Ownership(wish)
+	}
+	if p.result.New || p.ownership == p.old.Ownership {
+		return nil
+	}
+	if n, _ := countSessions(ctx, p.project.Name); n > 0 && wish == auto {
+		p.ownership, p.result.WhyACL = p.old.Ownership, ""
+	} else if n > 0 {
+		return hint.Errorf("the ownership of %s cannot change while it has sessions", p.project.Name).
+			Next("End them with: agentuser stop %s", p.project.Name)
+	}
+	return nil
+}
+
+// CheckMappable returns the reason why one of p's trees cannot have mapped ownership, if any.
+func CheckMappable(p *record.Project, root *os.File) error {
+	info, err := root.Stat()
+	switch {
+	case err != nil:
+		return err
+	case p.OwnerUID == 0:
+		return errors.New("its owner is root")
+	case p.OwnerGID == 0:
+		return errors.New("its owner's group is root")
+	case info.Mode()&fs.ModeSetgid != 0:
+		return fmt.Errorf("%s is setgid", root.Name())
+	}
+	if err := mounts.CanMap(root, mounts.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID}); err != nil {
+		return fmt.Errorf("the kernel or the filesystem has no ID-mapped mounts: %w", err)
+	}
+	return nil
+}
+
+// grantAndDiscover does the two slow steps side by side.
+func (p *plan) grantAndDiscover(ctx context.Context) error {
+	p.writable = append(WritableBy(ctx, p.neighbours, p.config), p.project.Trees()...)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return p.discover(ctx) })
+	group.Go(func() error { return p.grant(ctx) })
+	return group.Wait()
+}
+
+func (p *plan) grant(ctx context.Context) error {
+	dryRun := p.request.DryRun
+	if !dryRun {
+		unlock, err := record.LockTrees(p.project.Name)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	if !dryRun && !p.result.New && p.old.Ownership == record.ACL && p.ownership != record.ACL {
+		// Through a mapped mount, the agent's own files would look like somebody else's.
+		if _, err := handBack(ctx, p.project, p.owner); err != nil {
+			return err
+		}
+	}
+	var othersFiles int64
+	if err := p.openTrees(func(root *os.File) error {
+		report, err := walk{Who: Parties(p.project), DryRun: dryRun}.run(ctx, p.owner, root, p.Progress)
+		othersFiles += report.OtherUsers.Count
+		if root.Name() == p.project.Dir {
+			p.result.Tree = report
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	if p.ownership == "" && othersFiles > 0 {
+		p.ownership, p.result.WhyACL = record.ACL, "it holds files of other users"
+	} else if p.ownership == "" {
+		p.ownership = record.Mapped
+	}
+	return nil
+}
+
+// countSessions returns 0 if the service is not running.
+func countSessions(ctx context.Context, name string) (int, error) {
+	sessions, err := control.PS.Call(ctx, control.Dial(), control.None{})
+	if errors.Is(err, control.ErrStopped) {
+		return 0, nil
+	}
+	return len(slices.DeleteFunc(sessions, func(s control.SessionInfo) bool { return s.Project != name })), err
+}

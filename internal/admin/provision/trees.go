@@ -1,0 +1,127 @@
+package provision
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"agentuser/acl"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safepath"
+)
+
+// stallTime is how long a walk may be silent. A running one reports ten times a
+// second, but the owner can stop it, and others may be waiting for its locks.
+const stallTime = time.Minute
+
+// walk is the input of walkJob. The tree comes as a descriptor.
+type walk struct {
+	Who    acl.Parties `json:"who"`
+	Revoke bool        `json:"revoke"`
+	DryRun bool        `json:"dry_run"`
+}
+
+const walkJob child.Job[walk, acl.Report] = "acl"
+
+func walkTree(ctx context.Context, call *child.Call, w walk) (acl.Report, error) {
+	do := acl.Grant
+	if w.Revoke {
+		do = acl.Revoke
+	}
+	report, err := do(ctx, call.Files[0], w.Who, acl.Options{DryRun: w.DryRun, Progress: func(visited int64) { call.Report(visited) }})
+	if errors.Is(err, acl.ErrUnsupported) { // some filesystems admit it only when one is written
+		err = hint.Errorf("%w", err).Next("Use a folder on a local disk.")
+	}
+	return report, err
+}
+
+// run walks root in a process of owner's. progress may be nil.
+func (w walk) run(ctx context.Context, owner people.User, root *os.File, progress func(visited int64)) (acl.Report, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(stallTime, func() { cancel(errors.New("the walk stalled")) })
+	defer stall.Stop()
+	report, err := walkJob.Run(ctx, child.As(owner), w, child.Options{Files: []*os.File{root}, Progress: func(value json.RawMessage) {
+		stall.Reset(stallTime)
+		var visited int64
+		if progress != nil && json.Unmarshal(value, &visited) == nil {
+			progress(visited)
+		}
+	}})
+	if err != nil {
+		return report, fmt.Errorf("change the ACLs of %s: %w", root.Name(), err)
+	}
+	if progress != nil {
+		progress(report.Visited)
+	}
+	return report, nil
+}
+
+// Parties returns the two accounts in the grants of p.
+func Parties(p *record.Project) acl.Parties {
+	return acl.Parties{Agent: acl.ID{UID: p.UID, GID: p.GID}, Owner: acl.ID{UID: p.OwnerUID, GID: p.OwnerGID}}
+}
+
+// Grant lays the agent's entries on one of the trees of p, as its owner. The
+// caller holds record.LockTrees.
+func Grant(ctx context.Context, p *record.Project, owner people.User, path string) (acl.Report, error) {
+	root, err := OpenAs(owner, path)
+	if err != nil {
+		return acl.Report{}, err
+	}
+	defer root.Close()
+	return walk{Who: Parties(p)}.run(ctx, owner, root, nil)
+}
+
+// errGone means that a tree is no longer at its recorded path.
+var errGone = errors.New("it was moved or deleted")
+
+// openForCleaning opens a tree whatever has become of its owner's access to it.
+// No link is followed, and the caller only takes away what the agent has.
+func openForCleaning(owner people.User, path string) (*os.File, error) {
+	root, err := OpenAs(owner, path)
+	if errors.Is(err, os.ErrPermission) {
+		root, err = safepath.OpenExact(path)
+	}
+	if IsGone(err) {
+		return nil, errGone
+	}
+	return root, err
+}
+
+// IsGone reports whether OpenAs failed because the path is missing or holds a link by now.
+func IsGone(err error) bool {
+	return errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// restore hands the agent's files in one tree to the owner and takes the agent's
+// entries off it. It returns what it could not reach.
+func restore(ctx context.Context, p *record.Project, owner people.User, path string, progress func(int64)) (failed acl.Listing, err error) {
+	root, err := openForCleaning(owner, path)
+	if err != nil {
+		return failed, err
+	}
+	defer root.Close()
+	if errors.Is(acl.Supported(root), acl.ErrUnsupported) {
+		return failed, nil
+	}
+	who, opts := Parties(p), acl.Options{Progress: progress}
+	if _, err := acl.HandBack(ctx, root, who, opts); err != nil {
+		return failed, fmt.Errorf("hand back the agent's files in %s: %w", path, err)
+	}
+	report, err := walk{Who: who, Revoke: true}.run(ctx, owner, root, progress)
+	if err != nil || report.Failed.Count > 0 {
+		// Files of other users inherit entries too, and only root can take those off.
+		if report, err = acl.Revoke(ctx, root, who, opts); err != nil {
+			return failed, fmt.Errorf("restore the ACLs of %s: %w", path, err)
+		}
+	}
+	return report.Failed, nil
+}

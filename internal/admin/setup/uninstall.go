@@ -1,0 +1,112 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"agentuser/accounts"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/rmtree"
+)
+
+// Remove undoes Run on a machine that has no projects left.
+//
+// Unless purge is set it keeps what cannot be made again: the admin's
+// configuration, the log, kept homes, keys, and the ledger, so that a later
+// installation still reuses no uid.
+func Remove(ctx context.Context, purge bool) (*Result, error) {
+	r := new(Result)
+	unlock, err := record.LockMachine()
+	if err != nil {
+		return r, err
+	}
+	defer unlock()
+	if projects, err := record.All(); err != nil {
+		return r, err
+	} else if len(projects) > 0 {
+		return r, hint.Errorf("the project %s still exists", projects[0].Name).Next("Run this again: sudo agentuser uninstall")
+	}
+
+	if hasSystemd() {
+		if err := r.removeUnit(ctx); err != nil {
+			return r, err
+		}
+	}
+	if err := stopMonitor(ctx); err != nil {
+		return r, err
+	}
+	if err := r.removeUsers(ctx); err != nil {
+		return r, err
+	}
+	return r, r.removeFiles(purge)
+}
+
+func (r *Result) removeUsers(ctx context.Context) error {
+	for _, name := range ServiceUsers() {
+		if found, err := accounts.Exists(ctx, name); err != nil {
+			return err
+		} else if !found {
+			continue
+		}
+		// The gateway and the filter outlive the monitor by a moment, and userdel refuses until then.
+		var err error
+		poll(ctx, stopTime, func() bool { err = Accounts().Remove(ctx, name, 0); return !errors.Is(err, accounts.ErrBusy) })
+		if err != nil {
+			return err
+		}
+		r.did("removed the user " + name)
+	}
+	return nil
+}
+
+func (r *Result) removeFiles(purge bool) error {
+	doomed := []string{
+		layout.SSHDropIn, layout.KnownHosts, layout.HostKey, layout.RecordsDir, layout.TmpsDir,
+		layout.DraftsDir, layout.SecretsDir, layout.RunDir,
+	}
+	for _, path := range copyPaths() {
+		doomed = append(doomed, filepath.Dir(path))
+	}
+	for _, path := range doomed {
+		if err := r.remove(path); err != nil {
+			return err
+		}
+	}
+	for _, folder := range slices.Backward(Folders()) {
+		_ = syscall.Rmdir(folder.Path) // goes only if it is empty, and no link to another disk
+	}
+	for _, dir := range []string{layout.EtcDir, layout.StateDir, layout.LogDir} {
+		entries, _ := os.ReadDir(dir)
+		if !purge && len(entries) > 0 {
+			r.Kept = append(r.Kept, dir)
+			continue
+		}
+		if err := checkNotPlanted(dir); err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if err := r.remove(filepath.Join(dir, entry.Name())); err != nil {
+				return err
+			}
+		}
+		_ = syscall.Rmdir(dir) // stays if it is a mount point or a link
+	}
+	return nil
+}
+
+func (r *Result) remove(path string) error {
+	if !exists(path) {
+		return nil
+	}
+	if err := rmtree.Remove(path); err != nil {
+		return err
+	}
+	r.did("removed " + path)
+	return nil
+}

@@ -1,0 +1,178 @@
+package sshconfig_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/creack/pty"
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/admin/sshconfig"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func writeDropIn(t *testing.T, foreign ...string) string {
+	t.Helper()
+	text := must(sshconfig.DropIn{Binary: "/opt/agentuser", KnownHosts: "/opt/known_hosts", Foreign: foreign}.Text())
+	path := filepath.Join(t.TempDir(), "config")
+	if err := os.WriteFile(path, text, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestDropInCatchesOnlyOurLogins(t *testing.T) {
+	config := writeDropIn(t, "agent-smith", "agent-a b,\"*\nHost *")
+	for destination, want := range map[string]bool{
+		"agent-x@localhost":       true,
+		"agent-x+fix@localhost":   true,
+		"agent-smithy@localhost":  true,
+		"agent-smith@localhost":   false,
+		"alice@localhost":         false,
+		"agent-x@127.0.0.1":       false,
+		"agent-x@build.test":      false,
+		"myagent-x@localhost":     false,
+		"agent-x@localhost.local": false,
+	} {
+		out, err := exec.Command("ssh", "-G", "-F", config, destination).Output()
+		if err != nil {
+			t.Fatalf("ssh -G %s: %v", destination, err)
+		}
+		if got := bytes.Contains(out, []byte("proxycommand /opt/agentuser proxy\n")); got != want {
+			t.Errorf("%s uses the proxy: %t, want %t", destination, got, want)
+		}
+	}
+}
+
+func TestTerminalIsRequestedOnlyWhenBothEndsAreOne(t *testing.T) {
+	config := writeDropIn(t)
+	master, terminal, err := pty.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer master.Close()
+	defer terminal.Close()
+	go io.Copy(io.Discard, master) //nolint:errcheck // ends when the terminal closes
+	null := must(os.OpenFile(os.DevNull, os.O_RDWR, 0))
+	defer null.Close()
+	zero := must(os.Open("/dev/zero"))
+	defer zero.Close()
+	file := must(os.Create(filepath.Join(t.TempDir(), "file")))
+	defer file.Close()
+
+	// A nil stream becomes a pipe.
+	cases := []struct {
+		name          string
+		stdin, stdout *os.File
+		want          bool
+	}{
+		{"terminal", terminal, terminal, true},
+		{"piped out", terminal, nil, false},
+		{"piped in", nil, terminal, false},
+		{"to a file", terminal, file, false},
+		{"to /dev/null", terminal, null, false},
+		{"from /dev/zero", zero, terminal, false},
+		{"both /dev/null", null, null, false},
+		{"both one file", file, file, false},
+	}
+	for _, shell := range []string{"sh", "bash", "zsh", "fish", "tcsh"} {
+		for _, c := range cases {
+			t.Run(shell+"/"+c.name, func(t *testing.T) {
+				cmd := exec.Command("ssh", "-vv", "-G", "-F", config, "agent-x@localhost", "true")
+				cmd.Env = []string{"SHELL=" + must(exec.LookPath(shell)), "HOME=" + t.TempDir(), "PATH=/usr/bin:/bin"}
+				var log strings.Builder
+				cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(""), io.Discard, &log
+				if c.stdin != nil {
+					cmd.Stdin = c.stdin
+				}
+				if c.stdout != nil {
+					cmd.Stdout = c.stdout
+				}
+				if err := cmd.Run(); err != nil {
+					t.Fatalf("%v\n%s", err, &log)
+				}
+				// The log has a verdict for each of the two Match lines.
+				if got := strings.Count(log.String(), "match found") == 2; got != c.want {
+					t.Errorf("terminal requested: %t, want %t\n%s", got, c.want, &log)
+				}
+				for line := range strings.Lines(log.String()) {
+					if !strings.HasPrefix(line, "debug") && !strings.HasPrefix(line, "OpenSSH_") && !strings.HasPrefix(line, "Pseudo-terminal") {
+						t.Errorf("the shell complained: %s", line)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestDropInRefusesPathsThatAShellWouldReinterpret(t *testing.T) {
+	for _, path := range []string{"agentuser", "", "/opt/my tools/agentuser", "/opt/$(id)", "/opt/%h", "/a\nHost *"} {
+		if _, err := (sshconfig.DropIn{Binary: path, KnownHosts: "/k"}).Text(); err == nil {
+			t.Errorf("accepted the binary %q", path)
+		}
+		if _, err := (sshconfig.DropIn{Binary: "/b", KnownHosts: path}).Text(); err == nil {
+			t.Errorf("accepted the known_hosts %q", path)
+		}
+	}
+}
+
+func TestKnownHostsPinsTheHostKey(t *testing.T) {
+	key := must(sshconfig.NewHostKey())
+	_, hosts, pinned, _, _, err := ssh.ParseKnownHosts(must(sshconfig.KnownHosts(key)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := must(ssh.ParsePrivateKey(key)).PublicKey(); !bytes.Equal(pinned.Marshal(), want.Marshal()) || hosts[0] != "agentuser" {
+		t.Errorf("pinned %s for %q", ssh.FingerprintSHA256(pinned), hosts)
+	}
+	if _, err := sshconfig.KnownHosts(key[:len(key)/2]); err == nil {
+		t.Error("accepted a truncated key")
+	}
+}
+
+func TestProxyPassesTheConnectionOrReportsAStoppedService(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "s")
+	pair := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
+	defer unix.Close(pair[0])
+	defer unix.Close(pair[1])
+	if err := sshconfig.Proxy(path, pair[0]); !errors.Is(err, sshconfig.ErrStopped) {
+		t.Errorf("without a socket: %v", err)
+	}
+
+	listener := must(net.ListenUnix("unix", &net.UnixAddr{Name: path}))
+	if err := sshconfig.Proxy(path, pair[0]); err != nil {
+		t.Fatal(err)
+	}
+	rights := make([]byte, unix.CmsgSpace(4))
+	if _, _, _, _, err := unix.Recvmsg(pair[1], make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC); err != nil {
+		t.Fatal(err)
+	}
+	passed := must(unix.ParseUnixRights(&must(unix.ParseSocketControlMessage(rights))[0]))[0]
+	must(unix.Write(passed, []byte("hello")))
+	unix.Close(passed)
+	conn := must(listener.Accept())
+	defer conn.Close()
+	if got := must(io.ReadAll(conn)); string(got) != "hello" {
+		t.Errorf("the service read %q", got)
+	}
+
+	listener.SetUnlinkOnClose(false)
+	listener.Close()
+	if err := sshconfig.Proxy(path, pair[0]); !errors.Is(err, sshconfig.ErrStopped) {
+		t.Errorf("with a stale socket: %v", err)
+	}
+}

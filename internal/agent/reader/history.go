@@ -1,0 +1,139 @@
+package reader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/change"
+	"agentuser/internal/sys/git"
+	"agentuser/internal/sys/tree"
+)
+
+// history is the two sides' repositories. A nil history is a project without one.
+//
+// What git says about the draft's side is never passed on: a draft can make a
+// file of its .git a link to a hidden file, and git quotes what it cannot parse.
+type history struct {
+	query     Query
+	project   git.Repo
+	draft     git.Repo // a scratch folder that borrows the draft's refs and objects
+	head, tip string   // the commits checked out on each side, or ""
+	// sharesHead says that the draft's HEAD is still the project's file.
+	sharesHead bool
+}
+
+// openHistory turns trouble into a note, since a draft's files are worth having
+// without its commits.
+func (c *comparison) openHistory(ctx context.Context) (h *history) {
+	q := c.query
+	note := func(format string, args ...any) {
+		c.report.Notes = append(c.report.Notes, fmt.Sprintf(format, args...))
+	}
+	project, err := git.Open(ctx, q.Project.Dir, q.Project.Common)
+	if project != nil {
+		h = &history{query: q, project: *project}
+		h.head, err = project.Commit(ctx, "HEAD")
+	}
+	if err != nil {
+		note("The project's repository cannot be read, so no commits arrive: %v", err)
+		return nil
+	} else if project == nil {
+		if info, _ := c.draft.Stat(".git"); info.Kind != tree.Absent {
+			note("The repository that was made in the draft does not arrive, only its files.")
+		}
+		return nil
+	}
+	if err = h.borrow(); err == nil {
+		h.tip, err = h.draft.Commit(ctx, "HEAD")
+	}
+	if err != nil || (h.tip == "" && h.head != "") {
+		note("The draft has no commit checked out, or its repository is damaged. No commits arrive.")
+		h.close()
+		h.draft, h.tip = h.project, h.head
+	}
+	return h
+}
+
+// draftCommon is the draft's side of the common directory.
+func (h *history) draftCommon() string {
+	if h.project.Common == h.query.Project.Common {
+		return h.query.Draft.Common
+	}
+	return filepath.Join(h.query.Draft.Dir, ".git")
+}
+
+// ownDir is the git directory relative to the common one.
+func (h *history) ownDir() string {
+	return filepath.Join(".", strings.TrimPrefix(h.project.Dir, h.project.Common))
+}
+
+// borrow builds a repository of the draft's refs and objects and the project's configuration.
+func (h *history) borrow() error {
+	scratch, err := os.MkdirTemp("", "draft")
+	if err != nil {
+		return err
+	}
+	common, own := h.draftCommon(), h.ownDir()
+	h.draft = git.Repo{Dir: filepath.Join(scratch, own), Common: scratch}
+	h.draft.Env = []string{git.Alternate(filepath.Join(h.project.Common, "objects"))}
+	side, err := tree.OpenPath(common)
+	if err != nil {
+		return err
+	}
+	defer side.Close()
+	head, err := readSmall(side, change.Path(filepath.Join(own, "HEAD")), 4096)
+	if err != nil {
+		return err
+	}
+	var st unix.Stat_t
+	if ours, err := side.Find(filepath.Join(own, "HEAD")); err == nil && unix.Lstat(filepath.Join(h.project.Dir, "HEAD"), &st) == nil {
+		h.sharesHead = ours.Inode == st.Ino && ours.Changed == st.Ctim.Nano()
+	}
+	err = errors.Join(
+		os.MkdirAll(h.draft.Dir, 0o700),
+		os.WriteFile(filepath.Join(h.draft.Dir, "HEAD"), head, 0o600),
+		os.Symlink(filepath.Join(h.project.Common, "config"), filepath.Join(scratch, "config")),
+	)
+	borrowed := []string{"objects", "refs", "packed-refs", "reftable", "shallow"}
+	if own != "." {
+		borrowed = append(borrowed, filepath.Join(own, "reftable"))
+		err = errors.Join(err, os.WriteFile(filepath.Join(h.draft.Dir, "commondir"), []byte(scratch), 0o600))
+	}
+	for _, name := range borrowed {
+		if info, _ := side.Find(name); info.Kind == tree.File || info.Kind == tree.Folder {
+			err = errors.Join(err, os.Symlink(filepath.Join(common, name), filepath.Join(scratch, name)))
+		}
+	}
+	return err
+}
+
+func (h *history) close() {
+	if h != nil && h.draft.Common != h.project.Common {
+		_ = os.RemoveAll(h.draft.Common) // the sandbox's /tmp ends with it anyway
+	}
+}
+
+// settle lets the draft follow the project's branch again if both stand at the
+// same commit of it. What the draft had staged is in its files too.
+func (h *history) settle(ctx context.Context, s *change.Settlement) {
+	if h == nil || h.tip != h.head || len(s.Spent) < len(h.query.Ledger.Touched) {
+		return
+	}
+	branch, _ := h.project.Branch(ctx)
+	if ours, _ := h.draft.Branch(ctx); branch == "" || ours != branch {
+		return
+	}
+	for _, name := range []string{branch, "logs/" + branch, filepath.Join(h.ownDir(), "index")} {
+		if h.draftCommon() == h.query.Draft.Common {
+			s.SpentGit = append(s.SpentGit, change.Path(name))
+		} else {
+			s.Spent = append(s.Spent, change.Path(".git/"+name))
+		}
+	}
+}

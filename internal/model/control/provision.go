@@ -1,0 +1,72 @@
+package control
+
+import (
+	"agentuser/acl"
+	"agentuser/internal/sys/hint"
+)
+
+// Requests for the admin's self-service group. Root does the same work directly.
+const (
+	MayProvision Op[None, bool]                                  = "may-provision"
+	Provision    Stream[Provisioning, Step[ProvisionResult]]     = "provision"
+	Deprovision  Stream[Deprovisioning, Step[DeprovisionResult]] = "deprovision"
+)
+
+// Step is news of work in progress or, last, its result.
+type Step[Result any] struct {
+	Visited int64   `json:"visited,omitempty"` // entries that the current walk has seen
+	Result  *Result `json:"result,omitempty"`
+}
+
+// Provisioning asks for a project, or for an existing one to be brought up to date.
+type Provisioning struct {
+	Name string `json:"name"`
+	// Dir is absolute. It may be empty for an existing project.
+	Dir string `json:"dir,omitempty"`
+	// Guessed says that the person did not name Dir.
+	Guessed bool     `json:"guessed,omitempty"`
+	Owner   string   `json:"owner,omitempty"`
+	Allow   []string `json:"allow,omitempty"`
+	// Ownership is "auto", "mapped" or "acl". Empty keeps an existing project's.
+	Ownership string `json:"ownership,omitempty"`
+	DryRun    bool   `json:"dry_run,omitempty"`
+}
+
+// ProvisionResult is what was done or, in a dry run, would be.
+type ProvisionResult struct {
+	Project
+	New          bool   `json:"new"`
+	GitCommonDir string `json:"git_common_dir,omitempty"`
+	// WhyACL says why `auto` did not choose mapped ownership.
+	WhyACL string     `json:"why_acl,omitempty"`
+	Tree   acl.Report `json:"tree"`
+
+	Read    []string `json:"read"`
+	Write   []string `json:"write"`
+	Hidden  []string `json:"hidden"`
+	Network Network  `json:"network"`
+	Agents  []string `json:"agents"` // the commands of those that the owner has
+
+	Setup []string `json:"setup"` // what had to be done to the machine first
+	Notes []string `json:"notes"`
+	// NoSSH says why ssh will not reach the project, if it will not.
+	NoSSH *hint.Failure `json:"no_ssh,omitempty"`
+}
+
+// Deprovisioning asks for a project's removal.
+type Deprovisioning struct {
+	Name string `json:"name"`
+	// UID, unless 0, must be the agent's: the project that a person agreed to remove.
+	UID      uint32 `json:"uid,omitempty"`
+	KeepHome bool   `json:"keep_home,omitempty"`
+	DryRun   bool   `json:"dry_run,omitempty"`
+}
+
+// DeprovisionResult is what was removed or, in a dry run, would be.
+type DeprovisionResult struct {
+	Project
+	Sessions int      `json:"sessions"`
+	Drafts   []string `json:"drafts"` // those with unapplied changes
+	KeptHome string   `json:"kept_home,omitempty"`
+	Notes    []string `json:"notes"`
+}

@@ -1,0 +1,195 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"agentuser/internal/sys/wire"
+)
+
+// Requests about sessions. Start and Attach have methods on Client.
+const (
+	Start  Stream[Launch, SessionEvent]     = "start"
+	Attach Stream[Attachment, SessionEvent] = "attach"
+	PS     Op[None, []SessionInfo]          = "ps"
+	// Stop takes a project's name or a session's id. It returns the ids of the
+	// sessions that it ended, once their processes are gone. For a project it
+	// also closes every SSH connection, and root may name one in any state.
+	Stop Op[string, []string] = "stop"
+)
+
+// Launch asks for a session. At most one of Line, Argv and SFTP is set; with
+// none, the session is a login shell.
+type Launch struct {
+	// Project and Draft are ignored on a door, whose Login has set them.
+	Project string `json:"project,omitempty"`
+	Draft   string `json:"draft,omitempty"`
+
+	Line []byte   `json:"line,omitempty"` // for the shell's -c
+	Argv [][]byte `json:"argv,omitempty"` // run without a shell; see Words
+	SFTP bool     `json:"sftp,omitempty"`
+
+	// Dir is the folder to start in, relative to the project.
+	Dir string `json:"dir,omitempty"`
+	// Env holds NAME=value pairs. Only those of the locale and the terminal
+	// are passed on.
+	Env      []string  `json:"env,omitempty"`
+	Terminal *Terminal `json:"terminal,omitempty"`
+
+	// Detachable keeps the session running when its client leaves. It needs a Terminal.
+	Detachable bool `json:"detachable,omitempty"`
+	// Discard removes the draft when the session ends.
+	Discard bool `json:"discard,omitempty"`
+}
+
+// Words converts arguments for Launch.Argv. They cross as bytes because JSON
+// would change a string that is not UTF-8.
+func Words(args ...string) [][]byte {
+	words := make([][]byte, len(args))
+	for i, arg := range args {
+		words[i] = []byte(arg)
+	}
+	return words
+}
+
+// Size is a terminal's size, in characters and in pixels.
+type Size struct {
+	Rows   uint16 `json:"rows"`
+	Cols   uint16 `json:"cols"`
+	Width  uint16 `json:"width,omitempty"`
+	Height uint16 `json:"height,omitempty"`
+}
+
+// Terminal asks for a pseudo-terminal.
+type Terminal struct {
+	Term  string `json:"term"`
+	Size  Size   `json:"size"`
+	Modes []byte `json:"modes,omitempty"` // as in RFC 4254; only the sandbox reads them
+}
+
+// Attachment asks to take over a detachable session from whoever has it.
+type Attachment struct {
+	ID   string `json:"id"`
+	Size Size   `json:"size"`
+}
+
+// SessionEvent is what the monitor says when a client gets a session, with the
+// descriptors of its input, output and error, and again when it loses it.
+type SessionEvent struct {
+	ID string `json:"id"`
+	// Notices are whole lines for the person, already escaped, for standard error.
+	Notices []string `json:"notices,omitempty"`
+	// Replayed is the number of bytes at the start of the output that are old.
+	Replayed int `json:"replayed,omitempty"`
+	// Status is the command's, or 128 plus the signal that ended it.
+	Status int `json:"status"`
+	// Detached means that the session goes on, with another client.
+	Detached bool `json:"detached,omitempty"`
+}
+
+// Action is what a client may send while it has a session.
+type Action struct {
+	Resize *Size          `json:"resize,omitempty"`
+	Signal syscall.Signal `json:"signal,omitempty"`
+}
+
+// SessionState is what a listed session is doing.
+type SessionState string
+
+// The states of a session.
+const (
+	Running   SessionState = "running"
+	Detached  SessionState = "detached"
+	Lingering SessionState = "lingering" // the command has ended, and its background processes have not
+)
+
+// SessionInfo is one line of `ps`. Command is not escaped.
+type SessionInfo struct {
+	ID      string       `json:"id"`
+	Project string       `json:"project"`
+	Draft   string       `json:"draft,omitempty"`
+	Human   string       `json:"human"`
+	Command string       `json:"command"`
+	State   SessionState `json:"state"`
+	Started time.Time    `json:"started"`
+	Usage   *Usage       `json:"usage,omitempty"` // of the whole project
+}
+
+// Usage is what a project's sessions use together.
+type Usage struct {
+	Memory     int64   `json:"memory"`
+	CPUSeconds float64 `json:"cpu_seconds"`
+	Processes  int64   `json:"processes"`
+}
+
+// Session is a client's end of a running command.
+type Session struct {
+	ID      string
+	Notices []string // to show before any output
+	// Replayed is the number of bytes at the start of Stdout that are old.
+	Replayed int
+
+	// These are non-blocking pipes, and each may be closed early. With a
+	// terminal, Stderr is nil and closing Stdin tells the command nothing.
+	// Output ends by itself, and may outlast Wait: read it to the end.
+	Stdin, Stdout, Stderr *os.File
+
+	exchange *exchange
+}
+
+// Start runs a command. The session is closed when ctx ends.
+func (c Client) Start(ctx context.Context, launch Launch) (*Session, error) {
+	return c.session(ctx, string(Start), launch)
+}
+
+// Attach takes over a detachable session. Its output begins with the recent past.
+func (c Client) Attach(ctx context.Context, attachment Attachment) (*Session, error) {
+	return c.session(ctx, string(Attach), attachment)
+}
+
+func (c Client) session(ctx context.Context, op string, args any) (*Session, error) {
+	e, err := c.begin(ctx, op, args)
+	if err != nil {
+		return nil, err
+	}
+	var event SessionEvent
+	files, _, err := e.next(&event)
+	if err == nil && len(files) < 2 {
+		wire.CloseAll(files)
+		err = errors.New("the service sent a session without its input and output")
+	}
+	if err != nil {
+		_ = e.close()
+		return nil, err
+	}
+	s := &Session{ID: event.ID, Notices: event.Notices, Replayed: event.Replayed, Stdin: files[0], Stdout: files[1], exchange: e}
+	if len(files) > 2 {
+		s.Stderr = files[2]
+	}
+	return s, nil
+}
+
+// Resize changes the terminal's size.
+func (s *Session) Resize(size Size) error { return s.exchange.conn.Send(Action{Resize: &size}) }
+
+// Signal sends a signal to the command's process group.
+func (s *Session) Signal(signal syscall.Signal) error {
+	return s.exchange.conn.Send(Action{Signal: signal})
+}
+
+// Wait returns when the command has ended or another client has attached.
+func (s *Session) Wait() (SessionEvent, error) {
+	var event SessionEvent
+	_, _, err := s.exchange.next(&event)
+	return event, err
+}
+
+// Close releases the session and its pipes. A command that is still running
+// gets SIGHUP and is then killed, unless the session is detachable.
+func (s *Session) Close() error {
+	wire.CloseAll([]*os.File{s.Stdin, s.Stdout, s.Stderr})
+	return s.exchange.close()
+}

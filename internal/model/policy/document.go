@@ -1,0 +1,185 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/sys/hint"
+)
+
+// Document is a valid policy file that can be changed without losing its comments
+// or layout. A method that fails leaves it as it was. It does not enforce the
+// ceiling: see Admit.
+type Document struct {
+	source *source
+	policy Policy
+	config Config
+}
+
+// Open reads a policy for editing. The configuration gives the entries that an
+// absent list starts from.
+func Open(name string, data []byte, c Config) (*Document, error) {
+	d := &Document{config: c}
+	if err := d.replace(name, data); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Document) replace(name string, data []byte) error {
+	var p Policy
+	s, err := decode(name, data, p.fields())
+	if err != nil {
+		return err
+	}
+	d.source, d.policy = s, p
+	return nil
+}
+
+func (d *Document) update(text string) error { return d.replace(d.source.name, []byte(text)) }
+
+// Policy returns what the document says now.
+func (d *Document) Policy() Policy { return d.policy }
+
+// Bytes returns the document, as UTF-8 with plain line feeds.
+func (d *Document) Bytes() []byte { return []byte(d.source.text) }
+
+// Set gives a dotted key, such as "session.nested" or "session.env.EDITOR", a
+// value: a string, a bool, a number or a []string.
+func (d *Document) Set(key string, value any) error {
+	return d.update(d.source.withValue(strings.Split(key, "."), literal(value)))
+}
+
+// Add appends to a list, such as "files.read", the entries that it lacks.
+func (d *Document) Add(key string, entries ...string) error {
+	return d.editList(key, entries, nil)
+}
+
+// Remove takes entries out of a list, however they are spelled there.
+func (d *Document) Remove(key string, entries ...string) error {
+	return d.editList(key, nil, entries)
+}
+
+func (d *Document) editList(key string, add, remove []string) error {
+	fields := d.policy.fields()
+	i := slices.IndexFunc(fields, func(f field) bool { return f.key == key && f.canonical != nil })
+	if i < 0 {
+		return fmt.Errorf("%s is not a list of a policy", shown(key))
+	}
+	canonical := fields[i].canonical
+	add, err := canonicalAll(add, canonical)
+	if err != nil {
+		return err
+	}
+	if remove, err = canonicalAll(remove, canonical); err != nil {
+		return err
+	}
+	own, written := fields[i].get().([]string)
+	fallback, _ := d.config.Defaults.fields()[i].get().([]string)
+	before := listOr(own, fallback)
+	add = slices.DeleteFunc(add, func(entry string) bool { return slices.Contains(before, entry) })
+	kept := slices.DeleteFunc(slices.Clone(before), func(entry string) bool { return slices.Contains(remove, entry) })
+	switch parts := strings.Split(key, "."); {
+	case len(add) == 0 && len(kept) == len(before):
+		return nil
+	case !written:
+		return d.Set(key, append(kept, add...))
+	case len(add) > 0:
+		return d.update(d.source.withItems(parts, add))
+	default:
+		return d.update(d.source.withoutItems(parts, func(item string) bool {
+			entry, _ := canonical(item) // the document is valid
+			return slices.Contains(remove, entry)
+		}))
+	}
+}
+
+func canonicalAll(entries []string, canonical func(string) (string, error)) ([]string, error) {
+	if len(entries) > MaxHosts {
+		return nil, hint.Errorf("%d entries are more than a list can hold", len(entries)).Next("Let a wildcard, a range or a folder stand for several.")
+	}
+	all := make([]string, len(entries))
+	for i, entry := range entries {
+		var err error
+		if all[i], err = canonical(entry); err != nil {
+			return nil, err
+		}
+	}
+	return unique(all), nil
+}
+
+const allowKey, denyKey = "network.allow", "network.deny"
+
+// Allow makes hosts or presets reachable, as far as the mode and the ceiling let
+// them be, and reports whether that took a change. It undoes Revoke.
+func (d *Document) Allow(hosts ...string) (changed bool, err error) {
+	return d.changeHosts(hosts, func(hosts []string, env map[string]string) error {
+		wanted := rules(hosts, env)
+		if err := d.Remove(denyKey, coveredBy(wanted, d.network().Deny, env)...); err != nil {
+			return err
+		}
+		denied := rules(d.network().Deny, env)
+		for _, rule := range wanted {
+			if anyCovers(denied, rule) {
+				return hint.Errorf("%s falls under a wider entry of %s", rule, denyKey).Next("Narrow that entry with `agentuser edit`, or allow all of it.")
+			}
+		}
+		allowed := rules(d.network().Allow, env)
+		return d.Add(allowKey, slices.DeleteFunc(hosts, func(host string) bool {
+			rule, err := netrule.Parse(host)
+			return err == nil && slices.Contains(allowed, rule)
+		})...)
+	})
+}
+
+// Revoke makes hosts or presets unreachable, and reports whether that took a
+// change. It removes the entries that they cover. What a preset, a wildcard or
+// the mode "public" would still let through goes into the list "deny".
+func (d *Document) Revoke(hosts ...string) (changed bool, err error) {
+	return d.changeHosts(hosts, func(hosts []string, env map[string]string) error {
+		unwanted := rules(hosts, env)
+		gone := slices.DeleteFunc(coveredBy(unwanted, d.network().Allow, env), isPreset)
+		if err := d.Remove(allowKey, append(gone, hosts...)...); err != nil {
+			return err
+		}
+		resolved, _ := Effective(d.policy, d.config, "/")
+		n := resolved.Network
+		return d.Add(denyKey, slices.DeleteFunc(hosts, func(host string) bool {
+			return !slices.ContainsFunc(rules([]string{host}, env), func(rule netrule.Rule) bool {
+				overlaps := anyCovers(n.Allow, rule) || slices.ContainsFunc(n.Allow, rule.Covers)
+				return (overlaps || n.Mode == netrule.Public) && !anyCovers(n.Deny, rule)
+			})
+		})...)
+	})
+}
+
+func (d *Document) changeHosts(hosts []string, change func(hosts []string, env map[string]string) error) (bool, error) {
+	hosts, err := canonicalAll(hosts, hostOrPreset)
+	if err != nil {
+		return false, err
+	}
+	before := *d
+	resolved, _ := Effective(d.policy, d.config, "/")
+	if err := change(hosts, resolved.Session.Env); err != nil {
+		*d = before
+		return false, err
+	}
+	return d.source.text != before.source.text, nil
+}
+
+// network returns the two lists of hosts, each from the defaults if it is absent.
+func (d *Document) network() Network {
+	own, fallback := d.policy.Network, d.config.Defaults.Network
+	return Network{Allow: listOr(own.Allow, fallback.Allow), Deny: listOr(own.Deny, fallback.Deny)}
+}
+
+// coveredBy keeps the entries all of whose hosts the rules cover.
+func coveredBy(wider []netrule.Rule, entries []string, env map[string]string) []string {
+	return slices.DeleteFunc(entries, func(entry string) bool {
+		return slices.ContainsFunc(rules([]string{entry}, env), func(rule netrule.Rule) bool { return !anyCovers(wider, rule) })
+	})
+}
+
+func isPreset(entry string) bool { return strings.HasPrefix(entry, "@") }

@@ -1,0 +1,60 @@
+package preset
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"agentuser/internal/model/netrule"
+)
+
+func TestTheDataIsWellFormed(t *testing.T) {
+	want := []string{"@claude", "@codex", "@gemini", "@vscode", "@github", "@npm", "@go", "@pypi", "@crates"}
+	if !slices.Equal(Names(), want) {
+		t.Errorf("the presets are %v", Names())
+	}
+	for _, p := range All() {
+		for _, host := range p.Hosts {
+			if rule, err := netrule.Parse(host); err != nil || rule.String() != host {
+				t.Errorf("@%s: %q reads as %v, %v", p.Name, host, rule, err)
+			}
+		}
+		for _, path := range slices.Concat(p.Seed, p.Protect, p.Manifests) {
+			if !filepath.IsLocal(path) || filepath.Clean(path) != path {
+				t.Errorf("@%s: bad path %q", p.Name, path)
+			}
+		}
+		for name, content := range p.Etc {
+			unmarshal := json.Unmarshal
+			if filepath.Ext(name) == ".toml" {
+				unmarshal = toml.Unmarshal
+			}
+			if err := unmarshal([]byte(content), new(map[string]any)); err != nil {
+				t.Errorf("@%s: /etc/%s: %v", p.Name, name, err)
+			}
+		}
+	}
+}
+
+func TestAWellKnownKeyGoesOnlyToHostsOfAPreset(t *testing.T) {
+	if !slices.Equal(SecretHosts("ANTHROPIC_API_KEY"), []string{"api.anthropic.com"}) || SecretHosts("OTHER") != nil {
+		t.Error("the lookup is wrong")
+	}
+	for _, variable := range SecretVariables() {
+		for _, host := range SecretHosts(variable) {
+			if !slices.ContainsFunc(All(), func(p Preset) bool { return slices.Contains(p.Hosts, host) }) {
+				t.Errorf("%s goes to %s, which no preset knows", variable, host)
+			}
+		}
+	}
+}
+
+func TestMirrorHostsHoldNoCredentials(t *testing.T) {
+	got := MirrorHosts("https://u:p@a.example/x?t=1, http://b.example:81|file:///c,direct,off")
+	if want := []string{"a.example", "b.example:81"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,0 +1,132 @@
+// Package record stores what root knows about each project. Only root reads
+// and writes records; an owner's wishes go in the policy.
+package record
+
+import (
+	"strings"
+	"time"
+
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
+)
+
+// Version is the format of the records that this release writes.
+const Version = 1
+
+// State says how far a project's life has come.
+type State string
+
+// Sessions start only in the state Ready. The others mark unfinished work.
+const (
+	Provisioning   State = "provisioning"
+	Ready          State = "ready"
+	Deprovisioning State = "deprovisioning"
+)
+
+// Ownership says how the agent and the owner share the project's files.
+type Ownership string
+
+const (
+	// Mapped adds a mount that swaps the owner's ids and the agent's.
+	Mapped Ownership = "mapped"
+	// ACL relies on ACLs alone.
+	ACL Ownership = "acl"
+)
+
+// Project is one project's record.
+type Project struct {
+	Version int       `json:"version"`
+	Name    string    `json:"name"`
+	State   State     `json:"state"`
+	Created time.Time `json:"created"`
+
+	UID uint32 `json:"uid"` // the agent's; never reused, so it tells namesakes apart
+	GID uint32 `json:"gid"`
+
+	Owner    string `json:"owner"`
+	OwnerUID uint32 `json:"owner_uid"`
+	OwnerGID uint32 `json:"owner_gid"`
+	Shell    string `json:"shell,omitempty"` // the owner's, if the sandbox has it
+	GitName  string `json:"git_name,omitempty"`
+	GitEmail string `json:"git_email,omitempty"`
+
+	Dir          string    `json:"dir"`                      // absolute, without links
+	GitCommonDir string    `json:"git_common_dir,omitempty"` // likewise; a linked worktree's
+	Ownership    Ownership `json:"ownership"`
+
+	// Entries is how many files and folders Dir had when it was last provisioned.
+	Entries int64 `json:"entries,omitempty"`
+	// Granted lists the policy's write paths that carry the agent's ACL entries.
+	// A path is added before its grant and removed after its revocation.
+	Granted []string `json:"granted,omitempty"`
+	// Offered lists what provisioning has put in the policy by itself, so that
+	// a second run does not bring back what the owner took out.
+	Offered []string `json:"offered,omitempty"`
+	// PolicyAdopted says that the policy was there before the project.
+	PolicyAdopted bool `json:"policy_adopted,omitempty"`
+
+	// The users and groups that the project is shared with.
+	Users  []Member `json:"users,omitempty"`
+	Groups []Member `json:"groups,omitempty"`
+}
+
+// Member is a user or a group. A user must match by name and id, and a group by id.
+type Member struct {
+	Name string `json:"name"`
+	ID   uint32 `json:"id"`
+}
+
+// Account is the name of the project's account.
+func (p *Project) Account() string { return layout.Account(p.Name) }
+
+// Agent is the project's account as the machine sees it.
+func (p *Project) Agent() people.User {
+	return people.User{Name: p.Account(), UID: p.UID, GID: p.GID, Groups: []uint32{p.GID}, Home: layout.Home(p.Name)}
+}
+
+// ManagedBy reports whether user is the project's owner or root. A person must match
+// by name as well as uid, as the uid of someone who has left can be given out again.
+func (p *Project) ManagedBy(user people.User) bool {
+	return user.Name != "" && (user.UID == 0 || user.UID == p.OwnerUID && user.Name == p.Owner)
+}
+
+// OwnerIDs stands in for an owner whom the system no longer knows.
+func (p *Project) OwnerIDs() people.User {
+	return people.User{Name: p.Owner, UID: p.OwnerUID, GID: p.OwnerGID, Groups: []uint32{p.OwnerGID}, Home: "/"}
+}
+
+// Trees lists the folders that the agent may have ACL entries in.
+func (p *Project) Trees() []string {
+	trees := []string{p.Dir}
+	if p.GitCommonDir != "" {
+		trees = append(trees, p.GitCommonDir)
+	}
+	return append(trees, p.Granted...)
+}
+
+// MaxName is the longest name whose account fits the system's 32 characters.
+const MaxName = 26
+
+// CheckName accepts 1 to MaxName of a-z, 0-9, _ and -, starting with a letter
+// or digit. Its error suggests a name that would do.
+func CheckName(name string) error {
+	good := SuggestName(name)
+	if name == good {
+		return nil
+	}
+	return hint.Errorf("%.40q is not a valid name: use 1 to %d of a-z, 0-9, _ and -, starting with a letter or digit", name, MaxName).
+		Next("This one would do: %s", good)
+}
+
+// SuggestName returns the valid name that is closest to text.
+func SuggestName(text string) string {
+	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool {
+		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789_-", r)
+	})
+	name := strings.TrimLeft(strings.Join(words, "-"), "_-")
+	if name == "" {
+		return "myproj"
+	}
+	return name[:min(len(name), MaxName)]
+}

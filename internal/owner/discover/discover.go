@@ -1,0 +1,190 @@
+// Package discover proposes a first policy from what a project's owner really
+// uses: the tools on their login shell's PATH, their agents, their mirrors, and
+// the project's manifests.
+//
+//	found, err := discover.AsOwner(ctx, owner, discover.Request{Project: dir})
+//
+// It runs the owner's shell and programs, and so runs only as the owner.
+// Manifests are the one thing that it takes from the project: once an agent has
+// worked there, the owner must confirm a proposal's hosts before they are used.
+package discover
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"agentuser/internal/model/policy"
+	"agentuser/internal/model/preset"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/people"
+)
+
+// timeLimit bounds a whole run. Each program within it has programTimeLimit.
+const timeLimit = time.Minute
+
+// Request says whose tools to find, and for which project.
+type Request struct {
+	Project string `json:"project"` // its folder, without links
+	// Others are the folders of the other projects, whose agents can write there too.
+	Others []string `json:"others"`
+	// Defaults is the administrator's, whose lists the proposal extends.
+	Defaults policy.Policy `json:"defaults"`
+	// Home and Shell are the owner's. AsOwner fills them in.
+	Home  string `json:"home"`
+	Shell string `json:"shell"`
+}
+
+// Result is a proposal, and what else a sandbox takes from its owner.
+type Result struct {
+	Policy   policy.Policy `json:"policy"`
+	Shell    string        `json:"shell"` // "" if the sandbox will not have it
+	GitName  string        `json:"git_name"`
+	GitEmail string        `json:"git_email"`
+	// Agents are the commands of the agents that the sandbox will have.
+	Agents []string `json:"agents"`
+	// Notes are sentences about what was left out, and why.
+	Notes []string `json:"notes"`
+}
+
+const job child.Job[Request, Result] = "discover"
+
+// Handler must be given to child.Main.
+func Handler() child.Handler {
+	return job.Handler(func(ctx context.Context, _ *child.Call, req Request) (Result, error) { return Run(ctx, req) })
+}
+
+// AsOwner is Run for root to call.
+func AsOwner(ctx context.Context, owner people.User, req Request) (Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	defer cancel()
+	req.Home, req.Shell = owner.Home, owner.Shell
+	return job.Run(ctx, child.As(owner), req, child.Options{})
+}
+
+// Run makes a proposal as the calling user. What it cannot find out becomes a
+// note: it fails only if ctx ends.
+func Run(ctx context.Context, req Request) (Result, error) {
+	env, note := loginEnvironment(ctx, req.Home, req.Shell)
+	tools := newToolset(req)
+	if note != "" {
+		tools.notef("%s", note)
+	}
+	tools.addPath(filepath.SplitList(env["PATH"]))
+	owner := programs{env: env, tools: tools}
+	tools.replaceMiseShims(ctx, owner)
+	tools.addVariables(env)
+
+	var result Result
+	if tools.addProgram(req.Shell) && !slices.Contains([]string{"nologin", "false"}, filepath.Base(req.Shell)) {
+		result.Shell = req.Shell
+	}
+	wanted := presetsFor(req.Project)
+	for _, agent := range preset.Agents() {
+		if tools.find(agent.Command) != "" {
+			result.Agents = append(result.Agents, agent.Command)
+			wanted = append(wanted, "@"+agent.Name)
+		}
+	}
+
+	var npm, golang mirror
+	var git gitSettings
+	var group sync.WaitGroup
+	// npm takes longer to start than all the rest, so it is asked only on a sign that it matters.
+	if slices.Contains(wanted, "@npm") || holdsAny(req.Home, ".npmrc") || env["npm_config_registry"]+env["NPM_CONFIG_REGISTRY"] != "" {
+		group.Go(func() { npm = npmMirror(ctx, owner, req.Home).withGrants(ctx, wanted) })
+	}
+	group.Go(func() { golang = goMirror(ctx, owner).withGrants(ctx, wanted) })
+	group.Go(func() { git = readGit(ctx, owner, req.Project) })
+	group.Wait()
+	result.GitName, result.GitEmail = git.name, git.email
+	if git.usesGitHub {
+		wanted = append(wanted, "@github")
+	}
+	for _, m := range []mirror{npm, golang} {
+		maps.Copy(tools.env, m.env)
+		if slices.Contains(wanted, m.preset) {
+			wanted = append(wanted, m.grants...)
+			if m.hadCredentials {
+				tools.notef("The mirror for %s is passed on without its credentials. If it needs them, see: agentuser secret set --help", m.preset)
+			}
+		}
+	}
+
+	d := req.Defaults
+	if d.Network.Allow == nil {
+		d.Network = policy.DefaultConfig().Defaults.Network
+	}
+	result.Policy = policy.Policy{
+		Files:   policy.Files{Read: extend(d.Files.Read, tools.readable())},
+		Network: policy.Network{Allow: extend(d.Network.Allow, wanted)},
+		Session: policy.Session{Path: extend(d.Session.Path, tools.searchPath()), Env: tools.env},
+	}
+	result.Notes = tools.notes
+	return result, ctx.Err()
+}
+
+// extend returns the defaults and then what is new, without repeats.
+func extend(defaults, found []string) []string {
+	all := slices.Clone(defaults)
+	for _, entry := range found {
+		if !slices.Contains(all, entry) {
+			all = append(all, entry)
+		}
+	}
+	return all
+}
+
+// presetsFor looks for manifests at a project's root, and one folder down as in a monorepo.
+func presetsFor(project string) []string {
+	const mostFolders = 100
+	folders := []string{project}
+	for _, entry := range readDir(project) {
+		name := entry.Name()
+		if entry.IsDir() && name[0] != '.' && name != "node_modules" && name != "vendor" && len(folders) <= mostFolders {
+			folders = append(folders, filepath.Join(project, name))
+		}
+	}
+	var names []string
+	for _, p := range preset.All() {
+		if slices.ContainsFunc(folders, func(folder string) bool { return holdsAny(folder, p.Manifests...) }) {
+			names = append(names, "@"+p.Name)
+		}
+	}
+	return names
+}
+
+type gitSettings struct {
+	name, email string
+	usesGitHub  bool
+}
+
+// readGit asks within the project, so that an identity kept for it, or for all
+// of the owner's work folders, is the one found. `git config` runs no hook or filter.
+func readGit(ctx context.Context, owner programs, project string) (g gitSettings) {
+	out, _ := owner.output(ctx, "git", "-C", project, "config", "--null", "--get-regexp", `^(user\.(name|email)|remote\.origin\.url)$`)
+	for entry := range strings.SplitSeq(out, "\x00") {
+		switch key, value, _ := strings.Cut(entry, "\n"); {
+		case !isPlain(value):
+		case key == "user.name":
+			g.name = value
+		case key == "user.email":
+			g.email = value
+		case key == "remote.origin.url":
+			g.usesGitHub = slices.Contains(preset.MirrorHosts(value), "github.com") || strings.HasPrefix(value, "git@github.com:")
+		}
+	}
+	return g
+}
+
+func (t *toolset) notef(format string, args ...any) {
+	const most = 12
+	if note := fmt.Sprintf(format, args...); len(t.notes) < most && !slices.Contains(t.notes, note) {
+		t.notes = append(t.notes, note)
+	}
+}

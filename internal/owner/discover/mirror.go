@@ -1,0 +1,176 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/model/policy"
+	"agentuser/internal/model/preset"
+)
+
+// mirror is where the owner's package manager gets packages, if not from its public registry.
+type mirror struct {
+	preset         string
+	env            map[string]string // points the sandbox's tool there, and the preset with it
+	others         []string          // further hosts, which the preset does not follow
+	hadCredentials bool
+	grants         []string
+}
+
+func npmMirror(ctx context.Context, owner programs, home string) mirror {
+	npm, _ := preset.Lookup("npm")
+	m := mirror{preset: "@npm", env: map[string]string{}}
+	configured := npmRegistries(home)
+	registry, err := owner.output(ctx, "npm", "config", "get", "registry", "--logs-max=0", "--no-update-notifier")
+	if err != nil { // npm will not print an address that has a password
+		registry = cmp.Or(owner.env["npm_config_registry"], owner.env[npm.Mirror], configured["registry"])
+	}
+	address, had := withoutCredentials(registry)
+	if hosts := preset.MirrorHosts(address); len(hosts) == 1 && !slices.Contains(npm.Hosts, hosts[0]) {
+		m.env[npm.Mirror], m.hadCredentials = address, had
+	}
+	for _, line := range ScopedRegistries(home) {
+		_, address, _ := strings.Cut(line, "=")
+		m.others = append(m.others, preset.MirrorHosts(address)...)
+	}
+	return m
+}
+
+// ScopedRegistries returns the `@scope:registry=URL` lines of a home's .npmrc, without credentials.
+func ScopedRegistries(home string) []string {
+	var lines []string
+	for key, registry := range npmRegistries(home) {
+		if address, _ := withoutCredentials(registry); key != "registry" && address != "" {
+			lines = append(lines, key+"="+address)
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func npmRegistries(home string) map[string]string {
+	text, _ := policy.Text(".npmrc", []byte(readStart(filepath.Join(home, ".npmrc"), policy.MaxSize)))
+	registries := map[string]string{}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(line, "=")
+		if key = strings.TrimSpace(key); key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
+			value, _, _ = strings.Cut(strings.TrimSpace(value), " ") // before any comment
+			registries[key] = strings.Trim(value, `"'`)
+		}
+	}
+	return registries
+}
+
+func goMirror(ctx context.Context, owner programs) mirror {
+	golang, _ := preset.Lookup("go")
+	m := mirror{preset: "@go", env: map[string]string{}}
+	out, _ := owner.output(ctx, "go", "env", "-json", "GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB")
+	var settings map[string]string
+	if json.Unmarshal([]byte(out), &settings) != nil {
+		return m
+	}
+	for _, name := range []string{"GOPRIVATE", "GONOPROXY", "GONOSUMDB"} {
+		if value := settings[name]; value != "" && isPlain(value) && (name == "GOPRIVATE" || value != settings["GOPRIVATE"]) {
+			m.env[name] = value
+		}
+	}
+
+	var proxies strings.Builder
+	for rest := settings["GOPROXY"]; rest != ""; {
+		end := strings.IndexAny(rest+",", ",|")
+		entry, separator := strings.TrimSpace(rest[:end]), rest[end:min(end+1, len(rest))]
+		rest = rest[end+len(separator):]
+		if entry != "direct" && entry != "off" {
+			var had bool
+			entry, had = withoutCredentials(withScheme(entry))
+			m.hadCredentials = m.hadCredentials || had
+		}
+		if entry != "" {
+			proxies.WriteString(entry + separator)
+		}
+	}
+	hosts := preset.MirrorHosts(proxies.String())
+	if slices.ContainsFunc(hosts, func(host string) bool { return !slices.Contains(golang.Hosts, host) }) {
+		m.env[golang.Mirror] = strings.TrimRight(proxies.String(), ",|")
+	}
+
+	// GOSUMDB is "off", or a name, perhaps with +key, perhaps followed by a URL.
+	// Go turns to it directly when the mirror does not serve checksums.
+	if words := strings.Fields(settings["GOSUMDB"]); len(words) > 0 && isPlain(settings["GOSUMDB"]) {
+		name, _, _ := strings.Cut(words[0], "+")
+		address := withScheme(name)
+		if len(words) > 1 {
+			address, _ = withoutCredentials(words[1])
+			words = []string{words[0], address}
+		}
+		isPublic := len(words) == 1 && slices.Contains(golang.Hosts, name)
+		if !isPublic {
+			m.env["GOSUMDB"] = strings.Join(words, " ")
+		}
+		if name != "off" && (!isPublic || m.env[golang.Mirror] != "") {
+			m.others = preset.MirrorHosts(address)
+		}
+	}
+	return m
+}
+
+func withScheme(address string) string {
+	if strings.Contains(address, "://") {
+		return address
+	}
+	return "https://" + address
+}
+
+// withoutCredentials strips a web address of its user, password and query, and
+// returns "" for anything else. It cannot tell a token that is part of the path.
+func withoutCredentials(address string) (clean string, had bool) {
+	u, err := url.Parse(address)
+	if err != nil || !isPlain(address) || strings.Contains(u.Path, "${") || len(preset.MirrorHosts(u.Scheme+"://"+u.Host)) != 1 {
+		return "", false
+	}
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String(), u.User != nil || u.RawQuery != ""
+}
+
+// withGrants adds what a policy needs beside the preset, if that is wanted: the further
+// hosts, and the addresses of a mirror on the company's network, as a name alone grants
+// only public ones.
+func (m mirror) withGrants(ctx context.Context, wanted []string) mirror {
+	if !slices.Contains(wanted, m.preset) {
+		return m
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	p, _ := preset.Lookup(m.preset)
+	for _, host := range slices.Concat(preset.MirrorHosts(m.env[p.Mirror]), m.others) {
+		rule, err := netrule.Parse(host)
+		if err != nil {
+			continue
+		}
+		if slices.Contains(m.others, host) {
+			m.grants = append(m.grants, rule.String())
+		}
+		if rule.Name() == "" || slices.Contains(p.Hosts, host) {
+			continue
+		}
+		addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", rule.Name()) // off the VPN, a refusal names the grant later
+		for _, address := range addresses {
+			if class := netrule.Classify(address); class == netrule.Private || class == netrule.CGNAT {
+				grant := address.Unmap().String()
+				if rule.Port() != 0 {
+					grant = netip.AddrPortFrom(address.Unmap(), rule.Port()).String()
+				}
+				m.grants = append(m.grants, grant)
+			}
+		}
+	}
+	return m
+}

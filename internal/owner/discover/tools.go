@@ -1,0 +1,264 @@
+package discover
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentuser/internal/model/policy"
+	"agentuser/internal/sys/safepath"
+)
+
+// toolset collects what a sandbox must see for the owner's commands to run there.
+type toolset struct {
+	home, realHome string
+	projects       []string
+
+	path  []string          // the usable part of the owner's PATH
+	roots map[string]bool   // what to show
+	env   map[string]string // what the managers among them need
+	notes []string
+
+	verdicts map[string]string // refusal's answers
+}
+
+func newToolset(req Request) *toolset {
+	t := &toolset{
+		home:     filepath.Clean(req.Home),
+		projects: append([]string{req.Project}, req.Others...),
+		roots:    map[string]bool{}, env: map[string]string{}, verdicts: map[string]string{},
+	}
+	t.realHome, _ = resolve(t.home)
+	return t
+}
+
+// addPath takes in the folders of a PATH, and whatever their programs lead to.
+func (t *toolset) addPath(folders []string) {
+	for _, folder := range append(folders, systemPath()...) {
+		if folder == "~" || strings.HasPrefix(folder, "~/") { // bash expands these when it searches
+			folder = t.home + folder[1:]
+		}
+		if !filepath.IsAbs(folder) {
+			continue
+		}
+		folder = lasting(filepath.Clean(folder))
+		if isFolder(folder) && !isForeign(folder) && !slices.Contains(t.path, folder) && t.need(folder) {
+			t.path = append(t.path, folder)
+		}
+	}
+	for _, folder := range t.path {
+		t.addPrograms(folder)
+	}
+}
+
+func (t *toolset) addPrograms(folder string) {
+	// The distribution's own programs need nothing else, but a package in /opt may have a link here.
+	packaged := isSystem(folder) && !safepath.Within(folder, "/usr/local")
+	if resolved, _ := resolve(folder); packaged && resolved != folder {
+		return // /bin, where it is /usr/bin again
+	}
+	for _, entry := range readDir(folder) {
+		path := filepath.Join(folder, entry.Name())
+		if !packaged {
+			t.addProgram(path)
+		} else if entry.Type()&os.ModeSymlink != 0 {
+			if resolved, _ := resolve(path); !isSystem(resolved) {
+				t.addProgram(path)
+			}
+		}
+	}
+}
+
+// addProgram shows a program and its interpreter, and reports whether it can run.
+func (t *toolset) addProgram(path string) bool {
+	const mostInterpreters = 4 // as in the kernel
+	for range mostInterpreters {
+		if !isProgram(path) || !t.need(path) {
+			return false
+		}
+		// With `env NAME`, the interpreter is on the PATH and is taken in from there.
+		if path = interpreter(path); path == "" {
+			break
+		}
+	}
+	return true
+}
+
+// need shows path and everything that its links lead through, or else none of it.
+func (t *toolset) need(path string) bool {
+	resolved, steps := resolve(path)
+	if _, safe := Follow(path, t.projects); !safe {
+		t.notef("Left out %s: it leads into a project, where an agent could redirect it.", t.short(path))
+		return false
+	}
+	var roots []string
+	for _, step := range steps {
+		if isSystem(step.whole) || step.whole != resolved && safepath.Within(step.whole, "/etc/alternatives") {
+			continue
+		}
+		root, refusal := t.rootOf(step.whole)
+		if refusal != "" {
+			t.notef("Left out %s: %s %s.", t.short(path), t.short(step.whole), refusal)
+			return false
+		}
+		// A link at or above a root is followed anew for each session, so where it
+		// leads today need not be written down.
+		roots = append(roots, root)
+		if isFolder(root) && !hasLinkBelow(root, step.whole) {
+			break
+		}
+	}
+	for _, root := range roots {
+		t.roots[root] = true
+	}
+	return true
+}
+
+func hasLinkBelow(root, path string) bool {
+	for ; path != root; path = filepath.Dir(path) {
+		if _, err := os.Readlink(path); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// find returns the program that a name means on the usable PATH, or "".
+func (t *toolset) find(name string) string {
+	for _, folder := range t.path {
+		path := filepath.Join(folder, name)
+		if resolved, safe := Follow(path, t.projects); safe && isProgram(path) && (isSystem(resolved) || t.shows(resolved)) {
+			return path
+		}
+	}
+	return ""
+}
+
+func (t *toolset) shows(resolved string) bool {
+	for root := range t.roots {
+		if realRoot, _ := resolve(root); safepath.Within(resolved, realRoot) {
+			return true
+		}
+	}
+	return false
+}
+
+// replaceMiseShims puts the tools themselves on the PATH. The shims would need
+// mise's configuration, which often holds keys.
+func (t *toolset) replaceMiseShims(ctx context.Context, owner programs) {
+	i := slices.IndexFunc(t.path, func(folder string) bool { return strings.HasSuffix(folder, "/mise/shims") })
+	if i < 0 {
+		return
+	}
+	if out, err := owner.output(ctx, "mise", "bin-paths"); err == nil {
+		folders := slices.Concat(t.path[:i], strings.Split(out, "\n"), t.path[i+1:])
+		t.path = nil
+		t.addPath(folders)
+	}
+}
+
+// addVariables tells each manager where it lives, as HOME is another folder in a sandbox.
+func (t *toolset) addVariables(login map[string]string) {
+	for _, m := range managers() {
+		place := login[m.variable]
+		if place == "" && m.root != "" {
+			place = filepath.Join(t.home, m.root)
+		}
+		if m.variable == "" || !filepath.IsAbs(place) || !isFolder(place) || t.find(m.program) == "" {
+			continue
+		}
+		if place = filepath.Clean(place); t.needWhole(place) {
+			t.env[m.variable] = t.short(place)
+		}
+	}
+	if versions := filepath.Join(t.home, ".tool-versions"); t.env["ASDF_DATA_DIR"] != "" && holdsAny(t.home, ".tool-versions") {
+		t.need(versions)
+	}
+	// A company's own authority, for its mirror or its proxy.
+	for _, name := range []string{"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"} {
+		file := filepath.Clean(login[name])
+		if filepath.IsAbs(file) && isPlain(file) && readStart(file, 1) != "" && (safepath.Within(file, "/etc/ssl/certs") || t.needWhole(file)) {
+			t.env[name] = t.short(file)
+		}
+	}
+	// `pip install --user` leaves scripts in ~/.local/bin that look for their modules under HOME.
+	if base := filepath.Join(t.home, ".local"); slices.Contains(t.path, filepath.Join(base, "bin")) {
+		for _, entry := range readDir(filepath.Join(base, "lib")) {
+			if strings.HasPrefix(entry.Name(), "python") && t.needWhole(filepath.Join(base, "lib", entry.Name())) {
+				t.env["PYTHONUSERBASE"] = t.short(base)
+			}
+		}
+	}
+}
+
+// needWhole shows a file or folder that is no program, and nothing around it.
+func (t *toolset) needWhole(folder string) bool {
+	if isSystem(folder) {
+		return t.need(folder)
+	}
+	if refusal := t.refusal(folder); refusal != "" {
+		t.notef("Left out %s, which %s.", t.short(folder), refusal)
+		return false
+	}
+	t.roots[folder] = true
+	return true
+}
+
+// readable returns the roots that no other root contains.
+func (t *toolset) readable() []string {
+	var paths []string
+	for _, root := range slices.Sorted(maps.Keys(t.roots)) {
+		inner := false
+		for parent := filepath.Dir(root); parent != "/"; parent = filepath.Dir(parent) {
+			inner = inner || t.roots[parent]
+		}
+		if !inner {
+			paths = append(paths, t.short(root))
+		}
+	}
+	return t.bounded(paths)
+}
+
+// searchPath returns what must go before the system's PATH for names to mean what
+// they mean to the owner.
+func (t *toolset) searchPath() []string {
+	var folders []string
+	for i, folder := range t.path {
+		if slices.Contains(systemPath(), folder) && !shadows(folder, t.path[i+1:]) {
+			continue
+		}
+		folders = append(folders, t.short(folder))
+		// For when the owner has replaced this version with a newer one.
+		if before, after, ok := cutVersion(folder); ok && t.shows(realOf(before)) {
+			folders = append(folders, t.short(filepath.Join(before, "*", after)))
+		}
+	}
+	return t.bounded(folders)
+}
+
+// shadows reports whether a system folder has a program's name in common with a later one of the owner's.
+func shadows(system string, later []string) bool {
+	return slices.ContainsFunc(later, func(folder string) bool {
+		return !slices.Contains(systemPath(), folder) &&
+			slices.ContainsFunc(readDir(folder), func(entry os.DirEntry) bool { return holdsAny(system, entry.Name()) })
+	})
+}
+
+func (t *toolset) bounded(paths []string) []string {
+	const most = policy.MaxPaths / 2 // the owner will want to add some
+	if len(paths) > most {
+		t.notef("Left out %d paths from %s on, as a policy holds only so many. Add the folder that has them with `agentuser edit`.", len(paths)-most, paths[most])
+	}
+	return paths[:min(len(paths), most)]
+}
+
+// short writes a path as a policy does.
+func (t *toolset) short(path string) string {
+	if t.home != "/" && safepath.Within(path, t.home) {
+		return "~" + path[len(t.home):]
+	}
+	return path
+}

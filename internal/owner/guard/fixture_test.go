@@ -1,0 +1,167 @@
+package guard
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/people"
+	"agentuser/tests/workstation"
+)
+
+func TestMain(m *testing.M) { workstation.Main(m) }
+
+const (
+	alice    = workstation.AliceUID
+	patience = 30 * time.Second
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same[T any](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for start := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Since(start) > patience {
+			t.Fatal("timed out waiting for " + what)
+		}
+	}
+}
+
+// A fixture is a project of alice's, at p in a home of its own. It records the
+// covers; the end-to-end tests mount them.
+type fixture struct {
+	t       testing.TB
+	cfg     Config
+	watcher *Watcher
+
+	mu      sync.Mutex
+	covers  []string // the latest, as "kind path"
+	applied int
+	logged  []Notice
+}
+
+func newFixture(t testing.TB, script string) *fixture {
+	t.Helper()
+	home, err := os.MkdirTemp("", "guard")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(home)) })
+	f := &fixture{t: t, cfg: Config{
+		Project: &record.Project{Name: "p", Dir: home + "/p", UID: 70000},
+		Owner:   people.User{Name: "alice", UID: alice, GID: alice, Groups: []uint32{alice}, Home: home},
+		Protect: []string{gitHooks, gitConfig, ".claude/settings.json", ".mcp.json"},
+	}}
+	f.cfg.Log = func(n Notice) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.logged = append(f.logged, n)
+	}
+	must(t, os.Mkdir(f.cfg.Project.Dir, 0o755))
+	must(t, os.Chown(home, alice, alice))
+	must(t, os.Chown(f.cfg.Project.Dir, alice, alice))
+	f.watcher, err = NewWatcher()
+	must(t, err)
+	t.Cleanup(func() { must(t, f.watcher.Close()) })
+	f.sh(`printf '[user]\nname=A\nemail=a@example.com\n[protocol "file"]\nallow=always\n' >~/.gitconfig
+		repo() { git init -q "$1"; git -C "$1" commit -q --allow-empty -m first; }
+		` + script)
+	return f
+}
+
+func (f *fixture) sh(script string) string {
+	f.t.Helper()
+	cmd := exec.Command("/bin/sh", "-ec", script)
+	cmd.Dir, cmd.Env = f.cfg.Project.Dir, []string{"HOME=" + f.cfg.Owner.Home, "PATH=/usr/bin:/bin"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: alice, Gid: alice}}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		f.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func (f *fixture) apply(covers []mounts.Cover) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.covers = nil
+	f.applied++
+	for _, c := range covers {
+		path := strings.Replace(f.cfg.shown(c.Path), f.cfg.Owner.Home, "~", 1)
+		f.covers = append(f.covers, string(c.Kind)+" "+path)
+	}
+	return nil
+}
+
+// begin starts a session once the files' clock has passed what the test has written.
+func (f *fixture) begin() *Session {
+	f.t.Helper()
+	written := time.Now().UnixNano()
+	eventually(f.t, "a tick", func() bool {
+		var now unix.Timespec
+		return unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) == nil && now.Nano() > written
+	})
+	s, err := f.watcher.Begin(f.cfg, f.apply)
+	must(f.t, err)
+	return s
+}
+
+// planned returns the covers of a session in which nothing happens.
+func (f *fixture) planned() []string {
+	f.t.Helper()
+	same(f.t, "notices", f.begin().End(patience), nil)
+	return f.covers
+}
+
+func (f *fixture) wantCovers(want ...string) {
+	f.t.Helper()
+	got := f.planned()
+	for _, c := range want {
+		if !slices.Contains(got, c) {
+			f.t.Errorf("no %q among:\n%s", c, strings.Join(got, "\n"))
+		}
+	}
+}
+
+// awaitCover runs a script, and waits until the cover has been applied since.
+func (f *fixture) awaitCover(script, cover string) {
+	f.t.Helper()
+	f.mu.Lock()
+	f.covers = nil
+	f.mu.Unlock()
+	f.sh(script)
+	eventually(f.t, cover, func() bool {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return slices.Contains(f.covers, cover)
+	})
+}
+
+func lines(notices []Notice) (out []string) {
+	for _, n := range notices {
+		out = append(out, strings.TrimSpace(string(n.Event)+" "+n.Path))
+	}
+	slices.Sort(out)
+	return out
+}

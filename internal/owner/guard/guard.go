@@ -1,0 +1,300 @@
+// Package guard keeps an agent from getting code run as the owner through files in
+// the project, and keeps hidden files hidden.
+//
+//	session, err := watcher.Begin(cfg, namespace.Cover) // before the command starts
+//	...
+//	notices := session.End(guard.WaitBriefly) // once its processes are gone
+//
+// Begin works out the covers: the policy's hide and protect lists, whatever git
+// would read hooks or settings from, and a pin on each folder above. The kernel
+// drops a cover when the owner replaces its file, so the session watches and covers
+// again. End names the files that no cover could protect and that have changed.
+//
+// This runs in the monitor. It reads with the owner's credentials, by descriptor and
+// within fixed limits, follows no link out of the project, and runs no program.
+//
+// It is best effort. Between the owner's replacing a file and the new cover, the
+// agent can open it. A file that does not exist cannot be covered. Below the top of
+// the project, changes are told by the file's change time, which moving a folder
+// leaves alone.
+package guard
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
+
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safepath"
+)
+
+// These two entries of Config.Protect stand for more than their own paths.
+const (
+	gitHooks  = ".git/hooks"  // and core.hooksPath, for submodules too
+	gitConfig = ".git/config" // and config.worktree and included files, likewise
+)
+
+// How long End may wait for the search of the whole tree.
+const (
+	WaitBriefly     = 25 * time.Millisecond // a program is waiting
+	WaitForTerminal = 2 * time.Second       // a person will read the result
+)
+
+// Config describes one session.
+type Config struct {
+	Project *record.Project
+	Owner   people.User
+	// Hide and Protect are the policy's lists: clean paths, relative to the project.
+	Hide, Protect []string
+	// Write lists the policy's other writable paths. Those that are repositories,
+	// such as a local remote, have their hooks and settings guarded too.
+	Write []string
+	// HideOnly is for a draft, whose writes do not reach the project. Nothing is
+	// protected, set aside or reported as changed.
+	HideOnly bool
+	// Log gets every notice once, from any goroutine, and some after End has returned.
+	Log func(Notice)
+
+	writeRepos []string // the real paths of the repositories in Write
+}
+
+// inside reports whether path is in one of the guarded trees, or is the root of one.
+func (c *Config) inside(path string) bool {
+	holds := func(root string) bool { return root != "" && safepath.Within(path, root) }
+	return holds(c.Project.Dir) || holds(c.Project.GitCommonDir) || slices.ContainsFunc(c.writeRepos, holds)
+}
+
+// below is inside without the roots, which are never covered.
+func (c *Config) below(path string) bool { return c.inside(filepath.Dir(path)) }
+
+func (c *Config) ours(uid uint32) bool     { return uid == c.Owner.UID || uid == c.Project.UID }
+func (c *Config) shown(path string) string { return strings.TrimPrefix(path, c.Project.Dir+"/") }
+
+func (c *Config) protects(rel string) bool {
+	return slices.ContainsFunc(c.Protect, func(entry string) bool { return safepath.Within(rel, entry) })
+}
+
+func (c *Config) guardsGit() bool {
+	return !c.HideOnly && (c.protects(gitHooks) || c.protects(gitConfig))
+}
+
+// A Session guards one sandbox. Begin, then its goroutine, then End own its state.
+type Session struct {
+	watcher *Watcher
+	cfg     Config
+	apply   func([]mounts.Cover) error
+	started int64
+
+	woken   chan struct{}
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	git      gitLayout
+	mainDirs []mainDir
+	watched  map[int]map[string]bool
+	baseline baseline
+	hookDirs map[string]bool
+	notices  []Notice
+	partial  bool
+}
+
+// Begin applies a session's covers, and goes on applying them until End, whenever
+// one may have been dropped or a new one is due. apply must leave covers that are in
+// force alone; it is never called concurrently. The cost depends on the number of
+// covers, not on the size of the tree. After an error, start no command.
+func (w *Watcher) Begin(cfg Config, apply func([]mounts.Cover) error) (*Session, error) {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now); err != nil {
+		return nil, err
+	}
+	s := &Session{
+		watcher: w, cfg: cfg, apply: apply, started: now.Nano(),
+		woken: make(chan struct{}, 1), stopped: make(chan struct{}), baseline: baseline{}, hookDirs: map[string]bool{},
+	}
+	covers, err := s.look(true)
+	if err = errors.Join(err, s.setAside()); err == nil {
+		err = apply(covers)
+	}
+	if err != nil {
+		s.release()
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	go s.keepCovered(ctx)
+	return s, nil
+}
+
+// look plans the covers. It watches each name before it looks it up, so that no
+// change falls between the two. After an error, the covers are those it could find.
+func (s *Session) look(first bool) (covers []mounts.Cover, err error) {
+	watched := map[int]map[string]bool{}
+	watch := func(dir int, name string) error {
+		wd, err := s.watcher.watch(s, dir, name)
+		if err == nil {
+			if watched[wd] == nil {
+				watched[wd] = map[string]bool{}
+			}
+			watched[wd][name] = true
+		}
+		return err
+	}
+	err = osthread.AsUser(s.cfg.Owner, func() error {
+		if first && s.cfg.guardsGit() {
+			s.cfg.writeRepos = findWriteRepos(&s.cfg)
+		}
+		v := newView(&s.cfg, watch)
+		defer v.close()
+		if first && s.cfg.guardsGit() {
+			s.git = findRepos(v)
+			s.mainDirs = holdMainDirs(v, s.git)
+		}
+		p := makePlan(v, s.git)
+		covers, v.watch = p.list(), nil
+		for path := range p.protected {
+			s.baseline.add(v, path)
+		}
+		for _, dir := range p.hookDirs {
+			if len(s.hookDirs) < maxLookups {
+				s.hookDirs[dir] = true
+			}
+		}
+		if first && !s.cfg.HideOnly {
+			for _, rel := range slices.Concat(usualPlaces(), s.cfg.Protect) {
+				s.baseline.add(v, under(s.cfg.Project.Dir, rel))
+			}
+		}
+		return v.err
+	})
+	before := s.watched
+	if err != nil { // what could not be seen now must still be heard of
+		for wd, names := range before {
+			if watched[wd] == nil {
+				watched[wd] = names
+			}
+		}
+	}
+	s.watcher.rewatch(s, before, watched)
+	s.watched = watched
+	return covers, err
+}
+
+func (s *Session) wake() {
+	select {
+	case s.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Session) keepCovered(ctx context.Context) {
+	defer close(s.stopped)
+	// The agent can cause events at will, and must not keep root busy with them.
+	pace := rate.NewLimiter(50, 50)
+	for {
+		select {
+		case <-s.woken:
+		case <-ctx.Done():
+			return
+		}
+		if pace.Wait(ctx) != nil {
+			return
+		}
+		start := time.Now()
+		asideErr := s.setAside()
+		covers, err := s.look(false)
+		s.noteFailure(errors.Join(asideErr, err, s.apply(covers)))
+		pace.ReserveN(time.Now(), min(int(time.Since(start)/(10*time.Millisecond)), pace.Burst()))
+	}
+}
+
+func (s *Session) noteFailure(err error) {
+	if err != nil {
+		s.note(Notice{Event: Failed, Detail: err.Error()})
+	}
+}
+
+// note logs a notice and keeps it for End, unless it repeats an earlier one.
+func (s *Session) note(n Notice) {
+	repeats := func(old Notice) bool { return old == n || n.Event == SetAside && old.Path == n.Path }
+	if len(s.notices) < maxNotices && !slices.ContainsFunc(s.notices, repeats) {
+		s.notices = append(s.notices, n)
+		s.cfg.Log(n)
+	}
+}
+
+func (s *Session) release() {
+	s.watcher.rewatch(s, s.watched, nil)
+	for _, dir := range s.mainDirs {
+		_ = unix.Close(dir.fd)
+	}
+}
+
+// End stops guarding and returns what the owner should be told. Call it once, when
+// the sandbox's processes are gone.
+//
+// It always sets aside a commondir and compares hooks, protected and usual places.
+// The search of the whole tree gets at most wait, and none if the project's last
+// search took longer. What that finds later goes only to Config.Log.
+func (s *Session) End(wait time.Duration) []Notice {
+	s.stop()
+	<-s.stopped
+	s.noteFailure(s.setAside())
+	s.release()
+	if s.cfg.HideOnly {
+		return s.notices
+	}
+	q := &search{cfg: &s.cfg, since: s.started, settled: map[string]bool{}, done: make(chan struct{})}
+	notices := slices.Concat(s.notices, s.compare(q.settled))
+	if s.watcher.enqueue(q) <= wait {
+		select {
+		case <-q.done:
+			return append(notices, q.found...)
+		case <-time.After(wait):
+		}
+	}
+	s.partial = true
+	return notices
+}
+
+// Partial reports whether End returned without the search's results.
+func (s *Session) Partial() bool { return s.partial }
+
+// compare logs and returns the changes to the baseline and to hooks, and fills settled for a search.
+func (s *Session) compare(settled map[string]bool) (notices []Notice) {
+	var changed []string
+	err := osthread.AsUser(s.cfg.Owner, func() error {
+		v := newView(&s.cfg, nil)
+		defer v.close()
+		changed = s.baseline.changed(v)
+		for dir := range s.hookDirs {
+			changed = append(changed, v.hooksSince(dir, s.started)...)
+		}
+		return v.err
+	})
+	for _, before := range s.baseline {
+		settled[before.path] = true
+	}
+	slices.Sort(changed)
+	for _, path := range slices.Compact(changed) {
+		settled[path] = true
+		notices = append(notices, Notice{Event: Changed, Path: s.cfg.shown(path)})
+	}
+	sortByUrgency(notices)
+	notices = notices[:min(len(notices), maxNotices)]
+	if err != nil {
+		notices = append(notices, Notice{Event: Failed, Detail: err.Error()})
+	}
+	for _, n := range notices {
+		s.cfg.Log(n)
+	}
+	return notices
+}

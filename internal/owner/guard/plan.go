@@ -1,0 +1,210 @@
+package guard
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/safepath"
+)
+
+// A plan is what to cover, as things stand in one view.
+type plan struct {
+	*view
+	covers map[string]mounts.Cover
+	// protected holds every path that should be read-only, whether or not it exists.
+	protected map[string]bool
+	hooksOf   map[string][]string // by configuration file: the core.hooksPath values in and below it
+	hookDirs  []string
+}
+
+func makePlan(v *view, git gitLayout) *plan {
+	p := &plan{view: v, covers: map[string]mounts.Cover{}, protected: map[string]bool{}, hooksOf: map[string][]string{}}
+	dir := v.cfg.Project.Dir
+	for _, rel := range v.cfg.Hide {
+		p.cover(v.resolve(under(dir, rel)), mounts.Hide)
+	}
+	if v.cfg.HideOnly {
+		return p
+	}
+	for _, rel := range v.cfg.Protect {
+		// Covering the parts of a repository as they appear would break `git init`.
+		if len(git.pointers) > 0 || !safepath.Within(rel, ".git") {
+			p.protect(under(dir, rel))
+		}
+	}
+	if !v.cfg.guardsGit() {
+		return p
+	}
+	for _, path := range git.pointers {
+		if at := v.resolve(path); at.item.is(unix.S_IFDIR) {
+			p.cover(at, mounts.Pin)
+		} else {
+			p.protect(path)
+		}
+	}
+	home := v.cfg.Owner.Home
+	var hooksPaths []string
+	for _, file := range []string{"/etc/gitconfig", home + "/.config/git/config", home + "/.gitconfig"} {
+		hooksPaths = append(hooksPaths, p.config(file)...)
+	}
+	for _, r := range git.repos {
+		p.repo(r, hooksPaths)
+	}
+	return p
+}
+
+// list returns the covers, outer ones first.
+func (p *plan) list() []mounts.Cover {
+	return slices.SortedFunc(maps.Values(p.covers), func(a, b mounts.Cover) int { return cmp.Compare(a.Path, b.Path) })
+}
+
+// readOnly returns the paths that the covers keep the sandbox from changing.
+func (p *plan) readOnly() (paths []string) {
+	for path, c := range p.covers {
+		if c.Kind != mounts.Pin {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// add keeps the stricter of two covers for one path.
+func (p *plan) add(c mounts.Cover) {
+	order := []mounts.CoverKind{mounts.Pin, mounts.ReadOnly, mounts.Hide}
+	if p.cfg.below(c.Path) && slices.Index(order, c.Kind) > slices.Index(order, p.covers[c.Path].Kind) {
+		p.covers[c.Path] = c
+	}
+}
+
+// cover covers a place and the way to it. A missing one gets nothing, as a mount
+// point would be litter; but a link that leads to it must go on doing so.
+func (p *plan) cover(at place, kind mounts.CoverKind) {
+	if at.item != nil {
+		p.add(mounts.Cover{Path: at.path, Kind: kind})
+	} else if !slices.ContainsFunc(at.via, func(c mounts.Cover) bool { return c.Kind != mounts.Pin }) {
+		return
+	}
+	for _, c := range at.via {
+		p.add(c)
+	}
+}
+
+func (p *plan) protect(path string) place {
+	at := p.resolve(path)
+	p.cover(at, mounts.ReadOnly)
+	if p.cfg.below(at.path) {
+		p.protected[path] = true
+	}
+	return at
+}
+
+func (p *plan) repo(r repo, hooksPaths []string) {
+	p.cover(p.resolve(r.gitDir), mounts.Pin)
+	switch {
+	case r.linked() && r.workTree == "":
+		// From inside, this worktree looks deleted, and git would prune its records.
+		p.cover(p.resolve(r.gitDir), mounts.ReadOnly)
+		return
+	case r.linked():
+		p.protect(r.gitDir + "/commondir")
+		p.protect(r.gitDir + "/gitdir")
+	default:
+		p.resolve(r.gitDir + "/commondir") // so that it is watched
+	}
+	hooksPaths = slices.Concat(hooksPaths, p.config(r.common+"/config"), p.config(r.gitDir+"/config.worktree"))
+	if r.submodule && p.cfg.protects(gitConfig) {
+		// `git submodule update` rewrites core.worktree if it is set, and fails if it
+		// cannot. The .git file says the same, so the sandbox gets a copy without it.
+		// A file without it may be any secret of the owner's, moved or linked here.
+		at := p.resolve(r.gitDir + "/config")
+		text := p.read(at)
+		if shown := withoutWorkTree(text); shown != text {
+			p.add(mounts.Cover{Path: at.path, Kind: mounts.Hide, Content: shown})
+		}
+	}
+	if !p.cfg.protects(gitHooks) {
+		return
+	}
+	p.hooks(r.common + "/hooks")
+	for _, path := range hooksPaths {
+		// Hooks run at the top of the working tree, and for a push in the git directory.
+		p.hooks(under(cmp.Or(r.workTree, r.gitDir), path))
+	}
+}
+
+// config protects a configuration file and those it includes, whatever the
+// condition, and returns the folders of hooks that they name.
+func (p *plan) config(path string) (hooksPaths []string) {
+	at := p.resolve(path)
+	if p.cfg.protects(gitConfig) {
+		p.protect(path)
+	}
+	// Relative includes start beside the name, not beside the target of a link.
+	base := p.resolve(path[:strings.LastIndexByte(path, '/')+1]).path
+	key := base + "\x00" + at.path
+	if known, seen := p.hooksOf[key]; seen {
+		return known
+	}
+	p.hooksOf[key] = nil // ends a cycle
+	for _, s := range parseGitConfig(p.read(at)) {
+		switch {
+		case s.value == "":
+		case s.is("include", "path") || s.is("includeif", "path"):
+			if p.spend(at.path) {
+				hooksPaths = append(hooksPaths, p.config(under(base, p.expand(s.value)))...)
+			}
+		case s.is("core", "hookspath") && p.spend(at.path):
+			hooksPaths = append(hooksPaths, p.expand(s.value))
+		}
+	}
+	slices.Sort(hooksPaths)
+	p.hooksOf[key] = slices.Compact(hooksPaths)
+	return p.hooksOf[key]
+}
+
+// expand replaces the tilde that stands for the owner's home.
+func (p *plan) expand(path string) string {
+	for _, prefix := range []string{"~/", "~" + p.cfg.Owner.Name + "/"} {
+		if rest, ok := strings.CutPrefix(path, prefix); ok {
+			return p.cfg.Owner.Home + "/" + rest
+		}
+	}
+	return path
+}
+
+// hooks protects a folder of hooks, and the scripts that its links lead to.
+func (p *plan) hooks(dir string) {
+	if !p.spend(dir) {
+		return
+	}
+	at := p.protect(dir)
+	p.hookDirs = append(p.hookDirs, dir)
+	if at.item.is(unix.S_IFDIR) && p.watch != nil && p.cfg.inside(at.path) {
+		_ = p.watch(at.item.fd, anyName) // for new links; entries reports a folder that is unreadable
+	}
+	for _, e := range p.entries(at) {
+		// The project itself cannot be read-only, so there the hooks are.
+		if e.Type() == fs.ModeSymlink && p.cfg.below(at.path) || !p.cfg.below(at.path) && isHookName(e.Name()) {
+			p.protect(at.path + "/" + e.Name())
+		}
+	}
+	// Husky's hooks only call the scripts of the same names one folder up.
+	if filepath.Base(at.path) == "_" && at.item != nil {
+		p.protect(filepath.Dir(at.path))
+	}
+}
+
+// isHookName reports whether a name is, or is like, one in githooks(5).
+func isHookName(name string) bool {
+	first, _, dashed := strings.Cut(name, "-")
+	return name == "update" || dashed && !strings.Contains(name, ".") && slices.Contains([]string{
+		"pre", "post", "prepare", "commit", "applypatch", "push", "proc", "reference", "sendemail", "fsmonitor", "p4",
+	}, first)
+}

@@ -1,0 +1,169 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/hint"
+)
+
+// Limits bound all of a project's sessions together. Zero means no bound.
+type Limits struct {
+	Memory    int64 // bytes, and swap is not an escape
+	CPUs      float64
+	Processes int64 // threads count
+}
+
+// Limit is one of Limits, by its key in the policy.
+type Limit string
+
+// The limits.
+const (
+	Memory    Limit = "memory"
+	CPUs      Limit = "cpus"
+	Processes Limit = "processes"
+)
+
+func (l Limit) controller() string {
+	switch l {
+	case CPUs:
+		return "cpu"
+	case Processes:
+		return "pids"
+	default:
+		return string(l)
+	}
+}
+
+// The kernel's bounds, and its default period in microseconds.
+const (
+	maxPids   = 1 << 22
+	minQuota  = 1000
+	cpuPeriod = 100_000
+)
+
+// apply writes the limits that t can enforce, where they differ from old.
+func (t tree) apply(dir string, old, l Limits) error {
+	var errs []error
+	if t.has("memory") && l.Memory != old.Memory {
+		errs = append(errs, t.limitMemory(dir, l.Memory))
+	}
+	if t.has("pids") && l.Processes != old.Processes {
+		errs = append(errs, set(dir, "pids.max", bound(min(l.Processes, maxPids), "max")))
+	}
+	if t.has("cpu") && l.CPUs != old.CPUs {
+		errs = append(errs, t.limitCPU(dir, l.CPUs))
+	}
+	return errors.Join(errs...)
+}
+
+func bound(n int64, none string) string {
+	if n <= 0 {
+		return none
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+func (t tree) limitMemory(dir string, bytes int64) error {
+	if t.v2 {
+		swap := "0"
+		if bytes <= 0 {
+			swap = "max"
+		}
+		return errors.Join(set(dir, "memory.max", bound(bytes, "max")), ifPresent(set(dir, "memory.swap.max", swap)))
+	}
+	// The limit on memory plus swap may never be the lower one, so it goes
+	// first or last, depending on whether the limit rises or falls.
+	const withSwap = "memory.memsw.limit_in_bytes"
+	limit := bound(bytes, "-1")
+	_ = set(dir, withSwap, limit)
+	err := set(dir, "memory.limit_in_bytes", limit)
+	if errors.Is(err, unix.EBUSY) {
+		return hint.Errorf("the project uses more memory than its new limit").Next("Stop its sessions first, with: agentuser stop")
+	}
+	return errors.Join(err, ifPresent(set(dir, withSwap, limit)))
+}
+
+// ifPresent forgives a control file that this kernel lacks.
+func ifPresent(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (t tree) limitCPU(dir string, cpus float64) error {
+	var quota int64
+	if cpus > 0 {
+		quota = max(int64(min(cpus, 1<<16)*cpuPeriod), minQuota)
+	}
+	if t.v2 {
+		return set(dir, "cpu.max", fmt.Sprintf("%s %d", bound(quota, "max"), cpuPeriod))
+	}
+	err := set(dir, "cpu.cfs_quota_us", bound(quota, "-1"))
+	if errors.Is(err, unix.EINVAL) { // a group above has a lower quota, which then holds
+		return set(dir, "cpu.cfs_quota_us", "-1")
+	}
+	return err
+}
+
+// Usage is what a project's sessions use together.
+type Usage struct {
+	// Memory leaves out cached files that have not been used lately.
+	Memory int64 `json:"memory"`
+	// CPU is the time used since the project last had no session.
+	CPU       time.Duration `json:"cpu"`
+	Processes int64         `json:"processes"`
+}
+
+func (t tree) addUsage(dir string, u *Usage) {
+	if t.has("pids") {
+		u.Processes = number(dir, "pids.current", "")
+	}
+	if t.v2 && t.has("memory") {
+		u.Memory = max(0, number(dir, "memory.current", "")-number(dir, "memory.stat", "inactive_file"))
+	} else if t.has("memory") {
+		u.Memory = max(0, number(dir, "memory.usage_in_bytes", "")-number(dir, "memory.stat", "total_inactive_file"))
+	}
+	if t.v2 {
+		u.CPU = time.Duration(number(dir, "cpu.stat", "usage_usec")) * time.Microsecond
+	} else if t.has("cpuacct") {
+		u.CPU = time.Duration(number(dir, "cpuacct.usage", ""))
+	}
+}
+
+// events are the kernel's counts of what the limits have stopped.
+type events struct{ killed, refused int64 }
+
+func (t tree) addEvents(dir string, e *events) {
+	if t.has("pids") {
+		e.refused = number(dir, "pids.events", "max")
+	}
+	if t.v2 && t.has("memory") {
+		e.killed = number(dir, "memory.events", "oom_kill")
+	} else if t.has("memory") {
+		e.killed = number(dir, "memory.oom_control", "oom_kill")
+	}
+}
+
+// Hit is a limit that stopped something. The CPU limit only slows things down.
+type Hit struct {
+	Project string
+	Limit   Limit
+	Value   int64 // the limit
+	Count   int64 // processes killed, or not started
+}
+
+// String tells the user what happened and what to do.
+func (h Hit) String() string {
+	what := fmt.Sprintf("%s reached its limit of %d processes and threads, and %d could not start", h.Project, h.Value, h.Count)
+	if h.Limit == Memory {
+		what = fmt.Sprintf("%s ran out of memory (its limit is %d MiB), and the kernel killed %d of its processes", h.Project, h.Value>>20, h.Count)
+	}
+	return fmt.Sprintf("%s. To raise `%s` under [limits]: agentuser edit %s", what, h.Limit, h.Project)
+}

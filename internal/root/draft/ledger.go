@@ -1,0 +1,174 @@
+package draft
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/change"
+	"agentuser/internal/sys/atomicfile"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/tree"
+)
+
+// How overlayfs marks a folder that hides the project's, and one that was
+// renamed. Only root can read these.
+const (
+	opaqueMark   = "trusted.overlay.opaque"
+	redirectMark = "trusted.overlay.redirect"
+)
+
+// A tally bounds the paths that root holds for a draft, in number and in bytes.
+type tally struct{ paths, bytes int }
+
+func (t *tally) add(path string) error {
+	t.paths++
+	if t.bytes += len(path); t.paths > change.MaxChanges || t.bytes > change.MaxPathBytes {
+		return change.TooMany()
+	}
+	return nil
+}
+
+// walkUpper walks what a draft has written to a layer.
+func walkUpper(dir string, layer Layer, visit tree.Visitor) error {
+	upper, err := tree.OpenPath(filepath.Join(dir, string(layer), "upper"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer upper.Close()
+	return upper.Walk("", visit)
+}
+
+// marked reports whether name is a folder that has one of marks.
+func marked(parent *tree.Dir, name string, marks ...string) (bool, error) {
+	dir, err := parent.Enter(name)
+	if dir == nil {
+		return false, err
+	}
+	defer dir.Close()
+	f, err := dir.Readable()
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	for _, mark := range marks {
+		if _, err := unix.Fgetxattr(int(f.Fd()), mark, nil); !errors.Is(err, unix.ENODATA) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+func isWhole(parent *tree.Dir, name string, info tree.Info) (bool, error) {
+	if info.Kind != tree.Folder {
+		return true, nil
+	}
+	return marked(parent, name, opaqueMark, redirectMark)
+}
+
+// touches lists a layer's touches, except those that skip accepts. It does not
+// look beneath whole ones, so a new node_modules costs one entry.
+func touches(dir string, layer Layer, skip func(change.Path) bool) (touched []change.Touch, err error) {
+	var held tally
+	err = walkUpper(dir, layer, func(parent *tree.Dir, name, path string, info tree.Info) (bool, error) {
+		if skip(change.Path(path)) {
+			return false, nil
+		} else if err := held.add(path); err != nil {
+			return false, err
+		}
+		whole, err := isWhole(parent, name, info)
+		touched = append(touched, change.Touch{Path: change.Path(path), Whole: whole})
+		return !whole, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(touched, func(a, b change.Touch) int { return cmp.Compare(a.Path, b.Path) })
+	return touched, nil
+}
+
+// account brings the ledger up to date: each new touch is stamped with the time
+// at which the draft was entered, and with what project has there. If the draft
+// is not mounted, that ends the run of sessions. The caller holds d.mu.
+func (d *state) account(project *tree.Dir) (change.Ledger, error) {
+	since, err := created(d.dir)
+	if err != nil {
+		return change.Ledger{}, err
+	}
+	entered := filepath.Join(d.dir, "entered")
+	if info, err := os.Lstat(entered); err == nil {
+		since = info.ModTime()
+	}
+	touched, err := touches(d.dir, Tree, func(p change.Path) bool { return p == ".git" })
+	if err != nil {
+		return change.Ledger{}, err
+	}
+	old, err := d.loadStamps()
+	if err != nil {
+		return change.Ledger{}, err
+	}
+
+	stamps, whole := change.Stamps{}, change.Set{}
+	for _, touch := range touched {
+		stamp, known := old[touch.Path]
+		if !known {
+			// What cannot be looked up is noted as absent, and so conflicts if it is there.
+			found, _ := project.Find(string(touch.Path))
+			stamp = change.Stamp{Path: touch.Path, Since: since.UnixNano(), Kind: found.Kind, Inode: found.Inode, Mode: found.Perm()}
+		}
+		stamps[touch.Path], whole[touch.Path] = stamp, touch.Whole
+	}
+	// A stamp outlives its touch beneath a whole one, and while a session may be
+	// halfway through replacing the file.
+	var outliving tally
+	for path, stamp := range old {
+		if _, current := stamps[path]; current || d.users == 0 && !whole.Covers(path) {
+			continue
+		} else if err := outliving.add(string(path)); err != nil {
+			return change.Ledger{}, err
+		}
+		stamps[path] = stamp
+	}
+	if !maps.Equal(stamps, old) {
+		err = d.saveStamps(stamps)
+	}
+	if err == nil && d.users == 0 {
+		if err = os.Remove(entered); errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+	}
+	return change.Ledger{Touched: touched, Stamps: slices.Collect(maps.Values(stamps))}, err
+}
+
+func (d *state) loadStamps() (change.Stamps, error) {
+	path := filepath.Join(d.dir, "ledger.json")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return change.Stamps{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var stamps []change.Stamp
+	if err := json.Unmarshal(data, &stamps); err != nil {
+		return nil, hint.Errorf("%s is damaged: %w", path, err).
+			Next("Remove that file. Whatever the owner changed after the draft was made may then conflict.")
+	}
+	return change.Index(stamps), nil
+}
+
+func (d *state) saveStamps(stamps change.Stamps) error {
+	data, err := json.Marshal(slices.Collect(maps.Values(stamps)))
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(d.dir, "ledger.json"), data, 0o600)
+}

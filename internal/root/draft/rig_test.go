@@ -1,0 +1,247 @@
+package draft_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/agent/reader"
+	"agentuser/internal/model/change"
+	"agentuser/internal/owner/writer"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/safepath"
+	"agentuser/tests/workstation"
+)
+
+func TestMain(m *testing.M) { workstation.Main(m) }
+
+// tester is what testing and rapid have in common.
+type tester interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Logf(format string, args ...any)
+	Cleanup(func())
+}
+
+// rig joins a real overlay, reader and writer as the monitor does, but within
+// one process and all as root. The tests in tests/ add accounts and sandboxes.
+type rig struct {
+	t             tester
+	store         *draft.Store
+	project, name string
+	dir           string
+	rules         change.Rules
+}
+
+func newRig(t tester) *rig {
+	r := &rig{t: t, store: new(draft.Store), project: strings.ToLower(rand.Text()), name: "fix"}
+	r.dir = r.tempDir()
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatalf("%v", err)
+	}
+}
+
+// tempDir is not removed: the workstation ends with the tests.
+func (r *rig) tempDir() string {
+	dir, err := os.MkdirTemp("", "")
+	r.must(err)
+	return dir
+}
+
+func (r *rig) lowers() draft.Lowers {
+	source, err := safepath.OpenExact(r.dir)
+	r.must(err)
+	defer source.Close()
+	lower, err := mounts.Clone(source, mounts.Options{})
+	r.must(err)
+	return draft.Lowers{draft.Tree: lower}
+}
+
+func (r *rig) attach(mount *os.File, err error) (dir string, detach func()) {
+	r.must(err)
+	defer mount.Close()
+	dir = r.tempDir()
+	r.must(unix.MoveMount(int(mount.Fd()), "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH))
+	return dir, func() { r.must(unix.Unmount(dir, unix.MNT_DETACH)) }
+}
+
+type session struct {
+	*rig
+	at    string
+	leave func()
+}
+
+func (r *rig) enter() session {
+	r.t.Helper()
+	draft.AwaitTick() // as a login does by taking time
+	return r.enterAtOnce()
+}
+
+func (r *rig) enterAtOnce() session {
+	r.t.Helper()
+	lowers := r.lowers()
+	defer lowers.Close()
+	h, err := r.store.Mount(r.project, r.name, lowers)
+	r.must(err)
+	at, detach := r.attach(h.Clone(draft.Tree))
+	return session{r, at, func() { detach(); r.must(h.Close()) }}
+}
+
+func (r *rig) sh(dir, script string) string {
+	r.t.Helper()
+	cmd := exec.CommandContext(context.Background(), "bash", "-ec", script)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "GIT_AUTHOR_NAME=A", "GIT_AUTHOR_EMAIL=a@example.com", "GIT_COMMITTER_NAME=A", "GIT_COMMITTER_EMAIL=a@example.com")
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		r.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return strings.TrimRight(string(out), "\n")
+}
+
+func (r *rig) owner(script string) string  { r.t.Helper(); return r.sh(r.dir, script) }
+func (s session) run(script string) string { s.t.Helper(); return s.sh(s.at, script) }
+
+// agent runs a script in a session of its own.
+func (r *rig) agent(script string) string {
+	r.t.Helper()
+	s := r.enter()
+	defer s.leave()
+	return s.run(script)
+}
+
+func (r *rig) view() *draft.View {
+	r.t.Helper()
+	lowers := r.lowers()
+	defer lowers.Close()
+	v, err := r.store.View(r.project, r.name, lowers)
+	r.must(err)
+	return v
+}
+
+func (r *rig) read(v *draft.View, q reader.Query) *bytes.Buffer {
+	r.t.Helper()
+	at, detach := r.attach(v.Draft(draft.Tree))
+	defer detach()
+	q.Project, q.Draft, q.Ledger, q.Rules = reader.Trees{Dir: r.dir}, reader.Trees{Dir: at}, v.Ledger, r.rules
+	query, err := json.Marshal(q)
+	r.must(err)
+	var out bytes.Buffer
+	r.must(reader.Main(bytes.NewReader(query), &out))
+	return &out
+}
+
+func (r *rig) diff() change.Report {
+	r.t.Helper()
+	v := r.view()
+	defer v.Close()
+	report, err := change.ReadReport(r.read(v, reader.Query{Task: reader.Diff}))
+	r.must(err)
+	return report
+}
+
+// changes is a diff in brief.
+func (r *rig) changes() string {
+	r.t.Helper()
+	var lines []string
+	for _, c := range r.diff().Changes {
+		words := []string{string(c.Status), string(c.Path)}
+		for _, mark := range []struct {
+			text string
+			on   bool
+		}{{"from " + string(c.From), c.From != ""}, {"runs", c.Runs}, {"conflict", c.Conflict != ""}, {"left-out", c.LeftOut != ""}} {
+			if mark.on {
+				words = append(words, mark.text)
+			}
+		}
+		lines = append(lines, strings.Join(words, " "))
+	}
+	return strings.Join(lines, "; ")
+}
+
+// applyThrough applies the draft, with through between the reader and the writer.
+func (r *rig) applyThrough(choice change.Choice, through func(export *bytes.Buffer) io.Reader) (change.Outcome, error) {
+	r.t.Helper()
+	lowers := r.lowers()
+	defer lowers.Close()
+	r.must(r.store.CopyRenamed(r.project, r.name, lowers))
+	v := r.view()
+	export := r.read(v, reader.Query{Task: reader.Export, Paths: choice.Paths})
+	v.Close()
+	outcome, err := writer.Apply(context.Background(), writer.Request{Draft: r.name, Dir: r.dir, Rules: r.rules, Choice: choice}, change.Index(v.Ledger.Stamps), through(export))
+	if err != nil || !outcome.Done {
+		return outcome, err
+	}
+	draft.AwaitTick()
+	v = r.view()
+	defer v.Close()
+	var settlement change.Settlement
+	r.must(json.NewDecoder(r.read(v, reader.Query{Task: reader.Settle})).Decode(&settlement))
+	r.must(v.Settle(settlement))
+	return outcome, nil
+}
+
+func (r *rig) try(choice change.Choice) change.Outcome {
+	r.t.Helper()
+	outcome, err := r.applyThrough(choice, func(export *bytes.Buffer) io.Reader { return export })
+	r.must(err)
+	return outcome
+}
+
+func (r *rig) apply(paths ...change.Path) change.Outcome {
+	r.t.Helper()
+	outcome := r.try(change.Choice{Paths: paths})
+	if !outcome.Done {
+		r.t.Fatalf("the apply stopped: %+v", outcome)
+	}
+	return outcome
+}
+
+func (r *rig) want(what, got, want string) {
+	r.t.Helper()
+	if got != want {
+		r.t.Fatalf("%s:\n got %q\nwant %q", what, got, want)
+	}
+}
+
+// snapshot describes every entry beneath dir, outside .git.
+func (r *rig) snapshot(dir string) map[string]string {
+	r.t.Helper()
+	entries := map[string]string{}
+	r.must(filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		if err != nil || path == dir {
+			return err
+		} else if path == dir+"/.git" {
+			return fs.SkipDir
+		}
+		info, err := d.Info()
+		if err != nil {
+			return err
+		}
+		var content []byte
+		target, _ := os.Readlink(path)
+		if info.Mode().IsRegular() {
+			content, err = os.ReadFile(path)
+		}
+		entries[path[len(dir)+1:]] = fmt.Sprintf("%v %s%s", info.Mode(), target, content)
+		return err
+	}))
+	return entries
+}

@@ -1,0 +1,62 @@
+package journal
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+
+	"agentuser/internal/sys/safetext"
+)
+
+const (
+	// version is the format of lines and of head files.
+	version = 1
+	// maxLine exceeds the longest line that a clipped Entry can make.
+	maxLine = 128 << 10
+)
+
+// JSON returns e as one line, without the line feed. Characters that a
+// terminal might act on, or would not show, are written as escapes.
+func (e Entry) JSON() ([]byte, error) {
+	var plain bytes.Buffer
+	encoder := json.NewEncoder(&plain)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(e); err != nil {
+		return nil, err
+	}
+	return safetext.JSON(bytes.TrimSuffix(plain.Bytes(), []byte("\n"))), nil
+}
+
+// seal makes e the line after the one with the given number and hash. A line's
+// hash is the SHA-256 of the line as it would be without its last key, "hash".
+func seal(e Entry, seq uint64, prev string) (line []byte, hash string, err error) {
+	e.Version, e.Seq, e.Prev, e.Hash = version, seq+1, prev, ""
+	body, err := e.JSON()
+	if err != nil {
+		return nil, "", err
+	}
+	hash = digest(body)
+	return append(body[:len(body)-1], hashKey(hash)+"\n"...), hash, nil
+}
+
+// unseal parses a line, given without its line feed, and checks its own hash.
+func unseal(line []byte) (Entry, error) {
+	var e Entry
+	if err := json.Unmarshal(line, &e); err != nil {
+		return Entry{}, errors.New("it is not a log entry")
+	}
+	body, found := bytes.CutSuffix(line, []byte(hashKey(e.Hash)))
+	if !found || digest(append(bytes.Clone(body), '}')) != e.Hash {
+		return e, errors.New("it does not match its hash")
+	}
+	return e, nil
+}
+
+func hashKey(hash string) string { return `,"hash":"` + hash + `"}` }
+
+func digest(body []byte) string {
+	sum := sha256.Sum256(body)
+	return hex.EncodeToString(sum[:])
+}

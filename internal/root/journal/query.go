@@ -1,0 +1,125 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"agentuser/internal/sys/hint"
+)
+
+// Viewer is the person who reads. Root sees every line. Anyone else sees the
+// streams of projects that they are a member of, and their own lines in the
+// Machine stream.
+type Viewer struct {
+	Name string
+	Root bool
+	// Member must compare the stream's uid as well as its name with the
+	// project that exists now. While following it is asked again and again,
+	// so that lines stop when membership does.
+	Member func(Stream) bool
+}
+
+// MayOpen reports whether the viewer may see the whole of a stream.
+func (v Viewer) MayOpen(s Stream) bool {
+	return v.Root || s != Machine() && v.Member != nil && v.Member(s)
+}
+
+// MaxLast is the greatest Query.Last.
+const MaxLast = 10_000
+
+// Query selects entries. The zero value selects all that are there now.
+type Query struct {
+	Project string    `json:"project,omitempty"`
+	Human   string    `json:"human,omitempty"`
+	Session string    `json:"session,omitempty"`
+	Kinds   []Kind    `json:"kinds,omitempty"`
+	Verdict Verdict   `json:"verdict,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+	Until   time.Time `json:"until,omitzero"`
+	// Last, if positive, keeps only so many of the newest entries.
+	Last int `json:"last,omitempty"`
+	// Follow goes on with new entries as they are written.
+	Follow bool `json:"follow,omitempty"`
+}
+
+func (q Query) matches(e Entry) bool {
+	return (q.Project == "" || q.Project == e.Project) &&
+		(q.Human == "" || slices.Contains(strings.Split(strings.ReplaceAll(e.Human, ", ", ","), ","), q.Human)) &&
+		(q.Session == "" || q.Session == e.Session) &&
+		(len(q.Kinds) == 0 || slices.Contains(q.Kinds, e.Kind)) &&
+		(q.Verdict == "" || q.Verdict == e.Verdict) &&
+		!e.Time.Before(q.Since) &&
+		(q.Until.IsZero() || !e.Time.After(q.Until))
+}
+
+// Check refuses a query that could select nothing, or would need too much memory.
+func (q Query) Check() error {
+	if q.Last < 0 || q.Last > MaxLast {
+		return fmt.Errorf("cannot keep the last %d lines: the number must be from 1 to %d", q.Last, MaxLast)
+	}
+	if len(q.Kinds) > 2*len(Kinds()) {
+		return errors.New("the query repeats its kinds too often")
+	}
+	if !q.Until.IsZero() && q.Until.Before(q.Since) {
+		return errors.New("the period ends before it begins")
+	}
+	return nil
+}
+
+// ParseKinds reads the names of kinds, in any case.
+func ParseKinds(names []string) ([]Kind, error) {
+	var kinds []Kind
+	for _, name := range names {
+		kind := Kind(strings.ToLower(strings.TrimSpace(name)))
+		if !slices.Contains(Kinds(), kind) {
+			return nil, hint.Errorf("the log has no kind %q", name).Next("The kinds are: %s", strings.Join(KindNames(), ", "))
+		}
+		kinds = append(kinds, kind)
+	}
+	return kinds, nil
+}
+
+// KindNames returns Kinds as strings.
+func KindNames() []string {
+	var names []string
+	for _, kind := range Kinds() {
+		names = append(names, string(kind))
+	}
+	return names
+}
+
+// ParseTime reads a moment as a person types it: an age (90m, 7d), a date, a
+// date and time, a time of today, "today" or "yesterday". Without a zone it is
+// in that of now. The empty text gives the zero time.
+func ParseTime(text string, now time.Time) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	midnight := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, now.Location())
+	switch strings.ToLower(text) {
+	case "":
+		return time.Time{}, nil
+	case "today":
+		return midnight, nil
+	case "yesterday":
+		return midnight.AddDate(0, 0, -1), nil
+	}
+	if age, err := time.ParseDuration(text); err == nil {
+		return now.Add(-age.Abs()), nil
+	}
+	if number, isDays := strings.CutSuffix(text, "d"); isDays {
+		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
+			return now.AddDate(0, 0, -int(days)), nil
+		}
+	}
+	for _, candidate := range []string{text, now.Format(time.DateOnly) + " " + text} {
+		for _, layout := range []string{time.DateOnly, "2006-01-02 15:04", time.DateTime, "2006-01-02 15:04:05Z07:00"} {
+			if t, err := time.ParseInLocation(layout, strings.Replace(candidate, "T", " ", 1), now.Location()); err == nil {
+				return t, nil
+			}
+		}
+	}
+	return time.Time{}, hint.Errorf("%q is not a time", text).Next(`Write an age such as 90m or 7d, or a moment such as "2026-03-01 14:30".`)
+}

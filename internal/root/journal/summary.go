@@ -1,0 +1,42 @@
+package journal
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"agentuser/internal/sys/safetext"
+)
+
+// Summary says what happened, in one line that is safe for a terminal. It
+// leaves out the time, project, human and kind, which a caller sets in columns.
+func (e Entry) Summary() string {
+	objects, remedy := strings.Join(e.Items, ", "), ""
+	if e.Kind == Network && e.Verdict == Refused && objects != "" {
+		objects, remedy = "", "(to permit it: "+objects+")"
+	}
+	words := []string{e.Action, e.Session, e.Host, objects, string(e.Verdict)}
+	if e.Port != 0 {
+		words[2] = net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
+	}
+	if e.Draft != "" {
+		words = append(words, "in draft "+e.Draft)
+	}
+	if e.Status != nil {
+		words = append(words, "with status "+strconv.Itoa(*e.Status))
+	}
+	if e.Seconds > 0 {
+		words = append(words, "after "+time.Duration(e.Seconds*float64(time.Second)).Round(time.Millisecond).String())
+	}
+	if e.Count > 0 {
+		words = append(words, fmt.Sprintf("(×%d)", e.Count))
+	}
+	return safetext.Line(join(" ", join(": ", join(" ", words...), e.Command, e.Reason, e.Detail), remedy))
+}
+
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), separator)
+}

@@ -1,0 +1,114 @@
+package monitor
+
+import (
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"agentuser/internal/sys/hint"
+)
+
+// nobodyYet stands for the uid of a TCP client that has not logged in.
+const nobodyYet = math.MaxUint32
+
+// What one person can hold of the monitor, so that others always get their turn.
+const (
+	maxConnections = 2048    // SSH connections and requests together; a session over ssh is one of each
+	maxReading     = 16      // requests that are still arriving, of up to 1 MiB each
+	maxBytes       = 8 << 20 // in the requests that are being served
+	maxWatchers    = 32
+	maxLogReaders  = 16 // each may hold journal.MaxLast entries
+	maxSessions    = 1000
+)
+
+// quota counts connections by uid. The zero value is ready.
+type quota struct {
+	mu         sync.Mutex
+	shares     map[uint32]*share
+	logReaders map[uint32]int
+}
+
+type share struct {
+	held    int
+	bytes   int
+	reading chan struct{}
+}
+
+// ticket is one counted connection.
+type ticket struct {
+	quota *quota
+	uid   uint32
+	share *share
+}
+
+func (q *quota) take(uid uint32) (ticket, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.shares == nil {
+		q.shares = map[uint32]*share{}
+	}
+	s := q.shares[uid]
+	if s == nil {
+		s = &share{reading: make(chan struct{}, maxReading)}
+		q.shares[uid] = s
+	}
+	if s.held >= maxConnections {
+		return ticket{}, hint.Errorf("you have %d connections to the service open, which is the limit", maxConnections).
+			Next("Close some of your ssh and agentuser processes.")
+	}
+	s.held++
+	return ticket{q, uid, s}, nil
+}
+
+func (t ticket) release() {
+	t.quota.mu.Lock()
+	defer t.quota.mu.Unlock()
+	if t.share.held--; t.share.held == 0 {
+		delete(t.quota.shares, t.uid)
+	}
+}
+
+// charge counts a request's size until refund is called.
+func (t ticket) charge(bytes int) (refund func(), err error) {
+	t.quota.mu.Lock()
+	defer t.quota.mu.Unlock()
+	if t.share.bytes+bytes > maxBytes {
+		return nil, hint.Errorf("your open requests hold more than %d MiB", maxBytes>>20).Next("End some of those with very long command lines.")
+	}
+	t.share.bytes += bytes
+	return func() {
+		t.quota.mu.Lock()
+		defer t.quota.mu.Unlock()
+		t.share.bytes -= bytes
+	}, nil
+}
+
+// beginLogRead counts a reader of the log until done is called.
+func (q *quota) beginLogRead(uid uint32) (done func(), err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.logReaders[uid] >= maxLogReaders {
+		return nil, hint.Errorf("you are reading the log %d times, which is the limit", maxLogReaders).Next("End an agentuser log that is still running.")
+	}
+	if q.logReaders == nil {
+		q.logReaders = map[uint32]int{}
+	}
+	q.logReaders[uid]++
+	return func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.logReaders[uid]--
+	}, nil
+}
+
+func (t ticket) beginReading(deadline time.Time) error {
+	select {
+	case t.share.reading <- struct{}{}:
+		return nil
+	case <-time.After(time.Until(deadline)):
+		return errors.New("too many of your requests have stalled")
+	}
+}
+
+func (t ticket) endReading() { <-t.share.reading }

@@ -1,0 +1,113 @@
+package monitor
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/journal"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
+)
+
+// maxMembers bounds each of a project's two lists.
+const maxMembers = 256
+
+// roster returns the list that a user, or a group written with @, belongs in.
+func roster(p *record.Project, member string) (list *[]record.Member, name string, group bool) {
+	if name, ok := strings.CutPrefix(member, "@"); ok {
+		return &p.Groups, name, true
+	}
+	return &p.Users, member, false
+}
+
+func (s *Server) share(c *call, sharing control.Sharing) (result control.Shared, err error) {
+	err = s.change(c, sharing.Project, func(p *record.Project) error {
+		list, name, group := roster(p, sharing.Member)
+		member, err := lookUpMember(c, name, group)
+		if err != nil {
+			return err
+		}
+		if slices.Contains(*list, member) || !group && member.ID == p.OwnerUID {
+			return nil
+		}
+		if len(*list) >= maxMembers {
+			return hint.Errorf("%s has %d members, which is the limit", p.Name, maxMembers).Next("Share it with a group instead.")
+		}
+		*list = append(*list, member)
+		if err := p.Save(); err != nil {
+			return err
+		}
+		result.Changed = true
+		s.log(p, journal.Entry{Kind: journal.Share, Action: "share", Human: c.human, Items: []string{sharing.Member}})
+		return nil
+	})
+	return result, err
+}
+
+func lookUpMember(c *call, name string, group bool) (member record.Member, err error) {
+	if group {
+		var g people.Group
+		g, err = people.GroupByName(c.ctx, name)
+		member = record.Member{Name: g.Name, ID: g.GID}
+	} else {
+		var u people.User
+		u, err = people.ByName(c.ctx, name)
+		member = record.Member{Name: u.Name, ID: u.UID}
+	}
+	switch {
+	case errors.Is(err, people.ErrUnknown):
+		err = hint.Errorf("%w", err).Next("Give a login name, or a group's name after @.")
+	case strings.HasPrefix(member.Name, layout.AccountPrefix), member.Name == layout.GatewayUser, member.Name == layout.FilterUser:
+		err = hint.Errorf("%s is one of agentuser's own accounts", member.Name).Next("Share the project with a person.")
+	}
+	return member, err
+}
+
+func (s *Server) unshare(c *call, sharing control.Sharing) (result control.Shared, err error) {
+	var changed *record.Project
+	err = s.change(c, sharing.Project, func(p *record.Project) error {
+		list, name, group := roster(p, sharing.Member)
+		i := slices.IndexFunc(*list, func(m record.Member) bool { return m.Name == name })
+		if i < 0 && !group && name == p.Owner {
+			return hint.Errorf("%s owns %s", name, p.Name).Next("To remove the project: sudo agentuser deprovision %s", p.Name)
+		} else if i < 0 {
+			return hint.Errorf("%s is not shared with %.64q by name", p.Name, sharing.Member).Next("See its members with: agentuser show %s", p.Name)
+		}
+		*list = slices.Delete(*list, i, i+1)
+		if err := p.Save(); err != nil {
+			return err
+		}
+		changed = p
+		s.log(p, journal.Entry{Kind: journal.Share, Action: "unshare", Human: c.human, Items: []string{sharing.Member}})
+		return nil
+	})
+	if err != nil {
+		return result, err
+	}
+	return control.Shared{Changed: true, Ended: s.expel(changed)}, nil
+}
+
+// expel ends the sessions and connections of those who are no longer members,
+// and returns the number of sessions.
+func (s *Server) expel(p *record.Project) int {
+	outsider := func(uid uint32) bool {
+		user, err := s.users.ByUID(s.ctx, uid)
+		return err != nil || !belongs(user, p)
+	}
+	var ending []*session
+	for _, sess := range s.sessions.of(p.Name) {
+		if outsider(sess.user.UID) {
+			ending = append(ending, sess)
+		} else {
+			sess.evict(outsider)
+		}
+	}
+	s.endSessions(ending, "the project is no longer shared with you")
+	s.dropClients(s.findDoors(func(d *door) bool { return d.project != nil && d.project.UID == p.UID && outsider(d.uid) }))
+	s.watchers.changed()
+	return len(ending)
+}

@@ -1,0 +1,180 @@
+package mounts
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"agentuser/internal/sys/safepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// CoverKind says what a cover takes away. Every kind also stops the sandbox
+// from renaming, replacing or removing the path.
+type CoverKind string
+
+const (
+	// Pin is for folders, and takes away nothing else. Files still move in
+	// and out, as the folder does not become a mount boundary.
+	Pin CoverKind = "pin"
+	// ReadOnly stops changes to a file, a link, or all of a folder.
+	ReadOnly CoverKind = "read-only"
+	// Hide shows an empty read-only file or folder instead.
+	Hide CoverKind = "hide"
+)
+
+// Cover restricts one path, which is absolute and as the sandbox sees it.
+type Cover struct {
+	Path string    `json:"path"`
+	Kind CoverKind `json:"kind"`
+	// Content is what a hidden file shows instead of nothing. It must not be there
+	// to keep a secret: past maxMaskBytes, the file itself is shown, read-only.
+	Content string `json:"-"`
+}
+
+// Cover applies those of covers that are not in force yet, outer ones first,
+// and carries on after a failure. A path that does not exist is skipped. A
+// link in the last place is covered itself; one further up is an error.
+//
+// The kernel drops a cover when its file is replaced from outside the sandbox.
+// Covering a folder does not affect a process that is inside it already.
+func (n *Namespace) Cover(covers []Cover) error {
+	if len(covers) == 0 {
+		return nil
+	}
+	return n.inside(func() error {
+		var failures []error
+		for _, c := range slices.SortedStableFunc(slices.Values(covers), func(a, b Cover) int { return cmp.Compare(a.Path, b.Path) }) {
+			if err := n.cover(c); err != nil {
+				failures = append(failures, fmt.Errorf("%s %s: %w", c.Kind, c.Path, err))
+			}
+		}
+		return errors.Join(failures...)
+	})
+}
+
+func (n *Namespace) cover(c Cover) error {
+	// ENOENT from mounting means that the file was replaced after we opened it.
+	const attempts = 100
+	for range attempts {
+		place, err := safepath.OpenNoLinks(unix.AT_FDCWD, c.Path)
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		err = n.coverAt(place, c)
+		_ = unix.Close(place)
+		if !errors.Is(err, unix.ENOENT) {
+			return err
+		}
+	}
+	return errors.New("it keeps being replaced")
+}
+
+func (n *Namespace) coverAt(place int, c Cover) error {
+	st, err := statx(place, "")
+	if err != nil {
+		return err
+	}
+	isFolder := st.Mode&unix.S_IFMT == unix.S_IFDIR
+	isMount := st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+	readOnly := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+
+	switch c.Kind {
+	case Pin:
+		if isMount {
+			return nil
+		}
+		return pin(place, st, isFolder)
+	case ReadOnly:
+		var fs unix.Statfs_t
+		if err := unix.Fstatfs(place, &fs); err != nil || isMount && fs.Flags&unix.ST_RDONLY != 0 {
+			return err
+		}
+		return bind(place, "", place, readOnly)
+	case Hide:
+		workshop, err := statx(unix.AT_FDCWD, Workshop)
+		if err != nil || workshop.Dev_major == st.Dev_major && workshop.Dev_minor == st.Dev_minor {
+			return err
+		}
+		mask, err := makeMask(isFolder, c.Content)
+		if errors.Is(err, errWorkshopFull) {
+			return n.coverAt(place, Cover{Path: c.Path, Kind: ReadOnly})
+		} else if err != nil {
+			return err
+		}
+		n.masked = true
+		return bind(unix.AT_FDCWD, mask, place, readOnly)
+	}
+	return errors.New("unknown kind of cover")
+}
+
+// maxMaskBytes bounds the memory that masks take in one sandbox.
+const maxMaskBytes = 16 << 20
+
+var errWorkshopFull = errors.New("no room for another mask")
+
+// makeMask returns a file of the Workshop with this content, or an empty folder.
+// Masks are shared and never removed, since the mount of an unlinked file can be
+// neither cloned nor mounted over.
+func makeMask(folder bool, content string) (string, error) {
+	mask := fmt.Sprintf("%s/mask-%t-%x", Workshop, folder, sha256.Sum256([]byte(content)))
+	if _, err := statx(unix.AT_FDCWD, mask); !errors.Is(err, unix.ENOENT) {
+		return mask, err
+	}
+	if folder || content == "" {
+		return mask, makeEmpty(mask, folder)
+	}
+	var fs unix.Statfs_t
+	if err := unix.Statfs(Workshop, &fs); err != nil {
+		return "", err
+	} else if (fs.Blocks-fs.Bfree)*uint64(fs.Bsize)+uint64(len(content)) > maxMaskBytes {
+		return "", errWorkshopFull
+	}
+	err := writeAt(unix.AT_FDCWD, mask, []byte(content))
+	if err != nil {
+		_ = unix.Unlink(mask)
+	}
+	return mask, err
+}
+
+func makeEmpty(path string, folder bool) error {
+	if folder {
+		return unix.Mkdir(path, 0o555)
+	}
+	return unix.Mknod(path, unix.S_IFREG|0o444, 0)
+}
+
+// pin relies on the kernel's refusal to rename anything that is a mount point
+// anywhere in the caller's namespace. It makes the folder one in a second view
+// of it, in the Workshop, and leaves the view that the sandbox uses alone.
+func pin(place int, st unix.Statx_t, isFolder bool) error {
+	// The view keeps the inode in use, so its number cannot come to mean another.
+	view := fmt.Sprintf("%s/pin-%d-%d-%d", Workshop, st.Dev_major, st.Dev_minor, st.Ino)
+	if err := makeEmpty(view, isFolder); err != nil && !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	if existing, err := statx(unix.AT_FDCWD, view); err != nil || existing.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return err
+	}
+	for range 2 { // the view, then a mount on the view
+		top, err := safepath.OpenNoLinks(unix.AT_FDCWD, view)
+		if err != nil {
+			return err
+		}
+		mount, err := unix.OpenTree(place, "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+		if err == nil {
+			err = moveMount(mount, top)
+			_ = unix.Close(mount)
+		}
+		_ = unix.Close(top)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+package mounts
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/safepath"
+)
+
+// Workshop is a tmpfs that every sandbox must have, with mode 0700 and owned
+// by root. The sources of masks, pins and device nodes are made there.
+const Workshop = "/run/agentuser-workshop"
+
+const maxTerminals = 128
+
+// Namespace is a sandbox's mount namespace. Its root must be a tmpfs that
+// belongs to root. Its methods may be called concurrently.
+type Namespace struct {
+	mu      sync.Mutex
+	file    *os.File // nil once closed
+	made    int      // names used up in the Workshop
+	masked  bool     // something has been hidden
+	guarded []*os.File
+}
+
+// NewNamespace takes over a descriptor of a mount namespace.
+func NewNamespace(file *os.File) *Namespace { return &Namespace{file: file} }
+
+// inside calls f where "/" is the sandbox's root, so that no path, whatever it
+// holds, leads to anything that the sandbox lacks.
+func (n *Namespace) inside(f func() error) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.file == nil {
+		return nil
+	}
+	return osthread.Run(func() error {
+		if err := osthread.EnterMounts(n.file); err != nil {
+			return err
+		}
+		unix.Umask(0) // this thread's alone by now
+		return f()
+	})
+}
+
+// Tree is a detached mount and its place in a sandbox.
+type Tree struct {
+	Path  string
+	Mount *os.File
+	// Scratch allows mount points to be made in the tree. They are made
+	// nowhere else but on the sandbox's root, so none litters a project.
+	Scratch bool
+	// Guarded marks a tree that gets covers: see Freeze.
+	Guarded bool
+}
+
+// File is a read-only file with generated content.
+type File struct {
+	Path    string `json:"path"`
+	Content []byte `json:"-"`
+}
+
+// Device is a character device that one account may read and write.
+type Device struct {
+	Path     string
+	Number   uint64
+	UID, GID uint32
+}
+
+// Furniture is what a sandbox gets beyond the skeleton that bwrap builds.
+type Furniture struct {
+	Files   []File
+	Devices []Device
+	Trees   []Tree
+	Links   []safepath.Link // made unless the sandbox has something at that path
+}
+
+// Furnish adds the furniture, outer trees first, and makes the sandbox's root
+// read-only. It follows no link. The caller still closes the trees' mounts.
+func (n *Namespace) Furnish(f Furniture) error {
+	return n.inside(func() error {
+		// All the machine's sandboxes and containers draw on one pool of terminals.
+		options := fmt.Sprintf("ptmxmode=0666,mode=620,max=%d", maxTerminals)
+		if err := unix.Mount("", "/dev/pts", "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NOEXEC, options); err != nil {
+			return fmt.Errorf("limit the terminals: %w", err)
+		}
+		p := placer{}
+		if err := errors.Join(p.allow("/"), p.allow("/dev")); err != nil {
+			return err
+		}
+		for _, file := range f.Files {
+			if err := n.addFile(p, file); err != nil {
+				return fmt.Errorf("write %s: %w", file.Path, err)
+			}
+		}
+		for _, device := range f.Devices {
+			if err := n.addDevice(p, device); err != nil {
+				return fmt.Errorf("add %s: %w", device.Path, err)
+			}
+		}
+		for _, tree := range slices.SortedStableFunc(slices.Values(f.Trees), func(a, b Tree) int { return cmp.Compare(a.Path, b.Path) }) {
+			if err := n.addTree(p, tree); err != nil {
+				return fmt.Errorf("attach %s: %w", tree.Path, err)
+			}
+		}
+		for _, link := range f.Links {
+			if err := p.link(link); err != nil {
+				return fmt.Errorf("link %s: %w", link.Path, err)
+			}
+		}
+		return os.NewSyscallError("mount_setattr",
+			unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+	})
+}
+
+func (n *Namespace) addTree(p placer, tree Tree) error {
+	if err := p.attach(tree); err != nil || !tree.Guarded {
+		return err
+	}
+	fd, err := unix.FcntlInt(tree.Mount.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err == nil {
+		n.guarded = append(n.guarded, os.NewFile(uintptr(fd), tree.Path))
+	}
+	return os.NewSyscallError("dup", err)
+}
+
+// workpiece returns an unused path in the Workshop.
+func (n *Namespace) workpiece() string {
+	n.made++
+	return filepath.Join(Workshop, strconv.Itoa(n.made))
+}
+
+func (n *Namespace) addFile(p placer, file File) error {
+	dir, err := p.folder(filepath.Dir(file.Path))
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	if p.mayCreateIn(dir) == nil {
+		return writeAt(dir, filepath.Base(file.Path), file.Content)
+	}
+	// The place lies in one of the machine's folders: mount over it.
+	source := n.workpiece()
+	if err := writeAt(unix.AT_FDCWD, source, file.Content); err != nil {
+		return err
+	}
+	return p.attachPath(source, file.Path, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+}
+
+// writeAt keeps this process from forking meanwhile. Until its exec, the child
+// would hold the file open for writing, and the mount could not turn read-only.
+func writeAt(dir int, name string, content []byte) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
+	if err != nil {
+		return err
+	}
+	f := os.NewFile(uintptr(fd), name)
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
+}
+
+func (n *Namespace) addDevice(p placer, device Device) error {
+	source := n.workpiece()
+	if err := unix.Mknod(source, unix.S_IFCHR|0o600, int(device.Number)); err != nil {
+		return err
+	}
+	if err := unix.Chown(source, int(device.UID), int(device.GID)); err != nil {
+		return err
+	}
+	return p.attachPath(source, device.Path, unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_NODEV})
+}

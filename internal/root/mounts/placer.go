@@ -1,0 +1,133 @@
+package mounts
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"agentuser/internal/sys/safepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// placer finds and makes mount points. It holds the ids of the mounts on which
+// it may create things.
+type placer map[uint64]bool
+
+var errNoPlace = errors.New("its place is missing from the folder that holds it")
+
+func (p placer) allow(path string) error {
+	st, err := statx(unix.AT_FDCWD, path)
+	if err == nil {
+		p[st.Mnt_id] = true
+	}
+	return err
+}
+
+func (p placer) mayCreateIn(dir int) error {
+	st, err := statx(dir, "")
+	if err == nil && !p[st.Mnt_id] {
+		return errNoPlace
+	}
+	return err
+}
+
+func (p placer) folder(path string) (int, error) { return p.open(path, unix.S_IFDIR) }
+
+// open returns path as an O_PATH descriptor, first making it, empty and of the
+// given kind, if it is missing.
+func (p placer) open(path string, kind uint32) (int, error) {
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	if !errors.Is(err, unix.ENOENT) || !strings.HasPrefix(path, "/") {
+		return fd, err
+	}
+	dir, err := p.folder(filepath.Dir(path))
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(dir)
+	if err := p.mayCreateIn(dir); err != nil {
+		return -1, err
+	}
+	name := filepath.Base(path)
+	if kind == unix.S_IFDIR {
+		err = unix.Mkdirat(dir, name, 0o755)
+	} else {
+		err = unix.Mknodat(dir, name, unix.S_IFREG|0o444, 0)
+	}
+	if err != nil && !errors.Is(err, unix.EEXIST) { // sessions share their /tmp
+		return -1, err
+	}
+	return unix.Openat2(dir, name, how)
+}
+
+func (p placer) attach(tree Tree) error {
+	defer runtime.KeepAlive(tree.Mount)
+	mount := int(tree.Mount.Fd())
+	st, err := statx(mount, "")
+	if err != nil {
+		return err
+	}
+	place, err := p.open(tree.Path, uint32(st.Mode)&unix.S_IFMT)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(place)
+	p[st.Mnt_id] = tree.Scratch
+	return moveMount(mount, place)
+}
+
+// attachPath shows a file of the Workshop at path.
+func (p placer) attachPath(source, path string, attr unix.MountAttr) error {
+	place, err := p.open(path, unix.S_IFREG)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(place)
+	return bind(unix.AT_FDCWD, source, place, attr)
+}
+
+func (p placer) link(link safepath.Link) error {
+	if fd, err := safepath.OpenNoLinks(unix.AT_FDCWD, link.Path); err == nil {
+		return unix.Close(fd)
+	}
+	dir, err := p.folder(filepath.Dir(link.Path))
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	if err := p.mayCreateIn(dir); err != nil {
+		return err
+	}
+	if err := unix.Symlinkat(link.Target, dir, filepath.Base(link.Path)); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
+}
+
+// bind mounts a copy of the source, with the mounts beneath it, on place.
+func bind(sourceDir int, source string, place int, attr unix.MountAttr) error {
+	const flags = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
+	mount, err := unix.OpenTree(sourceDir, source, flags|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("open_tree", err)
+	}
+	defer unix.Close(mount)
+	if err := unix.MountSetattr(mount, "", flags, &attr); err != nil {
+		return os.NewSyscallError("mount_setattr", err)
+	}
+	return moveMount(mount, place)
+}
+
+func moveMount(mount, place int) error {
+	return os.NewSyscallError("move_mount",
+		unix.MoveMount(mount, "", place, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
+}
+
+func statx(dir int, path string) (st unix.Statx_t, err error) {
+	err = unix.Statx(dir, path, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE|unix.STATX_INO|unix.STATX_MNT_ID, &st)
+	return st, os.NewSyscallError("statx", err)
+}

@@ -1,0 +1,108 @@
+// Package sandbox turns a project and its policy into a sandbox: first into a
+// Description, which is plain data, and then, with Open, into mounts.
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"agentuser/bwrap"
+	"agentuser/internal/model/policy"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/layout"
+)
+
+// Description is all that a sandbox holds.
+type Description struct {
+	Project *record.Project
+	Draft   string
+
+	// Skeleton is what bwrap builds. Root controls every path in it.
+	Skeleton bwrap.Sandbox
+	// System lists the machine's other paths that are shown, read-only, if they exist.
+	System []string
+	// Files make up the rest of /etc.
+	Files []mounts.File
+
+	// Read, Write and Devices are the owner's word, and are opened as the owner.
+	// A draft changes nothing outside itself, so it gets Write read-only.
+	Read, Write, Devices []string
+
+	session policy.ResolvedSession
+}
+
+// Describe says what a session of the project, or of one of its drafts, gets.
+func Describe(p *record.Project, draft string, r policy.Resolved) *Description {
+	d := &Description{
+		Project: p, Draft: draft,
+		Read: r.Files.Read, Write: r.Files.Write, Devices: r.Files.Devices,
+		session: r.Session,
+	}
+	d.Skeleton = bwrap.Sandbox{
+		Hostname: d.hostname(),
+		UID:      p.UID,
+		GID:      p.GID,
+		Mounts:   skeleton(),
+		Seccomp:  bwrap.Seccomp{RefuseSetgid: p.Ownership == record.Mapped, AllowUserNamespaces: r.Session.Nested},
+	}
+	d.System = append(sharedEtc(), "/sys/devices/system/cpu")
+	if len(d.Devices) > 0 { // drivers' libraries find their hardware there
+		d.System = append(d.System, "/sys/bus", "/sys/class", "/sys/dev", "/sys/devices", "/sys/module")
+	}
+	d.Files = d.generatedEtc()
+	return d
+}
+
+func (d *Description) hostname() string {
+	name := d.Project.Name
+	if d.Draft != "" {
+		name += "-" + d.Draft
+	}
+	const hostNameMax = 63
+	return strings.ReplaceAll(name[:min(len(name), hostNameMax)], "_", "-")
+}
+
+func (d *Description) home() string { return layout.SandboxHome(d.Project.Name) }
+
+func skeleton() []bwrap.Mount {
+	list := []bwrap.Mount{{Kind: bwrap.ReadOnly, Path: "/usr"}}
+	for _, path := range []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"} {
+		if target, err := os.Readlink(path); err == nil {
+			list = append(list, bwrap.Mount{Kind: bwrap.Symlink, Path: path, Target: target})
+		} else {
+			list = append(list, bwrap.Mount{Kind: bwrap.ReadOnly, Path: path})
+		}
+	}
+	return append(list,
+		bwrap.Mount{Kind: bwrap.Proc, Path: "/proc"},
+		bwrap.Mount{Kind: bwrap.Dev, Path: "/dev"},
+		bwrap.Mount{Kind: bwrap.Tmpfs, Path: "/dev/shm", Mode: fs.ModeSticky | 0o777},
+		bwrap.Mount{Kind: bwrap.Dir, Path: "/run"}, // or bwrap would give it the Workshop's mode
+		bwrap.Mount{Kind: bwrap.Tmpfs, Path: mounts.Workshop, Mode: 0o700},
+	)
+}
+
+// sharedEtc lists what programs need of the machine's /etc. None of it names a
+// person or is a usual place for a credential.
+func sharedEtc() []string {
+	names := []string{
+		"alternatives", "ld.so.cache", "localtime", "timezone", "os-release", "debian_version",
+		"ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ca-certificates/extracted", "pki/ca-trust", "pki/tls/certs", "crypto-policies",
+		"ssh/ssh_known_hosts", "services", "protocols", "mime.types", "locale.alias", "manpath.config",
+		"terminfo", "inputrc", "fonts", "vim", "nanorc", "emacs", "zsh", "fish", "gdb", "groff",
+		"perl", "php", "R", "mono", "maven/m2.conf", "maven/logging", "chromium.d", "texmf", "OpenCL", "vulkan",
+	}
+	entries, _ := os.ReadDir("/etc") // without it, the names above still work
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, "java") || strings.HasPrefix(name, "python3") {
+			names = append(names, name)
+		}
+	}
+	for i, name := range names {
+		names[i] = filepath.Join("/etc", name)
+	}
+	return names
+}

@@ -1,0 +1,76 @@
+package sandbox
+
+import (
+	"os"
+	"slices"
+	"sync"
+
+	"agentuser/acl"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safepath"
+)
+
+// maxIDMaps bounds the descriptors that IDMaps keeps.
+const maxIDMaps = 256
+
+// IDMaps keeps the maps of the projects that were entered lately. A map never
+// changes, and making one takes a fork. The zero value is ready.
+type IDMaps struct {
+	mu   sync.Mutex
+	maps map[mounts.Swap]*mounts.IDMap
+}
+
+// For returns the map for a project's mounts, or nil if its ownership needs none.
+// The caller does not close it.
+func (m *IDMaps) For(p *record.Project) (*mounts.IDMap, error) {
+	if p.Ownership != record.Mapped {
+		return nil, nil
+	}
+	swap := mounts.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if idmap := m.maps[swap]; idmap != nil {
+		return idmap, nil
+	}
+	idmap, err := mounts.NewIDMap(swap)
+	if err != nil {
+		return nil, hint.Errorf("map the owner's files to the agent: %w", err).
+			Next("Do without that: sudo agentuser provision %s --ownership acl", p.Name)
+	}
+	if m.maps == nil || len(m.maps) >= maxIDMaps {
+		m.maps = map[mounts.Swap]*mounts.IDMap{} // the collector closes the old ones, once nobody uses them
+	}
+	m.maps[swap] = idmap
+	return idmap, nil
+}
+
+// OpenProject returns a detached mount of dir, which is the project's recorded
+// folder or its common git directory. The owner must reach it without a link,
+// and it must still carry the grant.
+func OpenProject(p *record.Project, dir string, owner people.User, idmap *mounts.IDMap) (mount *os.File, err error) {
+	if idmap != nil && !slices.Contains(owner.Groups, p.OwnerGID) { // the map would lend the agent that group
+		return nil, hint.Errorf("%s has left the group %d since %s was provisioned", p.Owner, p.OwnerGID, p.Name).
+			Next("Bring it up to date with: sudo agentuser provision %s", p.Name)
+	}
+	err = osthread.AsUser(owner, func() error {
+		source, err := safepath.OpenExact(dir)
+		if err != nil {
+			return hint.Errorf("the project's folder has moved, or %s cannot reach it: %w", p.Owner, err).
+				Next("Put it back, or remove the project with: sudo agentuser deprovision %s", p.Name)
+		}
+		defer source.Close()
+		if granted, err := acl.Granted(source, p.UID); err != nil {
+			return err
+		} else if !granted {
+			return hint.Errorf("the ACL of %s does not let %s in", dir, p.Account()).
+				Next("Grant it again with: sudo agentuser provision %s", p.Name)
+		}
+		mount, err = mounts.Clone(source, mounts.Options{Map: idmap})
+		return err
+	})
+	return mount, err
+}

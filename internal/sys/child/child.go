@@ -1,0 +1,133 @@
+// Package child runs a piece of agentuser in another process, under an identity
+// of root's choosing, so that the kernel limits what that piece can do.
+//
+//	const Count child.Job[string, int] = "count"
+//	n, err := Count.Run(ctx, child.As(owner), "/some/folder", child.Options{})
+//
+// Root executes its own binary again, in a new session, in "/", with no
+// terminal and none of its variables or descriptors. That child (Main) reads one
+// message, takes on the identity, and calls the Handler of that name. A Job
+// answers once and ends. A Service goes on talking.
+package child
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/drop"
+	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/wire"
+)
+
+// Role is the first argument that makes the binary call Main.
+const Role = "__child"
+
+// messageLimit bounds each message between a child and its parent.
+const messageLimit = 32 << 20
+
+// Identity is all that a child is and can reach.
+type Identity struct {
+	drop.Identity
+	// Offline gives it an empty network: it can use only the sockets that it is handed.
+	Offline bool
+	// Jailed makes the first of Options.Files, a detached mount, its root folder.
+	Jailed bool
+}
+
+// As is an ordinary process of user's. The user can stop or kill it, and often
+// steer what it says: set a deadline where others wait, and treat the result as
+// that user's word.
+func As(user people.User) Identity { return Identity{Identity: drop.Identity{User: user}} }
+
+// Confined is a process of a service account's, without a network. It has a
+// process namespace of its own, so it can neither signal nor trace the
+// account's other processes.
+func Confined(user people.User) Identity {
+	return Identity{Identity: drop.Identity{User: user, Sealed: true}, Offline: true}
+}
+
+// Options are the optional parts of a start.
+type Options struct {
+	// Files arrive as Call.Files. They stay open in the caller.
+	Files []*os.File
+	// Progress receives, in order, what a job passes to Call.Report.
+	Progress func(report json.RawMessage)
+	// Start replaces (*exec.Cmd).Start, to choose a cgroup. It is called on a
+	// thread that ends afterwards.
+	Start func(*exec.Cmd) error
+}
+
+// opening is the first message to a child.
+type opening struct {
+	Identity Identity
+	Input    json.RawMessage
+}
+
+// Process is a running child.
+type Process struct {
+	*wire.Conn
+	cmd *exec.Cmd
+}
+
+func start(name string, as Identity, in any, opts Options, stderr io.Writer) (*Process, error) {
+	input, err := json.Marshal(in)
+	if err != nil {
+		return nil, err
+	}
+	conn, far, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	conn.SetLimit(messageLimit)
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{"agentuser", Role, name}, Env: []string{}, Dir: "/",
+		Stderr: stderr, ExtraFiles: []*os.File{far}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}, WaitDelay: time.Second,
+	}
+	if as.Sealed {
+		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWPID
+	}
+	if as.Offline {
+		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWNET
+	}
+	err = osthread.Run(func() error {
+		if as.Sealed {
+			if err := drop.LimitChildren(append(as.Keep, unix.CAP_SYS_CHROOT)...); err != nil {
+				return err
+			}
+		}
+		if opts.Start != nil {
+			return opts.Start(cmd)
+		}
+		return cmd.Start()
+	})
+	_ = far.Close()
+	if err != nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("start %s as %s: %w", name, as.User.Name, err)
+	}
+	_ = conn.Send(opening{as, input}, wire.Files(opts.Files)...) // if the child has died, the next read says so
+	return &Process{conn, cmd}, nil
+}
+
+// Kill ends the child and its process group, and says how it ended. Call Kill
+// or Release, once.
+func (p *Process) Kill() *os.ProcessState {
+	_ = p.Close()
+	_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // it is not reaped yet, so its pid still names its group
+	_ = p.cmd.Wait()
+	return p.cmd.ProcessState
+}
+
+// Release hangs up, and leaves the child to finish what it is doing.
+func (p *Process) Release() {
+	_ = p.Close()
+	go func() { _ = p.cmd.Wait() }()
+}

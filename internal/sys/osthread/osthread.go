@@ -1,0 +1,75 @@
+// Package osthread runs code on an operating system thread that is destroyed
+// afterwards, so that the code may change the thread's namespaces, cgroup or
+// file credentials without any other goroutine ever seeing them.
+//
+// Goroutines that the code starts run on other threads, without those changes.
+package osthread
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/people"
+)
+
+// Run calls f on a throwaway thread and waits for it.
+func Run(f func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread() // never undone: the runtime ends the thread with the goroutine
+		if unix.Gettid() != unix.Getpid() {
+			done <- f()
+			return
+		}
+		// The main thread cannot end, and /proc/self describes it. Holding
+		// it makes the second attempt land on another one.
+		defer runtime.UnlockOSThread()
+		done <- Run(f)
+	}()
+	return <-done
+}
+
+// AsUser calls f on a throwaway thread where the kernel checks file access as
+// it would for user. Capabilities that have nothing to do with file access,
+// such as that to mount, remain: f must start no program.
+func AsUser(user people.User, f func() error) error {
+	return Run(func() error {
+		if err := AccessFilesAs(user); err != nil {
+			return err
+		}
+		return f()
+	})
+}
+
+// AccessFilesAs gives the calling thread user's groups and filesystem ids.
+// Call it only within Run.
+func AccessFilesAs(user people.User) error {
+	// The wrapper in package syscall would change every thread.
+	groups := unsafe.Pointer(unsafe.SliceData(user.Groups))
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(user.Groups)), uintptr(groups), 0); errno != 0 {
+		return os.NewSyscallError("setgroups", errno)
+	}
+	// These two calls report no failure, only the id that was in force.
+	_, _ = unix.SetfsgidRetGid(int(user.GID))
+	_, _ = unix.SetfsuidRetUid(int(user.UID))
+	gid, _ := unix.SetfsgidRetGid(-1)
+	uid, _ := unix.SetfsuidRetUid(-1)
+	if uid != int(user.UID) || gid != int(user.GID) {
+		return fmt.Errorf("cannot access files as %s: the ids are still %d:%d", user.Name, uid, gid)
+	}
+	return nil
+}
+
+// EnterMounts moves the calling thread into a mount namespace, and to its
+// root. Call it only within Run.
+func EnterMounts(namespace *os.File) error {
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	defer runtime.KeepAlive(namespace)
+	return os.NewSyscallError("setns", unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS))
+}
