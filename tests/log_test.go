@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"agentuser/internal/root/journal"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/sys/layout"
 )
 

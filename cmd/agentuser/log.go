@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/model/control"
-	"agentuser/internal/root/journal"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logquery"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safetext"
@@ -26,7 +26,7 @@ const followedHistory = 20
 
 func logCommand(a *app) *cobra.Command {
 	var (
-		query                   journal.Query
+		query                   logquery.Query
 		kinds                   []string
 		since, until, head      string
 		refused, verify, asJSON bool
@@ -46,15 +46,15 @@ A time is a date, a date and time, a time of today, or an age such as 90m or 7d.
 				query.Project = args[0]
 			}
 			if verify || head != "" {
-				return a.verifyLog(cmd.Context(), control.Verification{Project: query.Project, Head: head}, asJSON)
+				return a.verifyLog(cmd.Context(), logquery.Verification{Project: query.Project, Head: head}, asJSON)
 			}
 			if refused {
 				query.Verdict = journal.Refused
 			}
 			var kindsErr, sinceErr, untilErr error
-			query.Kinds, kindsErr = journal.ParseKinds(kinds)
-			query.Since, sinceErr = journal.ParseTime(since, time.Now())
-			query.Until, untilErr = journal.ParseTime(until, time.Now())
+			query.Kinds, kindsErr = logquery.ParseKinds(kinds)
+			query.Since, sinceErr = logquery.ParseTime(since, time.Now())
+			query.Until, untilErr = logquery.ParseTime(until, time.Now())
 			if err := cmp.Or(kindsErr, sinceErr, untilErr, query.Check()); err != nil {
 				return usageError{err}
 			}
@@ -69,7 +69,7 @@ A time is a date, a date and time, a time of today, or an age such as 90m or 7d.
 	flags.IntVarP(&query.Last, "lines", "n", 0, "only the last `N` lines")
 	flags.StringVar(&query.Human, "user", "", "only what this `person` is responsible for")
 	flags.StringVar(&query.Session, "session", "", "only this session, by `ID`")
-	flags.StringSliceVar(&kinds, "kind", nil, "only these `kinds`: "+strings.Join(journal.KindNames(), ", "))
+	flags.StringSliceVar(&kinds, "kind", nil, "only these `kinds`: "+strings.Join(logquery.KindNames(), ", "))
 	flags.BoolVar(&refused, "refused", false, "only refusals")
 	flags.StringVar(&since, "since", "", "only from this `time` on")
 	flags.StringVar(&until, "until", "", "only up to this `time`")
@@ -81,11 +81,11 @@ A time is a date, a date and time, a time of today, or an age such as 90m or 7d.
 		cmd.MarkFlagsMutuallyExclusive("head", filter)
 	}
 	cmd.MarkFlagsMutuallyExclusive("follow", "until")
-	_ = cmd.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(journal.KindNames(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(logquery.KindNames(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
-func (a *app) showLog(ctx context.Context, query journal.Query, asJSON bool) error {
+func (a *app) showLog(ctx context.Context, query logquery.Query, asJSON bool) error {
 	projectWidth, humanWidth := max(len(query.Project), 10), 8 // columns widen as needed, as lines are printed when they come
 	show := func(e journal.Entry) error {
 		if asJSON {
@@ -101,12 +101,12 @@ func (a *app) showLog(ctx context.Context, query journal.Query, asJSON bool) err
 			projectWidth, project, humanWidth, human, safetext.Line(string(e.Kind)), e.Summary())
 		return err
 	}
-	return control.ReadLog.Each(ctx, a.client, query, show)
+	return logquery.Read.Each(ctx, a.client, query, show)
 }
 
-func (a *app) verifyLog(ctx context.Context, request control.Verification, asJSON bool) error {
-	var reports []journal.Report
-	err := control.VerifyLog.Each(ctx, a.client, request, func(r journal.Report) error {
+func (a *app) verifyLog(ctx context.Context, request logquery.Verification, asJSON bool) error {
+	var reports []logquery.Report
+	err := logquery.Verify.Each(ctx, a.client, request, func(r logquery.Report) error {
 		reports = append(reports, r)
 		return nil
 	})
@@ -132,7 +132,7 @@ func (a *app) verifyLog(ctx context.Context, request control.Verification, asJSO
 	return nil
 }
 
-func (a *app) printVerified(report journal.Report, asJSON bool) error {
+func (a *app) printVerified(report logquery.Report, asJSON bool) error {
 	switch {
 	case asJSON:
 		line, err := json.Marshal(report)

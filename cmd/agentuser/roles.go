@@ -13,6 +13,7 @@ import (
 	"agentuser/internal/sys/child"
 	"agentuser/internal/worker/egress"
 	"agentuser/internal/worker/gateway"
+	"agentuser/internal/worker/logreader"
 	"agentuser/sshgate"
 )
 
@@ -41,6 +42,7 @@ func role(args []string) func() error {
 func children() []child.Handler {
 	return append(provision.Handlers(),
 		writer.Handler(),
+		logreader.Handler(),
 		monitor.Gateway.Handler(func(call *child.Call, _ control.None) error { return gateway.Main(call.Parent) }),
 		monitor.Filter.Handler(func(call *child.Call, _ control.None) error { return egress.Main(call.Parent) }),
 	)

@@ -23,9 +23,10 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/internal/admin/provision"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/journal"
+	"agentuser/internal/root/logwriter"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -44,9 +45,9 @@ type Options struct {
 
 // Run audits the machine. An error means that it could not begin.
 func Run(ctx context.Context, opts Options) (*Report, error) {
-	log := journal.Open(layout.LogDir)
+	log := logwriter.Open(layout.LogDir)
 	defer log.Close()
-	report, err := inspect(ctx, opts, log)
+	report, err := inspect(ctx, opts)
 	if err != nil || !opts.Fix {
 		return report, err
 	}
@@ -55,7 +56,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 		return report, nil
 	}
 	// What counts as repaired is what a second look no longer finds.
-	if report, err = inspect(ctx, opts, log); err != nil {
+	if report, err = inspect(ctx, opts); err != nil {
 		return nil, err
 	}
 	standing := map[findingKey]bool{}
@@ -89,7 +90,7 @@ func repair(ctx context.Context, findings []Finding) (tried []Finding, failures 
 	return tried, failures
 }
 
-func logRepair(log *journal.Journal, human string, f Finding) {
+func logRepair(log *logwriter.Writer, human string, f Finding) {
 	stream := journal.Machine()
 	if p, err := record.Load(f.Project); err == nil {
 		stream = journal.Of(p.Name, p.UID)
@@ -104,7 +105,6 @@ func logRepair(log *journal.Journal, human string, f Finding) {
 // the checks start, so that each project costs the same however many there are.
 type survey struct {
 	opts     Options
-	log      *journal.Journal
 	config   policy.Config
 	census   *accounts.Census
 	projects []*record.Project
@@ -122,8 +122,8 @@ type lookup struct {
 	err  error
 }
 
-func inspect(ctx context.Context, opts Options, log *journal.Journal) (*Report, error) {
-	s := &survey{opts: opts, log: log, findings: []Finding{}}
+func inspect(ctx context.Context, opts Options) (*Report, error) {
+	s := &survey{opts: opts, findings: []Finding{}}
 	chosen, err := s.gather(ctx)
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ func (s *survey) checkMachine(ctx context.Context) {
 	s.checkLayers(ctx)
 	s.checkOwnFiles()
 	s.checkQuota()
-	for _, name := range setup.ServiceUsers() {
+	for _, name := range layout.ServiceUsers() {
 		if user, exists := s.census.User(name); exists {
 			s.checkDeviations("", user)
 		} else {

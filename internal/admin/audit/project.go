@@ -12,10 +12,10 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/setup"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/model/secret"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
 )
@@ -158,7 +158,7 @@ func (s *survey) checkPolicy(p *record.Project, owner people.User, item *Item) {
 }
 
 func (s *survey) checkUse(p *record.Project, item *Item) {
-	last, err := s.log.LastUse(journal.Of(p.Name, p.UID))
+	last, err := lastUse(journal.Of(p.Name, p.UID))
 	if err != nil {
 		s.addError(p.Name, "unused", err)
 		return

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/hint"
@@ -93,7 +92,7 @@ func chooseOwner(ctx context.Context, caller Caller, named string, old *record.P
 // checkOwner makes sure that the folder is the owner's to give.
 func checkOwner(ctx context.Context, owner people.User, dir folder) error {
 	project, isAgent := strings.CutPrefix(owner.Name, layout.AccountPrefix)
-	if isAgent && record.Exists(project) || slices.Contains(setup.ServiceUsers(), owner.Name) {
+	if isAgent && record.Exists(project) || slices.Contains(layout.ServiceUsers(), owner.Name) {
 		return hint.Errorf("%s is one of agentuser's own accounts, and cannot own a project", owner.Name).Next("Name a person with --owner.")
 	}
 	for _, link := range dir.links {

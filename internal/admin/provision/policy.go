@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/owner/discover"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/layout"
 )

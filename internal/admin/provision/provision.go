@@ -22,10 +22,11 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/owner/discover"
 	"agentuser/internal/owner/seed"
-	"agentuser/internal/root/journal"
+	"agentuser/internal/root/logwriter"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -39,7 +40,7 @@ func Handlers() []child.Handler {
 // Provisioner makes changes on behalf of one caller.
 type Provisioner struct {
 	Caller  Caller
-	Journal *journal.Journal
+	Journal *logwriter.Writer
 	// Progress, if set, gets the number of entries that the current walk has visited.
 	Progress func(visited int64)
 }

@@ -45,9 +45,6 @@ type Result struct {
 	staleService bool
 }
 
-// ServiceUsers names the accounts of the unprivileged service processes.
-func ServiceUsers() []string { return []string{layout.GatewayUser, layout.FilterUser} }
-
 // Accounts returns the machine's account editor. Its lock's folder exists once
 // any of package record's locks has been taken.
 func Accounts() accounts.Editor {
@@ -118,7 +115,7 @@ func (r *Result) makeFolders() error {
 }
 
 func (r *Result) addUsers(ctx context.Context) error {
-	for _, name := range ServiceUsers() {
+	for _, name := range layout.ServiceUsers() {
 		user, err := accounts.Lookup(ctx, name)
 		if errors.Is(err, accounts.ErrNotFound) {
 			if user, err = Accounts().Create(ctx, accounts.Spec{Name: name, Home: "/nonexistent", Comment: "agentuser service"}); err == nil {

@@ -48,7 +48,7 @@ func Remove(ctx context.Context, purge bool) (*Result, error) {
 }
 
 func (r *Result) removeUsers(ctx context.Context) error {
-	for _, name := range ServiceUsers() {
+	for _, name := range layout.ServiceUsers() {
 		if found, err := accounts.Exists(ctx, name); err != nil {
 			return err
 		} else if !found {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/safetext"
 )
 

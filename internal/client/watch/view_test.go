@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/journal"
+	"agentuser/internal/model/journal"
 )
 
 var start = time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local)

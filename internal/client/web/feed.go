@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logquery"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/hint"
 )
 
@@ -86,7 +87,7 @@ func (d *Dashboard) feed(w http.ResponseWriter, r *http.Request) {
 	err := control.Watch.Each(r.Context(), d.client, control.Watching{Answering: true}, func(event control.Event) error {
 		if past == nil {
 			past = map[stamp]bool{}
-			err := control.ReadLog.Each(r.Context(), d.client, journal.Query{Last: history, Until: time.Now()}, func(e journal.Entry) error {
+			err := logquery.Read.Each(r.Context(), d.client, logquery.Query{Last: history, Until: time.Now()}, func(e journal.Entry) error {
 				past[stampOf(e)] = true
 				return send(itemOf(e))
 			})

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/journal"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logquery"
 	"agentuser/internal/sys/wire"
 )
 
@@ -64,8 +65,8 @@ func TestTheFeedShowsEachEntryOnce(t *testing.T) {
 	unwritten, fresh := entry("unwritten", 0), entry("fresh", time.Hour)
 
 	d := Dashboard{client: scripted(t, map[string][]any{
-		string(control.ReadLog): {logged(old), logged(both)},
-		string(control.Watch):   {control.Event{Entry: &both}, control.Event{Entry: &unwritten}, control.Event{Entry: &fresh}},
+		string(logquery.Read): {logged(old), logged(both)},
+		string(control.Watch): {control.Event{Entry: &both}, control.Event{Entry: &unwritten}, control.Event{Entry: &fresh}},
 	})}
 	response := httptest.NewRecorder()
 	d.feed(response, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/api/feed", nil))

@@ -192,3 +192,12 @@ func (s Stream[Args, Item]) EachWithFiles(ctx context.Context, c Client, args Ar
 		}
 	}
 }
+
+// SendItem is the serving side of a Stream. It blocks while the caller does not read.
+func SendItem(conn *wire.Conn, item any, files ...*os.File) error {
+	value, err := json.Marshal(item)
+	if err != nil {
+		return err
+	}
+	return conn.Send(Reply{Value: value}, wire.Files(files)...)
+}

@@ -3,7 +3,7 @@ package control
 import (
 	"time"
 
-	"agentuser/internal/root/journal"
+	"agentuser/internal/model/journal"
 )
 
 // Requests for watching live.

@@ -2,13 +2,11 @@ package record
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
+	"agentuser/internal/sys/flock"
 	"agentuser/internal/sys/layout"
 )
 
@@ -47,16 +45,9 @@ func lock(file string) (unlock func(), err error) {
 	if err := os.MkdirAll(layout.LocksDir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(filepath.Join(layout.LocksDir, file), os.O_CREATE|os.O_RDWR, 0o600)
+	f, err := flock.Open(filepath.Join(layout.LocksDir, file))
 	if err != nil {
 		return nil, err
-	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(f.Fd()), unix.LOCK_EX)
-	}
-	if err != nil {
-		_ = f.Close()
-		return nil, fmt.Errorf("lock %s: %w", file, err)
 	}
 	return func() { _ = f.Close() }, nil
 }

@@ -4,7 +4,7 @@ import (
 	"os"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/journal"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/worker/console"
 )

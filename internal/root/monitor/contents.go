@@ -6,11 +6,11 @@ import (
 	"sync"
 
 	"agentuser/internal/admin/provision"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/model/secret"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/sandbox"
 	"agentuser/internal/sys/hint"

@@ -11,9 +11,9 @@ import (
 	"agentuser/internal/agent/reader"
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 )

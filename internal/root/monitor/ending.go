@@ -14,8 +14,8 @@ import (
 
 	"agentuser/bwrap"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/owner/guard"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/hint"
 )

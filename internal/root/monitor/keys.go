@@ -5,8 +5,8 @@ import (
 	"net"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/root/keys"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/record"
 	"agentuser/internal/model/secret"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/root/link"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safetext"

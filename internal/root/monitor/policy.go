@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"

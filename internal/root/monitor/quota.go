@@ -18,7 +18,7 @@ const (
 	maxReading     = 16      // requests that are still arriving, of up to 1 MiB each
 	maxBytes       = 8 << 20 // in the requests that are being served
 	maxWatchers    = 32
-	maxLogReaders  = 16 // each may hold journal.MaxLast entries
+	maxLogReaders  = 16 // each may hold logquery.MaxLast entries
 	maxSessions    = 1000
 )
 

@@ -66,8 +66,8 @@ func (s *Server) requests() []request {
 		answer(control.SetSecret, bySocket|direct, s.setSecret),
 		answer(control.RemoveSecret, bySocket|direct, s.removeSecret),
 
-		stream(control.ReadLog, bySocket|direct, s.readLog),
-		stream(control.VerifyLog, bySocket|direct, s.verifyLog),
+		{control.ReadLogOp, bySocket | direct, func(c *call, args json.RawMessage) (any, error) { return s.readLog(c, args, false) }},
+		{control.VerifyLogOp, bySocket | direct, func(c *call, args json.RawMessage) (any, error) { return s.readLog(c, args, true) }},
 		answer(control.Recording, bySocket|direct, s.recording),
 
 		answer(control.MayProvision, bySocket, s.mayProvision),

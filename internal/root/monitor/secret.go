@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/record"
 	"agentuser/internal/model/secret"
-	"agentuser/internal/root/journal"
 )
 
 func (s *Server) listSecrets(c *call, project string) ([]secret.Info, error) {

@@ -15,14 +15,15 @@ import (
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/model/cast"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/owner/guard"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/root/keys"
 	"agentuser/internal/root/link"
+	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/sandbox"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -45,7 +46,7 @@ type Server struct {
 	version string
 	table   []request
 
-	journal *journal.Journal
+	journal *logwriter.Writer
 	casts   *cast.Store
 	users   people.Cache
 	quota   quota
@@ -67,7 +68,7 @@ type Server struct {
 }
 
 func newServer(ctx context.Context, version string) *Server {
-	s := &Server{ctx: ctx, version: version, journal: journal.Open(layout.LogDir), casts: cast.NewStore(layout.RecordingsDir)}
+	s := &Server{ctx: ctx, version: version, journal: logwriter.Open(layout.LogDir), casts: cast.NewStore(layout.RecordingsDir)}
 	s.table = s.requests()
 	s.filter = link.New(link.Events{Decision: s.decided, Ask: s.asked, AskEnded: s.askEnded})
 	s.gateway.arrivals = make(chan arrival)
@@ -200,4 +201,13 @@ func (s *Server) supervise(ctx context.Context, worker child.Service[control.Non
 		slog.Error("restarting a worker", "user", as.User.Name, "error", err)
 		s.log(nil, journal.Entry{Kind: journal.Service, Action: "restart", Human: "root", Items: []string{as.User.Name}, Detail: err.Error()})
 	})
+}
+
+// helper is the identity of the children that need no other.
+func (s *Server) helper(ctx context.Context) (child.Identity, error) {
+	user, err := s.users.ByName(ctx, layout.HelperUser)
+	if err != nil {
+		return child.Identity{}, hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
+	}
+	return child.Confined(user), nil
 }

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/wire"

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/worker/diskwatch"
 )

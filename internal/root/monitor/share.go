@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -61,7 +61,7 @@ func lookUpMember(c *call, name string, group bool) (member record.Member, err e
 	switch {
 	case errors.Is(err, people.ErrUnknown):
 		err = hint.Errorf("%w", err).Next("Give a login name, or a group's name after @.")
-	case strings.HasPrefix(member.Name, layout.AccountPrefix), member.Name == layout.GatewayUser, member.Name == layout.FilterUser:
+	case strings.HasPrefix(member.Name, layout.AccountPrefix), slices.Contains(layout.ServiceUsers(), member.Name):
 		err = hint.Errorf("%s is one of agentuser's own accounts", member.Name).Next("Share the project with a person.")
 	}
 	return member, err

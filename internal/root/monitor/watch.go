@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/journal"
 	"agentuser/internal/root/link"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
@@ -23,6 +23,7 @@ type watchers struct {
 	mu        sync.Mutex
 	list      []*watcher
 	questions map[uint64]question
+	logged    chan struct{} // if not nil, closed by the next entry
 }
 
 type watcher struct {
@@ -58,8 +59,22 @@ func (all *watchers) add(w *watcher) error {
 	return nil
 }
 
+// nextEntry returns a channel that is closed when the next entry is logged.
+func (all *watchers) nextEntry() <-chan struct{} {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.logged == nil {
+		all.logged = make(chan struct{})
+	}
+	return all.logged
+}
+
 func (all *watchers) publish(e journal.Entry) {
 	all.mu.Lock()
+	if all.logged != nil {
+		close(all.logged)
+		all.logged = nil
+	}
 	list := slices.Clone(all.list)
 	all.mu.Unlock()
 	if len(list) == 0 {

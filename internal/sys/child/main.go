@@ -26,6 +26,8 @@ type Call struct {
 	Files []*os.File
 	// Parent is the connection that a service talks on. A job leaves it alone.
 	Parent *wire.Conn
+
+	answers chan answer
 }
 
 // Handler is what the binary does as the child of one name.

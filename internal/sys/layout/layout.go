@@ -46,11 +46,15 @@ const (
 	LocksDir = RunDir + "/locks"
 )
 
-// The accounts of the two unprivileged service processes.
+// The accounts of the service's unprivileged processes.
 const (
 	GatewayUser = "agentuser-gateway"
 	FilterUser  = "agentuser-filter"
+	HelperUser  = "agentuser-helper"
 )
+
+// ServiceUsers lists those accounts.
+func ServiceUsers() []string { return []string{GatewayUser, FilterUser, HelperUser} }
 
 // AccountPrefix starts the name of every project's account.
 const AccountPrefix = "agent-"

@@ -2,6 +2,7 @@ package people
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"time"
 
@@ -15,29 +16,34 @@ const cacheTime = 10 * time.Second
 // account files empties it at once. The zero value is ready for use.
 type Cache struct {
 	mu     sync.Mutex
-	users  map[uint32]User
+	users  map[string]User
 	stamp  filesStamp
 	expiry time.Time
 }
 
-// ByUID is like the function of that name. Failures are not remembered.
+// ByUID is like the function of that name.
 func (c *Cache) ByUID(ctx context.Context, uid uint32) (User, error) {
+	return c.ByName(ctx, strconv.FormatUint(uint64(uid), 10))
+}
+
+// ByName is like the function of that name. Failures are not remembered.
+func (c *Cache) ByName(ctx context.Context, name string) (User, error) {
 	stamp := stampFiles()
 	c.mu.Lock()
 	if stamp != c.stamp || time.Now().After(c.expiry) {
-		c.users, c.stamp, c.expiry = map[uint32]User{}, stamp, time.Now().Add(cacheTime)
+		c.users, c.stamp, c.expiry = map[string]User{}, stamp, time.Now().Add(cacheTime)
 	}
 	users := c.users // an answer that comes late goes into the map that it was asked for
-	user, ok := users[uid]
+	user, ok := users[name]
 	c.mu.Unlock()
 	if ok {
 		return user, nil
 	}
 
-	user, err := ByUID(ctx, uid)
+	user, err := ByName(ctx, name)
 	if err == nil {
 		c.mu.Lock()
-		users[uid] = user
+		users[name] = user
 		c.mu.Unlock()
 	}
 	return user, err

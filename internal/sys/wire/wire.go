@@ -90,6 +90,9 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.socket.SetReadDeadl
 // SetWriteDeadline is that of net.Conn.
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.socket.SetWriteDeadline(t) }
 
+// File returns a copy of the socket, to be handed to another process.
+func (c *Conn) File() (*os.File, error) { return c.socket.File() }
+
 // Close ends the connection and any call that waits on it.
 func (c *Conn) Close() error { return c.socket.Close() }
 

@@ -15,17 +15,17 @@ const (
 	// maxFolds is how many different events a stream counts repeats of.
 	maxFolds = 256
 
-	// dailyBytes is what one source may write in a burst, and then in a day.
-	dailyBytes = 1 << 20
+	// DailyBytes is what one source may write in a burst, and then in a day.
+	DailyBytes = 1 << 20
 	// skipInterval is the least time between two counts of skipped events.
 	skipInterval = 5 * time.Minute
 )
 
-// flood bounds, for one stream, the events that a sandbox or a stranger can
+// Flood bounds, for one stream, the events that a sandbox or a stranger can
 // cause at will. Repeats are folded into a count. Beyond that each source has a
 // budget, and what exceeds it is only counted. What members do in their
 // projects is never held back.
-type flood struct {
+type Flood struct {
 	folds   map[string]*fold
 	budgets map[source]*budget
 }
@@ -62,8 +62,8 @@ type budget struct {
 	notedAt time.Time
 }
 
-// admit returns the lines to write for e.
-func (f *flood) admit(e Entry, now time.Time) []Entry {
+// Admit returns the lines to write for e.
+func (f *Flood) Admit(e Entry, now time.Time) []Entry {
 	if _, bounded := sourceOf(e); !bounded {
 		return []Entry{e}
 	}
@@ -94,14 +94,14 @@ func foldKey(e Entry) string {
 }
 
 // spend returns e if its source can afford it, and otherwise counts it.
-func (f *flood) spend(e Entry, now time.Time) []Entry {
+func (f *Flood) spend(e Entry, now time.Time) []Entry {
 	s, _ := sourceOf(e)
 	b := f.budgets[s]
 	if b == nil {
-		b = &budget{bytes: rate.NewLimiter(dailyBytes/rate.Limit(24*60*60), dailyBytes)}
+		b = &budget{bytes: rate.NewLimiter(DailyBytes/rate.Limit(24*60*60), DailyBytes)}
 		f.budgets[s] = b
 	}
-	const chainBytes = 200 // at most, for the keys that seal adds
+	const chainBytes = 200 // at most, for the keys that Seal adds
 	if line, _ := e.JSON(); b.bytes.AllowN(now, len(line)+chainBytes) {
 		return []Entry{e}
 	}
@@ -113,8 +113,8 @@ func (f *flood) spend(e Entry, now time.Time) []Entry {
 	return nil
 }
 
-// due returns the counts whose time has come, or all of them if final.
-func (f *flood) due(now time.Time, final bool) []Entry {
+// Due returns the counts whose time has come, or all of them if final.
+func (f *Flood) Due(now time.Time, final bool) []Entry {
 	var lines []Entry
 	for key, repeat := range f.folds {
 		switch {
@@ -137,8 +137,8 @@ func (f *flood) due(now time.Time, final bool) []Entry {
 	return lines
 }
 
-// pending reports whether due has anything left to do.
-func (f *flood) pending() bool {
+// Pending reports whether Due has anything left to do.
+func (f *Flood) Pending() bool {
 	for _, b := range f.budgets {
 		if b.skipped.Count > 0 {
 			return true

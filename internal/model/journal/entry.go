@@ -1,3 +1,6 @@
+// Package journal describes the log of what people and their agents did: one
+// JSON line for each event, in one hash chain for each project. Package
+// logwriter writes it, and package logreader reads it.
 package journal
 
 import (
@@ -119,9 +122,9 @@ func (e Entry) clipped() Entry {
 	return e
 }
 
-// lines returns e clipped. A change of policy takes as many lines as its items
+// Lines returns e clipped. A change of policy takes as many lines as its items
 // need, so that none can be hidden behind others.
-func (e Entry) lines() []Entry {
+func (e Entry) Lines() []Entry {
 	var lines []Entry
 	for e.Kind == Policy && fitting(e.Items) < len(e.Items) {
 		part, n := e, fitting(e.Items)

@@ -1,14 +1,13 @@
-// Package journal is the log of what people and their agents did: one JSON
-// line for each event, in one hash chain for each project.
+// Package logwriter appends to the log, whose format is in package journal.
 //
-//	j := journal.Open(layout.LogDir)
-//	defer j.Close()
-//	err := j.Append(journal.Of("myproj", 70001), journal.Entry{Kind: journal.Policy, Action: "allow", Human: "ann"})
+//	log := logwriter.Open(layout.LogDir)
+//	defer log.Close()
+//	err := log.Append(journal.Of("myproj", 70001), journal.Entry{Kind: journal.Policy, Action: "allow", Human: "ann"})
 //
 // Any number of root's processes may write at once. The chain shows damage and
 // careless tampering. It has no key, so root can rewrite it whole; only the
 // heads that were sent to the system log show that.
-package journal
+package logwriter
 
 import (
 	"errors"
@@ -17,39 +16,40 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"agentuser/internal/model/journal"
 )
 
 const (
-	// settleDelay is how soon after a write a line is flushed to the disk.
-	settleDelay = time.Second
+	// flushDelay is how soon after a write a line is flushed to the disk.
+	flushDelay = time.Second
 	// maxWaiting is how many entries a stream keeps while it cannot be written.
 	maxWaiting = 256
 )
 
-// Journal writes and reads the log in one folder. It is safe for concurrent use.
-type Journal struct {
+// Writer writes the log in one folder. It is safe for concurrent use.
+type Writer struct {
 	dir       string
 	keep      retention
 	systemLog string // a socket's path
 
-	settling sync.Mutex // held by settle, and taken before mu
+	flushing sync.Mutex // held by flush, and taken before mu
 
 	mu      sync.Mutex
-	writers map[Stream]*writer
-	timer   *time.Timer   // set while a settle is due
-	written chan struct{} // closed and replaced after each write
+	writers map[journal.Stream]*progress
+	timer   *time.Timer // set while a flush is due
 	closed  bool
 }
 
-// writer is what this process remembers of one stream.
-type writer struct {
-	stream Stream
-	flood  flood
+// progress is what this process remembers of one stream.
+type progress struct {
+	stream journal.Stream
+	flood  journal.Flood
 
-	waiting []Entry // accepted, but not yet written
-	lost    int     // entries that found no room in waiting
+	waiting []journal.Entry // accepted, but not yet written
+	lost    int             // entries that found no room in waiting
 
-	head       head
+	head       journal.Head
 	unsynced   map[int]bool // segments
 	anchored   uint64       // the last line that the system log was told of
 	anchoredAt time.Time
@@ -57,52 +57,51 @@ type writer struct {
 
 // Open returns the journal in dir, which only root may control. The folder is
 // created by the first Append.
-func Open(dir string) *Journal {
-	return &Journal{
+func Open(dir string) *Writer {
+	return &Writer{
 		dir:       dir,
 		keep:      retention{segmentSize: 8 << 20, segments: 32},
 		systemLog: "/dev/log",
-		writers:   map[Stream]*writer{},
-		written:   make(chan struct{}),
+		writers:   map[journal.Stream]*progress{},
 	}
 }
 
 // Append adds e to a stream. Readers see it at once, and it is flushed to the
 // disk about a second later. Events that a sandbox or a stranger can cause at
-// will may be folded or merely counted instead: see flood.
+// will may be folded or merely counted instead: see journal.Flood.
 //
 // If the disk is full, Append returns the error, keeps the entry in memory and
 // goes on trying until Close. Do not append it again.
-func (j *Journal) Append(stream Stream, e Entry) error {
-	if err := stream.check(); err != nil {
+func (j *Writer) Append(stream journal.Stream, e journal.Entry) error {
+	if err := stream.Check(); err != nil {
 		return err
 	}
-	if stream != Machine() {
+	if stream != journal.Machine() {
 		e.Project = stream.Project
 	}
-	lines := e.lines()
+	lines := e.Lines()
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now := time.Now()
 	w := j.writers[stream]
 	if w == nil {
-		w = &writer{stream: stream, unsynced: map[int]bool{}}
+		w = &progress{stream: stream, unsynced: map[int]bool{}}
 		j.writers[stream] = w
 	}
 	j.schedule()
-	var admitted []Entry
+	var admitted []journal.Entry
 	for _, line := range lines {
 		if line.Time.IsZero() {
 			line.Time = now
 		}
-		admitted = append(admitted, w.flood.admit(line, now)...)
+		admitted = append(admitted, w.flood.Admit(line, now)...)
 	}
 	return j.write(w, admitted)
 }
 
 // write adds entries to those that wait, and writes as many as it can.
-func (j *Journal) write(w *writer, entries []Entry) (err error) {
+func (j *Writer) write(w *progress, entries []journal.Entry) (err error) {
 	for _, e := range entries {
 		e.Time = e.Time.UTC()
 		w.waiting = append(w.waiting, e)
@@ -122,19 +121,17 @@ func (j *Journal) write(w *writer, entries []Entry) (err error) {
 	return fmt.Errorf("write the log: %w", err)
 }
 
-func (j *Journal) drain(w *writer) (err error) {
+func (j *Writer) drain(w *progress) (err error) {
 	c, err := openChain(files{j.dir, w.stream}, j.keep)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.close()) }()
-	put := func(e Entry) error {
+	put := func(e journal.Entry) error {
 		if err := c.append(e); err != nil {
 			return err
 		}
 		w.head, w.unsynced[c.head.Newest] = c.head, true
-		close(j.written)
-		j.written = make(chan struct{})
 		return nil
 	}
 	for ; len(w.waiting) > 0; w.waiting = w.waiting[1:] {
@@ -146,7 +143,7 @@ func (j *Journal) drain(w *writer) (err error) {
 	if w.lost == 0 {
 		return nil
 	}
-	err = put(Entry{Time: time.Now().UTC(), Kind: Log, Action: "lost", Project: w.stream.Project,
+	err = put(journal.Entry{Time: time.Now().UTC(), Kind: journal.Log, Action: "lost", Project: w.stream.Project,
 		Count: w.lost, Detail: "the log could not be written"})
 	if err == nil {
 		w.lost = 0
@@ -154,21 +151,21 @@ func (j *Journal) drain(w *writer) (err error) {
 	return err
 }
 
-// schedule makes sure that settle will run. The caller holds j.mu.
-func (j *Journal) schedule() {
+// schedule makes sure that flush will run. The caller holds j.mu.
+func (j *Writer) schedule() {
 	if j.timer == nil && !j.closed {
-		j.timer = time.AfterFunc(settleDelay, func() {
+		j.timer = time.AfterFunc(flushDelay, func() {
 			// A failure to write is reported by Append, and tried again.
-			_ = j.settle(false)
+			_ = j.flush(false)
 		})
 	}
 }
 
-// settle does the work that Append puts off: it writes counts that are due and
+// flush does the work that Append puts off: it writes counts that are due and
 // entries that wait, flushes, and tells the system log. If final, all is due.
-func (j *Journal) settle(final bool) error {
-	j.settling.Lock()
-	defer j.settling.Unlock()
+func (j *Writer) flush(final bool) error {
+	j.flushing.Lock()
+	defer j.flushing.Unlock()
 
 	var (
 		failures []error
@@ -179,7 +176,7 @@ func (j *Journal) settle(final bool) error {
 	j.timer = nil
 	now := time.Now()
 	for _, w := range j.writers {
-		failures = append(failures, j.write(w, w.flood.due(now, final)))
+		failures = append(failures, j.write(w, w.flood.Due(now, final)))
 		f := files{j.dir, w.stream}
 		for n := range w.unsynced {
 			unsynced = append(unsynced, f.segment(n), f.headPath())
@@ -187,16 +184,16 @@ func (j *Journal) settle(final bool) error {
 		clear(w.unsynced)
 		if w.anchored != w.head.Seq && (final || now.Sub(w.anchoredAt) >= anchorInterval) {
 			w.anchored, w.anchoredAt = w.head.Seq, now
-			anchors = append(anchors, fmt.Sprintf("log %s head %s", w.stream, Anchor{w.head.Seq, w.head.Hash}))
+			anchors = append(anchors, fmt.Sprintf("log %s head %d:%s", w.stream, w.head.Seq, w.head.Hash))
 		}
-		if len(w.waiting) > 0 || w.lost > 0 || w.anchored != w.head.Seq || w.flood.pending() {
+		if len(w.waiting) > 0 || w.lost > 0 || w.anchored != w.head.Seq || w.flood.Pending() {
 			j.schedule()
 		}
 	}
 	j.mu.Unlock()
 
 	for _, path := range unsynced {
-		failures = append(failures, flush(path))
+		failures = append(failures, syncFile(path))
 	}
 	if err := tellSystemLog(j.systemLog, anchors); err != nil {
 		slog.Debug("the system log did not get the log's head", "error", err)
@@ -204,7 +201,7 @@ func (j *Journal) settle(final bool) error {
 	return errors.Join(failures...)
 }
 
-func flush(path string) error {
+func syncFile(path string) error {
 	file, err := os.Open(path)
 	if errors.Is(err, os.ErrNotExist) { // it has expired since
 		return nil
@@ -216,12 +213,12 @@ func flush(path string) error {
 
 // Close writes and flushes all that is pending, and reports what it could not.
 // An entry appended later is still written, but not folded counts or retries.
-func (j *Journal) Close() error {
+func (j *Writer) Close() error {
 	j.mu.Lock()
 	j.closed = true
 	if j.timer != nil {
 		j.timer.Stop()
 	}
 	j.mu.Unlock()
-	return j.settle(true)
+	return j.flush(true)
 }

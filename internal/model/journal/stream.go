@@ -32,8 +32,8 @@ func (s Stream) String() string {
 	return s.Project + "." + strconv.FormatUint(uint64(s.UID), 10)
 }
 
-// check makes sure that the stream's name is safe as part of a file name.
-func (s Stream) check() error {
+// Check makes sure that the stream's name is safe as part of a file name.
+func (s Stream) Check() error {
 	if s == Machine() {
 		return nil
 	}

@@ -1,14 +1,18 @@
-package journal
+package logwriter
 
 import (
+	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/sys/flock"
 )
 
 // retention bounds a stream on disk.
@@ -17,23 +21,32 @@ type retention struct {
 	segments    int
 }
 
+// files are one stream on disk.
+type files struct {
+	dir    string
+	stream journal.Stream
+}
+
+func (f files) segment(n int) string { return filepath.Join(f.dir, f.stream.Segment(n)) }
+func (f files) headPath() string     { return filepath.Join(f.dir, f.stream.HeadFile()) }
+
 // chain is a stream that is locked for writing. A line is written first and the
 // head second, so a writer that dies leaves the log ahead of the head, which
 // the next one mends. A log that is behind its head has lost lines.
 type chain struct {
 	files
 	retention
-	head     head
+	head     journal.Head
 	headFile *os.File
 	log      *os.File
 }
 
 // openChain locks a stream, creating it if it is new.
 func openChain(f files, keep retention) (*chain, error) {
-	headFile, err := f.lock(os.O_RDWR|os.O_CREATE, unix.LOCK_EX)
+	headFile, err := flock.Open(f.headPath())
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = os.MkdirAll(f.dir, 0o700); err == nil {
-			headFile, err = f.lock(os.O_RDWR|os.O_CREATE, unix.LOCK_EX)
+			headFile, err = flock.Open(f.headPath())
 		}
 	}
 	if err != nil {
@@ -54,10 +67,10 @@ func (c *chain) close() error {
 }
 
 func (c *chain) load() (err error) {
-	if c.head, err = readHead(c.headFile); err != nil {
+	if c.head, err = journal.ReadHead(c.headFile); err != nil {
 		return err
 	}
-	if c.head == (head{}) {
+	if c.head == (journal.Head{}) {
 		return c.start()
 	}
 	return c.openLog()
@@ -65,12 +78,12 @@ func (c *chain) load() (err error) {
 
 // start makes a head, for a new stream or for segments that have lost theirs.
 func (c *chain) start() error {
-	streams, err := scan(c.dir)
+	names, err := Names(c.dir, func(s journal.Stream) bool { return s == c.stream })
 	if err != nil {
 		return err
 	}
-	numbers := streams[c.stream]
-	c.head = head{Version: version, Oldest: 1, Newest: 1, First: 1}
+	numbers := journal.Streams(names)[c.stream]
+	c.head = journal.Head{Version: journal.Version, Oldest: 1, Newest: 1, First: 1}
 	if len(numbers) == 0 {
 		if err := writeHead(c.headFile, c.head); err != nil {
 			return err
@@ -103,13 +116,13 @@ func (c *chain) openLog() (err error) {
 // removes what the head vouches for, nor moves the head back: Verify must
 // still find the damage.
 func (c *chain) mend(size int64) error {
-	tail := make([]byte, min(size, 2*maxLine))
+	tail := make([]byte, min(size, 2*journal.MaxLine))
 	if _, err := c.log.ReadAt(tail, size-int64(len(tail))); err != nil {
 		return err
 	}
 	end := bytes.LastIndexByte(tail, '\n') + 1
 	whole := bytes.TrimSuffix(tail[:end], []byte("\n"))
-	if last, err := unseal(whole[bytes.LastIndexByte(whole, '\n')+1:]); err == nil && last.Seq > c.head.Seq {
+	if last, err := journal.Unseal(whole[bytes.LastIndexByte(whole, '\n')+1:]); err == nil && last.Seq > c.head.Seq {
 		c.head.Seq, c.head.Hash = last.Seq, last.Hash
 	}
 	torn := int64(len(tail) - end)
@@ -131,11 +144,11 @@ func (c *chain) mend(size int64) error {
 }
 
 func (c *chain) note(action, detail string) error {
-	return c.write(Entry{Time: time.Now().UTC(), Kind: Log, Action: action, Project: c.stream.Project, Detail: detail})
+	return c.write(journal.Entry{Time: time.Now().UTC(), Kind: journal.Log, Action: action, Project: c.stream.Project, Detail: detail})
 }
 
 // append adds e to the chain. After an error e is not in it.
-func (c *chain) append(e Entry) error {
+func (c *chain) append(e journal.Entry) error {
 	if c.head.Size >= c.segmentSize {
 		if err := c.rotate(); err != nil {
 			return err
@@ -144,8 +157,8 @@ func (c *chain) append(e Entry) error {
 	return c.write(e)
 }
 
-func (c *chain) write(e Entry) error {
-	line, hash, err := seal(e, c.head.Seq, c.head.Hash)
+func (c *chain) write(e journal.Entry) error {
+	line, hash, err := journal.Seal(e, c.head.Seq, c.head.Hash)
 	if err != nil {
 		return err
 	}
@@ -192,9 +205,36 @@ func (c *chain) rotate() error {
 }
 
 // firstEntry returns a segment's first line, if it is intact.
-func firstEntry(path string) (Entry, bool) {
-	lines, _, _ := readLines(path, 0)
-	first, _, _ := bytes.Cut(lines, []byte("\n"))
-	e, err := unseal(first)
+func firstEntry(path string) (journal.Entry, bool) {
+	file, err := os.Open(path)
+	if err != nil {
+		return journal.Entry{}, false
+	}
+	defer file.Close()
+	first, _, _ := bufio.NewReaderSize(file, journal.MaxLine).ReadLine() // what it cannot read does not unseal
+	e, err := journal.Unseal(first)
 	return e, err == nil
+}
+
+func writeHead(file *os.File, h journal.Head) error {
+	data, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(fmt.Appendf(nil, "%-*s\n", journal.HeadSize-1, data), 0)
+	return err
+}
+
+// Names lists the files in dir of the streams for which wanted holds.
+func Names(dir string, wanted func(journal.Stream) bool) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if stream, _, ok := journal.CutStream(entry.Name()); ok && wanted(stream) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, nil
 }

@@ -1,76 +1,69 @@
-package journal
+package logreader
 
 import (
 	"container/heap"
 	"context"
 	"time"
+
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logquery"
 )
 
 const (
-	// pollInterval is how soon a follower finds new streams, and lines that
-	// other processes wrote.
+	// pollInterval is how soon a follower finds new streams.
 	pollInterval = time.Second
 	// followPause keeps a busy log from keeping its followers busy.
 	followPause = 50 * time.Millisecond
+	// chunkBytes is what all cursors hold together, as long as each gets minChunk.
+	chunkBytes, minChunk = journal.MaxLine, 8 << 10
 )
 
 // Read calls yield with the entries that q selects and v may see, oldest first,
 // and stops at yield's first error. With q.Follow it returns only on an error
 // or when ctx ends. No lock is held meanwhile, so a slow reader delays nobody.
-func (j *Journal) Read(ctx context.Context, v Viewer, q Query, yield func(Entry) error) error {
+func Read(ctx context.Context, source Source, v Viewer, q logquery.Query, yield func(journal.Entry) error) error {
 	if err := q.Check(); err != nil {
 		return err
 	}
-	r := reader{dir: j.dir, viewer: v, query: q, cursors: map[Stream]*cursor{}}
-	written := j.nextWrite()
+	r := reader{source: source, viewer: v, query: q, cursors: map[journal.Stream]*cursor{}}
 	if err := r.discover(ctx, q.Last); err != nil {
 		return err
 	}
 	if err := r.history(ctx, yield); err != nil || !q.Follow {
 		return err
 	}
-
-	poll := time.NewTicker(pollInterval)
-	defer poll.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-written:
-			time.Sleep(followPause)
-		case <-poll.C:
+	for discovered := time.Now(); ; {
+		if err := source.Wait(); err != nil {
+			return err
+		}
+		time.Sleep(followPause)
+		if time.Since(discovered) >= pollInterval {
 			if err := r.discover(ctx, 0); err != nil {
 				return err
 			}
+			discovered = time.Now()
 		}
-		written = j.nextWrite()
 		if err := r.merge(ctx, yield); err != nil {
 			return err
 		}
 	}
 }
 
-func (j *Journal) nextWrite() <-chan struct{} {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.written
-}
-
 type reader struct {
-	dir     string
+	source  Source
 	viewer  Viewer
-	query   Query
-	cursors map[Stream]*cursor
+	query   logquery.Query
+	cursors map[journal.Stream]*cursor
 }
 
-func (r *reader) covers(s Stream) bool {
-	return s == Machine() || (r.query.Project == "" || r.query.Project == s.Project) && r.viewer.MayOpen(s)
+func (r *reader) covers(s journal.Stream) bool {
+	return s == journal.Machine() || r.query.Project == "" || r.query.Project == s.Project
 }
 
 // discover opens a cursor on each stream that lacks one: at its start, or so
 // many entries before its end if last is positive.
 func (r *reader) discover(ctx context.Context, last int) error {
-	streams, err := scan(r.dir)
+	streams, err := scan(r.source)
 	if err != nil {
 		return err
 	}
@@ -82,10 +75,10 @@ func (r *reader) discover(ctx context.Context, last int) error {
 		if len(segments) == 0 || !r.covers(stream) {
 			continue
 		}
-		c := &cursor{files: files{r.dir, stream}, wanted: r.query.matches, current: segments[0], later: segments[1:]}
-		c.permitted = func() bool { return r.covers(stream) }
-		if stream == Machine() && !r.viewer.Root {
-			c.wanted = func(e Entry) bool { return e.Human != "" && e.Human == r.viewer.Name && r.query.matches(e) }
+		c := &cursor{files: files{r.source, stream}, wanted: r.query.Matches, current: segments[0], later: segments[1:]}
+		c.chunk = max(chunkBytes/len(streams), minChunk)
+		if stream == journal.Machine() && !r.viewer.Root {
+			c.wanted = func(e journal.Entry) bool { return e.Human != "" && e.Human == r.viewer.Name && r.query.Matches(e) }
 		}
 		c.skipBefore(r.query.Since)
 		if last > 0 {
@@ -99,12 +92,12 @@ func (r *reader) discover(ctx context.Context, last int) error {
 }
 
 // history yields what is there now.
-func (r *reader) history(ctx context.Context, yield func(Entry) error) error {
+func (r *reader) history(ctx context.Context, yield func(journal.Entry) error) error {
 	if r.query.Last == 0 {
 		return r.merge(ctx, yield)
 	}
-	var newest []Entry
-	err := r.merge(ctx, func(e Entry) error {
+	var newest []journal.Entry
+	err := r.merge(ctx, func(e journal.Entry) error {
 		if newest = append(newest, e); len(newest) > r.query.Last {
 			newest = newest[1:]
 		}
@@ -117,7 +110,7 @@ func (r *reader) history(ctx context.Context, yield func(Entry) error) error {
 }
 
 // merge takes every cursor to its end. Each stream keeps its own order.
-func (r *reader) merge(ctx context.Context, yield func(Entry) error) error {
+func (r *reader) merge(ctx context.Context, yield func(journal.Entry) error) error {
 	var ready byTime
 	for _, c := range r.cursors {
 		switch found, err := c.next(ctx); {

@@ -1,4 +1,5 @@
-package journal
+// Package logquery holds the questions that can be put to the log, and their answers.
+package logquery
 
 import (
 	"errors"
@@ -8,45 +9,30 @@ import (
 	"strings"
 	"time"
 
+	"agentuser/internal/model/journal"
 	"agentuser/internal/sys/hint"
 )
-
-// Viewer is the person who reads. Root sees every line. Anyone else sees the
-// streams of projects that they are a member of, and their own lines in the
-// Machine stream.
-type Viewer struct {
-	Name string
-	Root bool
-	// Member must compare the stream's uid as well as its name with the
-	// project that exists now. While following it is asked again and again,
-	// so that lines stop when membership does.
-	Member func(Stream) bool
-}
-
-// MayOpen reports whether the viewer may see the whole of a stream.
-func (v Viewer) MayOpen(s Stream) bool {
-	return v.Root || s != Machine() && v.Member != nil && v.Member(s)
-}
 
 // MaxLast is the greatest Query.Last.
 const MaxLast = 10_000
 
 // Query selects entries. The zero value selects all that are there now.
 type Query struct {
-	Project string    `json:"project,omitempty"`
-	Human   string    `json:"human,omitempty"`
-	Session string    `json:"session,omitempty"`
-	Kinds   []Kind    `json:"kinds,omitempty"`
-	Verdict Verdict   `json:"verdict,omitempty"`
-	Since   time.Time `json:"since,omitzero"`
-	Until   time.Time `json:"until,omitzero"`
+	Project string          `json:"project,omitempty"`
+	Human   string          `json:"human,omitempty"`
+	Session string          `json:"session,omitempty"`
+	Kinds   []journal.Kind  `json:"kinds,omitempty"`
+	Verdict journal.Verdict `json:"verdict,omitempty"`
+	Since   time.Time       `json:"since,omitzero"`
+	Until   time.Time       `json:"until,omitzero"`
 	// Last, if positive, keeps only so many of the newest entries.
 	Last int `json:"last,omitempty"`
 	// Follow goes on with new entries as they are written.
 	Follow bool `json:"follow,omitempty"`
 }
 
-func (q Query) matches(e Entry) bool {
+// Matches reports whether q selects e.
+func (q Query) Matches(e journal.Entry) bool {
 	return (q.Project == "" || q.Project == e.Project) &&
 		(q.Human == "" || slices.Contains(strings.Split(strings.ReplaceAll(e.Human, ", ", ","), ","), q.Human)) &&
 		(q.Session == "" || q.Session == e.Session) &&
@@ -61,7 +47,7 @@ func (q Query) Check() error {
 	if q.Last < 0 || q.Last > MaxLast {
 		return fmt.Errorf("cannot keep the last %d lines: the number must be from 1 to %d", q.Last, MaxLast)
 	}
-	if len(q.Kinds) > 2*len(Kinds()) {
+	if len(q.Kinds) > 2*len(journal.Kinds()) {
 		return errors.New("the query repeats its kinds too often")
 	}
 	if !q.Until.IsZero() && q.Until.Before(q.Since) {
@@ -71,11 +57,11 @@ func (q Query) Check() error {
 }
 
 // ParseKinds reads the names of kinds, in any case.
-func ParseKinds(names []string) ([]Kind, error) {
-	var kinds []Kind
+func ParseKinds(names []string) ([]journal.Kind, error) {
+	var kinds []journal.Kind
 	for _, name := range names {
-		kind := Kind(strings.ToLower(strings.TrimSpace(name)))
-		if !slices.Contains(Kinds(), kind) {
+		kind := journal.Kind(strings.ToLower(strings.TrimSpace(name)))
+		if !slices.Contains(journal.Kinds(), kind) {
 			return nil, hint.Errorf("the log has no kind %q", name).Next("The kinds are: %s", strings.Join(KindNames(), ", "))
 		}
 		kinds = append(kinds, kind)
@@ -86,7 +72,7 @@ func ParseKinds(names []string) ([]Kind, error) {
 // KindNames returns Kinds as strings.
 func KindNames() []string {
 	var names []string
-	for _, kind := range Kinds() {
+	for _, kind := range journal.Kinds() {
 		names = append(names, string(kind))
 	}
 	return names

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// version is the format of lines and of head files.
-	version = 1
-	// maxLine exceeds the longest line that a clipped Entry can make.
-	maxLine = 128 << 10
+	// Version is the format of lines and of head files.
+	Version = 1
+	// MaxLine exceeds the longest line that a clipped Entry can make.
+	MaxLine = 128 << 10
 )
 
 // JSON returns e as one line, without the line feed. Characters that a
@@ -29,10 +29,10 @@ func (e Entry) JSON() ([]byte, error) {
 	return safetext.JSON(bytes.TrimSuffix(plain.Bytes(), []byte("\n"))), nil
 }
 
-// seal makes e the line after the one with the given number and hash. A line's
+// Seal makes e the line after the one with the given number and hash. A line's
 // hash is the SHA-256 of the line as it would be without its last key, "hash".
-func seal(e Entry, seq uint64, prev string) (line []byte, hash string, err error) {
-	e.Version, e.Seq, e.Prev, e.Hash = version, seq+1, prev, ""
+func Seal(e Entry, seq uint64, prev string) (line []byte, hash string, err error) {
+	e.Version, e.Seq, e.Prev, e.Hash = Version, seq+1, prev, ""
 	body, err := e.JSON()
 	if err != nil {
 		return nil, "", err
@@ -41,8 +41,8 @@ func seal(e Entry, seq uint64, prev string) (line []byte, hash string, err error
 	return append(body[:len(body)-1], hashKey(hash)+"\n"...), hash, nil
 }
 
-// unseal parses a line, given without its line feed, and checks its own hash.
-func unseal(line []byte) (Entry, error) {
+// Unseal parses a line, given without its line feed, and checks its own hash.
+func Unseal(line []byte) (Entry, error) {
 	var e Entry
 	if err := json.Unmarshal(line, &e); err != nil {
 		return Entry{}, errors.New("it is not a log entry")

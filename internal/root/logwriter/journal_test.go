@@ -1,4 +1,4 @@
-package journal
+package logwriter
 
 import (
 	"bytes"
@@ -17,12 +17,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logquery"
 	"agentuser/tests/workstation"
 )
 
 var (
-	myproj = Of("myproj", 70001)
-	admin  = Viewer{Root: true}
+	myproj = journal.Of("myproj", 70001)
+	admin  = viewer{Root: true}
 )
 
 func TestMain(m *testing.M) {
@@ -37,20 +39,20 @@ func TestMain(m *testing.M) {
 func appendMany(dir, human string) {
 	j := small(dir, 100)
 	for i := range 200 {
-		if err := j.Append(myproj, Entry{Kind: Policy, Human: human, Detail: strconv.Itoa(i)}); err != nil {
+		if err := j.Append(myproj, journal.Entry{Kind: journal.Policy, Human: human, Detail: strconv.Itoa(i)}); err != nil {
 			panic(err)
 		}
 	}
 }
 
 // small returns a journal that rotates every few lines.
-func small(dir string, segments int) *Journal {
+func small(dir string, segments int) *Writer {
 	j := Open(dir)
 	j.keep, j.systemLog = retention{segmentSize: 4 << 10, segments: segments}, filepath.Join(dir, "syslog")
 	return j
 }
 
-func newJournal(t testing.TB) *Journal {
+func newJournal(t testing.TB) *Writer {
 	j := small(t.TempDir(), 100)
 	t.Cleanup(func() { must(t, j.Close()) })
 	return j
@@ -64,30 +66,30 @@ func must(t testing.TB, err error) {
 }
 
 // fill appends entries whose details count from 1.
-func fill(t testing.TB, j *Journal, n int) {
+func fill(t testing.TB, j *Writer, n int) {
 	t.Helper()
 	for i := range n {
-		must(t, j.Append(myproj, Entry{Kind: Policy, Action: "allow", Human: "ann", Detail: strconv.Itoa(i + 1)}))
+		must(t, j.Append(myproj, journal.Entry{Kind: journal.Policy, Action: "allow", Human: "ann", Detail: strconv.Itoa(i + 1)}))
 	}
 }
 
-func read(t testing.TB, j *Journal, v Viewer, q Query) (entries []Entry) {
+func read(t testing.TB, j *Writer, v viewer, q logquery.Query) (entries []journal.Entry) {
 	t.Helper()
-	must(t, j.Read(t.Context(), v, q, func(e Entry) error {
+	must(t, readAs(t.Context(), j, v, q, func(e journal.Entry) error {
 		entries = append(entries, e)
 		return nil
 	}))
 	return entries
 }
 
-func verify(t *testing.T, j *Journal) Report {
+func verify(t *testing.T, j *Writer) logquery.Report {
 	t.Helper()
-	reports, err := j.Verify(t.Context(), admin, "myproj", "")
+	reports, err := verifyAs(t.Context(), j, admin, "myproj", "")
 	must(t, err)
 	return reports[0]
 }
 
-func wantIntact(t *testing.T, j *Journal, lines int) {
+func wantIntact(t *testing.T, j *Writer, lines int) {
 	t.Helper()
 	if r := verify(t, j); len(r.Faults) > 0 || r.Lines != uint64(lines) {
 		t.Fatalf("%d lines are intact, want %d; faults: %v", r.Lines, lines, r.Faults)
@@ -107,7 +109,7 @@ func TestChainCanBeCheckedAsDocumented(t *testing.T) {
 	data, err := os.ReadFile(filepath.Join(j.dir, "myproj.70001.000001.jsonl"))
 	must(t, err)
 	first, _, _ := strings.Cut(string(data), `,"hash":`)
-	entries := read(t, j, admin, Query{})
+	entries := read(t, j, admin, logquery.Query{})
 	if sum := fmt.Sprintf("%x", sha256.Sum256([]byte(first+"}"))); entries[0].Hash != sum || entries[1].Prev != sum {
 		t.Errorf("the first line hashes to %s in:\n%s", sum, data)
 	}
@@ -124,7 +126,7 @@ func TestProcessesShareOneChainAcrossRotation(t *testing.T) {
 		writers = append(writers, cmd)
 	}
 	for _, cmd := range writers {
-		reports, err := j.Verify(t.Context(), admin, "", "")
+		reports, err := verifyAs(t.Context(), j, admin, "", "")
 		if err != nil || len(reports) > 0 && len(reports[0].Faults) > 0 {
 			t.Errorf("while they write: %v, %v", reports, err)
 		}
@@ -132,7 +134,7 @@ func TestProcessesShareOneChainAcrossRotation(t *testing.T) {
 	}
 	wantIntact(t, j, 800)
 	for _, human := range humans {
-		for i, e := range read(t, j, admin, Query{Human: human}) {
+		for i, e := range read(t, j, admin, logquery.Query{Human: human}) {
 			if e.Detail != strconv.Itoa(i) {
 				t.Fatalf("%s's entry %d is %q", human, i, e.Detail)
 			}
@@ -145,14 +147,14 @@ func TestOldSegmentsExpireAndTheRestVerifies(t *testing.T) {
 	j.keep.segments = 3
 	fill(t, j, 200)
 	segments, _ := filepath.Glob(filepath.Join(j.dir, "*.jsonl"))
-	entries := read(t, j, admin, Query{})
-	if len(segments) != 3 || entries[0].Seq == 1 || len(read(t, j, admin, Query{Kinds: []Kind{Log}})) == 0 {
+	entries := read(t, j, admin, logquery.Query{})
+	if len(segments) != 3 || entries[0].Seq == 1 || len(read(t, j, admin, logquery.Query{Kinds: []journal.Kind{journal.Log}})) == 0 {
 		t.Errorf("segments %v start at entry %d", segments, entries[0].Seq)
 	}
 	wantIntact(t, j, len(entries))
 
 	must(t, os.Remove(segments[0]))
-	if faults := verify(t, j).Faults; len(faults) != 1 || faults[0].Damage != Removed || faults[0].Seq != entries[0].Seq {
+	if faults := verify(t, j).Faults; len(faults) != 1 || faults[0].Damage != logquery.Removed || faults[0].Seq != entries[0].Seq {
 		t.Errorf("without the oldest segment: %v", faults)
 	}
 }
@@ -174,7 +176,7 @@ func TestWriterThatDiedAtAnyByteIsMended(t *testing.T) {
 		}
 		fill(t, j, 1)
 		wantIntact(t, j, 4) // the third is the whole line, or the note that it was torn
-		if third := read(t, j, admin, Query{})[2]; (third.Action == "repaired") != (size < len(after)) {
+		if third := read(t, j, admin, logquery.Query{})[2]; (third.Action == "repaired") != (size < len(after)) {
 			t.Fatalf("%d bytes: the third entry is %+v", size, third)
 		}
 	}
@@ -193,21 +195,21 @@ func TestFullDiskDelaysEntriesAndCountsTheRest(t *testing.T) {
 	const appended = 2 * maxWaiting
 	var err error
 	for range appended {
-		err = j.Append(myproj, Entry{Kind: Session, Human: "ann"})
+		err = j.Append(myproj, journal.Entry{Kind: journal.Session, Human: "ann"})
 	}
-	if !errors.Is(err, unix.ENOSPC) || j.Append(Of("new", 70002), Entry{Kind: Provision}) == nil {
+	if !errors.Is(err, unix.ENOSPC) || j.Append(journal.Of("new", 70002), journal.Entry{Kind: journal.Provision}) == nil {
 		t.Fatalf("on a full disk: %v", err)
 	}
-	wantIntact(t, j, len(read(t, j, admin, Query{})))
+	wantIntact(t, j, len(read(t, j, admin, logquery.Query{})))
 
 	must(t, os.Remove(ballast))
 	must(t, j.Close())
-	entries := read(t, j, admin, Query{Project: "myproj"})
+	entries := read(t, j, admin, logquery.Query{Project: "myproj"})
 	wantIntact(t, j, len(entries))
 	if last := entries[len(entries)-1]; last.Action != "lost" || len(entries)-2+last.Count != appended {
 		t.Errorf("%d entries end with %+v", len(entries), last)
 	}
-	if len(read(t, j, admin, Query{Project: "new"})) != 1 {
+	if len(read(t, j, admin, logquery.Query{Project: "new"})) != 1 {
 		t.Error("a stream that began on the full disk is lost")
 	}
 }
@@ -234,14 +236,14 @@ func TestHostileTextStaysOneBoundedLine(t *testing.T) {
 	j := newJournal(t)
 	j.keep.segmentSize = 1 << 20
 	text := "\n\x1b]52;c;x\a\u009b\u202e\xff\",\"hash\":\"" + strings.Repeat("\x00", 1<<16)
-	must(t, j.Append(myproj, Entry{
-		Kind: Kind(text), Action: text, Human: text, Draft: text, Session: text, Verdict: Verdict(text), Reason: text,
+	must(t, j.Append(myproj, journal.Entry{
+		Kind: journal.Kind(text), Action: text, Human: text, Draft: text, Session: text, Verdict: journal.Verdict(text), Reason: text,
 		Host: text, Address: text, Command: text, Detail: text, Items: slices.Repeat([]string{text}, 100),
 	}))
 	wantIntact(t, j, 1)
 	line, _ := os.ReadFile(files{j.dir, myproj}.segment(1))
-	for _, shown := range []string{string(line[:len(line)-1]), read(t, j, admin, Query{Last: 1})[0].Summary()} {
-		if strings.ContainsAny(shown, "\n\x1b\a\u009b\u202e\x00") || len(shown) > maxLine {
+	for _, shown := range []string{string(line[:len(line)-1]), read(t, j, admin, logquery.Query{Last: 1})[0].Summary()} {
+		if strings.ContainsAny(shown, "\n\x1b\a\u009b\u202e\x00") || len(shown) > journal.MaxLine {
 			t.Errorf("%d bytes: %.200q", len(shown), shown)
 		}
 	}
@@ -252,9 +254,9 @@ func TestEveryItemOfAPolicyChangeIsLoggedWhole(t *testing.T) {
 	j.keep.segmentSize = 1 << 20
 	want := slices.Concat(slices.Repeat([]string{"+network.allow dummy.test"}, 100),
 		slices.Repeat([]string{"+files.read /" + strings.Repeat("\x01", 4090) + "/end"}, 9), []string{"+network.mode public"})
-	must(t, j.Append(myproj, Entry{Kind: Policy, Action: "edit", Human: "ann", Items: want}))
+	must(t, j.Append(myproj, journal.Entry{Kind: journal.Policy, Action: "edit", Human: "ann", Items: want}))
 	var got []string
-	for _, e := range read(t, j, admin, Query{Human: "ann"}) {
+	for _, e := range read(t, j, admin, logquery.Query{Human: "ann"}) {
 		got = append(got, e.Items...)
 	}
 	if !slices.Equal(got, want) {
@@ -264,8 +266,8 @@ func TestEveryItemOfAPolicyChangeIsLoggedWhole(t *testing.T) {
 
 func TestStreamCannotNameAnotherFile(t *testing.T) {
 	j := newJournal(t)
-	for _, s := range []Stream{Of("../x", 1), Of("a/b", 1), Of("a.b", 1), Of("myproj", 0), Of("", 1)} {
-		if j.Append(s, Entry{Kind: Policy}) == nil {
+	for _, s := range []journal.Stream{journal.Of("../x", 1), journal.Of("a/b", 1), journal.Of("a.b", 1), journal.Of("myproj", 0), journal.Of("", 1)} {
+		if j.Append(s, journal.Entry{Kind: journal.Policy}) == nil {
 			t.Errorf("accepted %+v", s)
 		}
 	}
@@ -277,7 +279,7 @@ func TestNewerFormatIsLeftAlone(t *testing.T) {
 	fill(t, j, 1)
 	must(t, j.Close())
 	rewrite(t, files{j.dir, myproj}.headPath(), func(b []byte) []byte { return bytes.Replace(b, []byte(`"v":1`), []byte(`"v":2`), 1) })
-	if err := j.Append(myproj, Entry{Kind: Policy}); err == nil || !strings.Contains(err.Error(), "format 2") {
+	if err := j.Append(myproj, journal.Entry{Kind: journal.Policy}); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,0 +1,60 @@
+package logwriter
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logquery"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/worker/logreader"
+)
+
+// viewer is a person who reads, and which streams root would open for them.
+type viewer struct {
+	Name   string
+	Root   bool
+	Member func(journal.Stream) bool
+}
+
+// source offers a writer's folder to the real reader.
+type source struct {
+	ctx context.Context
+	dir string
+	viewer
+}
+
+func (s source) visible(stream journal.Stream) bool {
+	return s.Root || stream == journal.Machine() || s.Member != nil && s.Member(stream)
+}
+
+func (s source) Names() ([]string, error) { return Names(s.dir, s.visible) }
+
+func (s source) Open(name string) (*os.File, error) {
+	if stream, _, _ := journal.CutStream(name); !s.visible(stream) {
+		return nil, fs.ErrNotExist
+	}
+	return os.Open(filepath.Join(s.dir, name))
+}
+
+func (s source) Wait() error {
+	select {
+	case <-time.After(time.Second):
+	case <-s.ctx.Done():
+	}
+	return s.ctx.Err()
+}
+
+func readAs(ctx context.Context, j *Writer, v viewer, q logquery.Query, yield func(journal.Entry) error) error {
+	return logreader.Read(ctx, source{ctx, j.dir, v}, logreader.Viewer{Name: v.Name, Root: v.Root}, q, yield)
+}
+
+func verifyAs(ctx context.Context, j *Writer, v viewer, project, anchor string) ([]logquery.Report, error) {
+	return logreader.Verify(ctx, source{ctx, j.dir, v}, logreader.Viewer{Name: v.Name, Root: v.Root}, project, anchor)
+}
+
+// shown is the path by which a report names one of a test's files.
+func shown(path string) string { return filepath.Join(layout.LogDir, filepath.Base(path)) }
