@@ -1,11 +1,12 @@
 package audit
 
 import (
-	"os"
+	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 
 	"agentuser/internal/sys/safepath"
 )
@@ -39,35 +40,22 @@ func (m mount) isSearched() bool {
 type mountTable []mount
 
 func readMountTable() (mountTable, error) {
-	text, err := os.ReadFile("/proc/self/mountinfo")
-	return parseMountTable(string(text)), err
+	mounts, err := mountinfo.GetMounts(nil)
+	return newMountTable(mounts), err
 }
 
-// parseMountTable reads the format of proc_pid_mountinfo(5).
-func parseMountTable(text string) mountTable {
+func newMountTable(mounts []*mountinfo.Info) mountTable {
 	var table mountTable
-	for line := range strings.Lines(text) {
-		fields := strings.Fields(line)
-		dash := slices.Index(fields, "-")
-		if dash < 6 || dash == len(fields)-1 {
-			continue
+	for _, info := range mounts {
+		m := mount{
+			root:     location{fmt.Sprintf("%d:%d", info.Major, info.Minor), info.Root},
+			point:    info.Mountpoint,
+			fsType:   info.FSType,
+			readOnly: slices.Contains(strings.Split(info.Options, ","), "ro"),
 		}
-		m := mount{root: location{fields[2], unescape(fields[3])}, point: unescape(fields[4]), fsType: fields[dash+1]}
-		m.readOnly = slices.Contains(strings.Split(fields[5], ","), "ro")
 		table = append(slices.DeleteFunc(table, func(under mount) bool { return under.point == m.point }), m)
 	}
 	return table
-}
-
-// unescape undoes the octal escapes of spaces, tabs, line feeds and backslashes.
-func unescape(field string) string {
-	parts := strings.Split(field, `\`)
-	for i, part := range parts[1:] {
-		if code, err := strconv.ParseUint(part[:min(3, len(part))], 8, 8); err == nil {
-			parts[i+1] = string([]byte{byte(code)}) + part[min(3, len(part)):]
-		}
-	}
-	return strings.Join(parts, "")
 }
 
 // locate finds an absolute path that holds no link.

@@ -14,6 +14,7 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/tests/workstation"
+	"github.com/moby/sys/mountinfo"
 )
 
 func TestMain(m *testing.M) { workstation.Main(m) }
@@ -97,9 +98,9 @@ func TestProcessIsBornInItsGroupAndTheServiceStaysOut(t *testing.T) {
 // This runs on the v2 hierarchy even where that has no controllers.
 func TestProcessIsClonedIntoAV2Group(t *testing.T) {
 	membership, _ := os.ReadFile("/proc/self/cgroup")
-	mounts, _ := os.ReadFile("/proc/self/mountinfo")
+	mounts, _ := mountinfo.GetMounts(nil)
 	_, own, _ := strings.Cut(string(membership), "0::")
-	v2 := tree{own: mounted(string(mounts), "", strings.TrimSpace(own)), v2: true}
+	v2 := tree{own: mounted(mounts, "", strings.TrimSpace(own)), v2: true}
 	must(t, os.Mkdir(v2.folder(), 0o700))
 	t.Cleanup(func() { must(t, os.Remove(v2.folder())) })
 	m := &Manager{trees: []tree{v2}, groups: map[string]*group{}}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 )
 
 const (
@@ -38,16 +40,16 @@ func treesOf(pid string) ([]tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	mounts, err := os.ReadFile("/proc/self/mountinfo")
+	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return nil, err
 	}
-	return locate(string(membership), string(mounts)), nil
+	return locate(string(membership), mounts), nil
 }
 
 // locate leaves out hierarchies that are not mounted or have nothing of use.
 // The kernel gives a controller to one hierarchy at most.
-func locate(membership, mountinfo string) []tree {
+func locate(membership string, mounts []*mountinfo.Info) []tree {
 	var trees []tree
 	for line := range strings.Lines(membership) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
@@ -55,7 +57,7 @@ func locate(membership, mountinfo string) []tree {
 			continue
 		}
 		t := tree{v2: fields[1] == "", controllers: strings.Split(fields[1], ",")}
-		if t.own = mounted(mountinfo, t.controllers[0], fields[2]); t.own == "" {
+		if t.own = mounted(mounts, t.controllers[0], fields[2]); t.own == "" {
 			continue
 		}
 		if t.v2 {
@@ -74,20 +76,14 @@ func locate(membership, mountinfo string) []tree {
 
 // mounted returns where group is, in the v1 hierarchy that has controller or,
 // if that is empty, in the v2 one. The last mount wins, as it may cover others.
-func mounted(mountinfo, controller, group string) (dir string) {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
-	for line := range strings.Lines(mountinfo) {
-		left, right, _ := strings.Cut(line, " - ")
-		mount, filesystem := strings.Fields(left), strings.Fields(right)
-		if len(mount) < 5 || len(filesystem) < 3 {
-			continue
-		}
-		v1 := filesystem[0] == "cgroup" && slices.Contains(strings.Split(filesystem[2], ","), controller)
-		v2 := filesystem[0] == "cgroup2" && controller == ""
-		root := strings.TrimSuffix(unescape(mount[3]), "/")
+func mounted(mounts []*mountinfo.Info, controller, group string) (dir string) {
+	for _, mount := range mounts {
+		v1 := mount.FSType == "cgroup" && slices.Contains(strings.Split(mount.VFSOptions, ","), controller)
+		v2 := mount.FSType == "cgroup2" && controller == ""
+		root := strings.TrimSuffix(mount.Root, "/")
 		// Paths with ".." lie outside this cgroup namespace.
 		if below, ok := strings.CutPrefix(group+"/", root+"/"); ok && (v1 || v2) && !strings.Contains(group+"/", "/../") {
-			dir = filepath.Join(unescape(mount[4]), below)
+			dir = filepath.Join(mount.Mountpoint, below)
 		}
 	}
 	return dir

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/moby/sys/mountinfo"
 )
 
 // plant writes plain files that stand in for control files.
@@ -38,7 +39,9 @@ func TestLocate(t *testing.T) {
 		"v1 beside empty v2": {"1:cpuset:/\n2:cpu,cpuacct:/docker/ab\n3:memory:/a:b\n0::/\n", legacy + unified,
 			[]tree{{"/cg/cpu,cpuacct", false, []string{"cpu", "cpuacct"}}, {"/cg/my memory/a:b", false, []string{"memory"}}}},
 	} {
-		if diff := cmp.Diff(c.want, locate(c.membership, c.mounts), cmp.AllowUnexported(tree{})); diff != "" {
+		mounts, err := mountinfo.GetMountsFromReader(strings.NewReader(c.mounts), nil)
+		must(t, err)
+		if diff := cmp.Diff(c.want, locate(c.membership, mounts), cmp.AllowUnexported(tree{})); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -54,8 +55,8 @@ func Probe(pid int) []Gap {
 	trees, _ := treesOf(process) // with no trees, every limit is a gap
 	if pid == 0 {
 		// A service would get a group of its own, beneath the root.
-		mounts, _ := os.ReadFile("/proc/self/mountinfo")
-		trees = append(trees, locate("0::/\n", string(mounts))...)
+		mounts, _ := mountinfo.GetMounts(nil)
+		trees = append(trees, locate("0::/\n", mounts)...)
 	}
 	return gaps(trees, func(t tree) error {
 		if err := unix.Access(t.own, unix.W_OK); errors.Is(err, unix.EROFS) {
