@@ -11,10 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
+
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/tests/workstation"
-	"github.com/moby/sys/mountinfo"
 )
 
 func TestMain(m *testing.M) { workstation.Main(m) }
