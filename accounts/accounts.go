@@ -133,11 +133,11 @@ func lookupPair(ctx context.Context, name string, id uint32) (user *User, group 
 	if err := CheckName(name); err != nil {
 		return nil, nil, err
 	}
-	users, err := getent(ctx, "passwd", parseUser, name)
+	users, err := readDatabase(ctx, "passwd", parseUser, name)
 	if err != nil {
 		return nil, nil, err
 	}
-	groups, err := getent(ctx, "group", parseGroup, name)
+	groups, err := readDatabase(ctx, "group", parseGroup, name)
 	if err != nil {
 		return nil, nil, err
 	}

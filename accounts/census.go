@@ -100,7 +100,7 @@ func (c *Census) readUsers(ctx context.Context) error {
 }
 
 func (c *Census) readGroups(ctx context.Context) error {
-	groups, err := getent(ctx, "group", parseGroup)
+	groups, err := readDatabase(ctx, "group", parseGroup)
 	for _, g := range groups {
 		c.groups[g.GID] = g
 		c.ownGroup[g.Name] = g
@@ -112,7 +112,7 @@ func (c *Census) readGroups(ctx context.Context) error {
 }
 
 func (c *Census) readHashes(ctx context.Context) error {
-	entries, err := getent(ctx, "shadow", func(f []string) ([]string, bool) { return f, len(f) >= 2 })
+	entries, err := readDatabase(ctx, "shadow", func(f []string) ([]string, bool) { return f, len(f) >= 2 })
 	for _, f := range slices.Backward(entries) {
 		c.hashes[f[0]] = f[1]
 	}

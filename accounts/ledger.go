@@ -127,11 +127,11 @@ func freeID(ctx context.Context, first uint32, spent []Allocation) (uint32, erro
 
 // knownID asks for the one id, because directory services often refuse to enumerate.
 func knownID(ctx context.Context, id uint32) (bool, error) {
-	users, err := getent(ctx, "passwd", parseUser, formatID(id))
+	users, err := readDatabase(ctx, "passwd", parseUser, formatID(id))
 	if err != nil || len(users) > 0 {
 		return true, err
 	}
-	groups, err := getent(ctx, "group", parseGroup, formatID(id))
+	groups, err := readDatabase(ctx, "group", parseGroup, formatID(id))
 	return len(groups) > 0, err
 }
 

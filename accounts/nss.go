@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"agentuser/internal/sys/people"
 )
 
 // ErrNotFound means that the system knows no such user.
@@ -33,7 +35,7 @@ func Lookup(ctx context.Context, name string) (User, error) {
 	if err := CheckName(name); err != nil {
 		return User{}, err
 	}
-	users, err := getent(ctx, "passwd", parseUser, name)
+	users, err := readDatabase(ctx, "passwd", parseUser, name)
 	if err != nil {
 		return User{}, err
 	}
@@ -44,17 +46,15 @@ func Lookup(ctx context.Context, name string) (User, error) {
 }
 
 // All returns the users that NSS will enumerate.
-func All(ctx context.Context) ([]User, error) { return getent(ctx, "passwd", parseUser) }
+func All(ctx context.Context) ([]User, error) { return readDatabase(ctx, "passwd", parseUser) }
 
-// getent returns the entries of a database that have one of the keys, or with
-// no key all that it will enumerate. Malformed lines are left out, as libc does.
-func getent[T any](ctx context.Context, database string, parse func(fields []string) (T, bool), keys ...string) ([]T, error) {
-	const someKeyNotFound = 2
-	out, err := run(ctx, nil, "getent", append([]string{database}, keys...)...)
-	if err != nil && !exitedWith(err, someKeyNotFound) {
+// readDatabase parses what people.Getent returns. Malformed lines are left out, as libc does.
+func readDatabase[T any](ctx context.Context, database string, parse func(fields []string) (T, bool), keys ...string) ([]T, error) {
+	text, err := people.Getent(ctx, database, keys...)
+	if err != nil {
 		return nil, err
 	}
-	return parseTable(string(out), parse), nil
+	return parseTable(text, parse), nil
 }
 
 // parseTable reads lines of colon-separated fields.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -37,7 +38,7 @@ type Group struct {
 
 // ByName finds a user by name. A number is taken as a uid.
 func ByName(ctx context.Context, name string) (User, error) {
-	line, err := getent(ctx, "passwd", name)
+	line, err := lookup(ctx, "passwd", name)
 	if err != nil {
 		return User{}, fmt.Errorf("user %q: %w", name, err)
 	}
@@ -45,7 +46,7 @@ func ByName(ctx context.Context, name string) (User, error) {
 	if err != nil {
 		return User{}, err
 	}
-	line, err = getent(ctx, "initgroups", user.Name)
+	line, err = lookup(ctx, "initgroups", user.Name)
 	if err != nil {
 		return User{}, fmt.Errorf("groups of %q: %w", name, err)
 	}
@@ -69,7 +70,7 @@ func ByUID(ctx context.Context, uid uint32) (User, error) {
 
 // GroupByName finds a group by name. A number is taken as a gid.
 func GroupByName(ctx context.Context, name string) (Group, error) {
-	line, err := getent(ctx, "group", name)
+	line, err := lookup(ctx, "group", name)
 	if err != nil {
 		return Group{}, fmt.Errorf("group %q: %w", name, err)
 	}
@@ -104,21 +105,36 @@ func parseID(text string) (uint32, error) {
 	return uint32(id), nil
 }
 
-func getent(ctx context.Context, database, key string) (string, error) {
+// lookup returns the one entry that has key, or ErrUnknown.
+func lookup(ctx context.Context, database, key string) (string, error) {
 	if key == "" || len(key) > 256 || strings.ContainsAny(key, "\x00\n:") {
 		return "", ErrUnknown
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "/usr/bin/getent", database, "--", key)
-	cmd.Env = []string{}
-	out, err := cmd.Output()
-	const notFound = 2
-	if exit := (*exec.ExitError)(nil); errors.As(err, &exit) && exit.ExitCode() == notFound {
-		return "", ErrUnknown
-	} else if err != nil {
-		return "", fmt.Errorf("getent %s: %w", database, err)
+	out, err := Getent(ctx, database, key)
+	if err != nil {
+		return "", err
 	}
-	line, _, _ := strings.Cut(string(out), "\n")
+	if out == "" {
+		return "", ErrUnknown
+	}
+	line, _, _ := strings.Cut(out, "\n")
 	return line, nil
+}
+
+// Getent returns the lines of a database that have one of the keys, or with no
+// key all that it will enumerate. A key that is not found is no error. Only ctx
+// limits the wait, as listing a large directory can take long.
+func Getent(ctx context.Context, database string, keys ...string) (string, error) {
+	const someKeyNotFound = 2
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, "/usr/bin/getent", append([]string{database, "--"}, keys...)...)
+	cmd.Dir, cmd.Env, cmd.Stderr = "/", []string{}, &stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a Ctrl-C meant for the caller must not reach it
+	out, err := cmd.Output()
+	if err != nil && cmd.ProcessState.ExitCode() != someKeyNotFound {
+		return "", fmt.Errorf("getent %s: %w: %s", database, err, strings.TrimSpace(stderr.String()))
+	}
+	return string(out), nil
 }

@@ -3,6 +3,7 @@ package people
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -18,6 +19,18 @@ func TestLookups(t *testing.T) {
 		if _, err := ByName(t.Context(), name); !errors.Is(err, ErrUnknown) {
 			t.Errorf("ByName(%q): %v", name, err)
 		}
+	}
+}
+
+func TestGetentTellsAMissingKeyFromAFailure(t *testing.T) {
+	if out, err := Getent(t.Context(), "passwd", "no-such-user-here", "root"); err != nil || !strings.HasPrefix(out, "root:") {
+		t.Errorf("with one key of two missing: %q, %v", out, err)
+	}
+	if out, err := Getent(t.Context(), "passwd"); err != nil || !strings.Contains("\n"+out, "\nroot:") {
+		t.Errorf("with no key: %q, %v", out, err)
+	}
+	if _, err := Getent(t.Context(), "no-such-database"); err == nil {
+		t.Error("an unknown database is no error")
 	}
 }
 
