@@ -96,10 +96,22 @@ func TestEveryWayToSaveAPolicyReadsTheSame(t *testing.T) {
 		"no last line feed": []byte(strings.TrimSpace(sample)),
 		"UTF-16LE":          inUTF16("\ufeff"+windows, binary.LittleEndian),
 		"UTF-16BE":          inUTF16("\ufeff"+sample, binary.BigEndian),
-		"UTF-16LE, no mark": inUTF16(sample, binary.LittleEndian),
-		"UTF-16BE, no mark": inUTF16(sample, binary.BigEndian),
 	} {
 		t.Run(name, func(t *testing.T) { same(t, parse(t, string(data)), samplePolicy()) })
+	}
+}
+
+func TestUTF16WithoutAMarkIsRefusedWithTheLineAndTheCure(t *testing.T) {
+	for want, data := range map[string][]byte{
+		"little.toml:1: this line is not UTF-8":   inUTF16(sample, binary.LittleEndian),
+		"big.toml:1: this line is not UTF-8":      inUTF16(sample, binary.BigEndian),
+		"appended.toml:2: this line is not UTF-8": append([]byte("[files]\n"), inUTF16("hide = []\n", binary.LittleEndian)...),
+	} {
+		name, _, _ := strings.Cut(want, ":")
+		_, err := Parse(name, data)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(hint.Of(err), "Save the file as UTF-8") {
+			t.Errorf("got %v (%s), want %s", err, hint.Of(err), want)
+		}
 	}
 }
 

@@ -2,15 +2,15 @@ package policy
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"strings"
 	"syscall"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/usertext"
 )
 
 // readFile reads no more than is needed to tell that a file is too large.
@@ -27,28 +27,22 @@ func readFile(path string) ([]byte, error) {
 }
 
 // Text returns a file's content as UTF-8 with plain line feeds and no byte order
-// mark, whichever of those, or of UTF-16, it was saved with.
+// mark. The file must be UTF-8, or UTF-16 with the mark.
 func Text(name string, data []byte) (string, error) {
 	if len(data) > MaxSize {
 		return "", hint.Errorf("%s is larger than %s", name, FormatSize(MaxSize)).
 			Next("Shorten it: one wildcard, range or folder can stand for many entries.")
 	}
-	// A file starts with an ASCII character, so a zero byte gives UTF-16 away even without the mark.
-	if len(data) >= 2 && len(data)%2 == 0 && (data[0] == 0 || data[1] == 0 || data[0] >= 0xfe) {
-		order := unicode.LittleEndian
-		if data[0] == 0 {
-			order = unicode.BigEndian
-		}
-		if decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err == nil {
-			data = decoded
-		}
+	data, err := io.ReadAll(usertext.NewReader(bytes.NewReader(data)))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	text := string(bytes.TrimLeft(data, "\ufeff"))
-	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+	text := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
 	number := 0
 	for line := range strings.Lines(text) {
 		if number++; !utf8.ValidString(line) || strings.Contains(line, "\x00") {
-			return "", hint.Errorf("%s:%d: this line is not UTF-8 text", name, number).Next("Save the file as UTF-8.")
+			return "", hint.Errorf("%s:%d: this line is not UTF-8 text", name, number).
+				Next("Save the file as UTF-8. UTF-16 is read only if it starts with a byte order mark.")
 		}
 	}
 	return text, nil

@@ -17,11 +17,10 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/usertext"
 )
 
 // Limits on what a project may store.
@@ -39,13 +38,16 @@ type Value string
 // Format implements fmt.Formatter.
 func (Value) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "[secret]") }
 
-// ReadValue reads a value as people save or pipe one: with a byte order mark,
-// in UTF-16, or with space and line ends around it.
+// ReadValue reads a value as people save or pipe one: in UTF-8 or UTF-16 with a
+// byte order mark, or with space and line ends around it.
 func ReadValue(r io.Reader) (Value, error) {
 	const limit = 2 * MaxValue // leaves room for space that is trimmed
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), limit))
+	data, err := io.ReadAll(io.LimitReader(usertext.NewReader(r), limit))
 	if err != nil {
 		return "", fmt.Errorf("read the value: %w", err)
+	}
+	if slices.Contains(data, 0) {
+		return "", hint.Errorf("the value has a zero byte, so it is not ASCII text").Next("If it comes from a file, save that as UTF-8.")
 	}
 	value := Value(data)
 	if len(data) < limit {

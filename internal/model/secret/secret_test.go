@@ -81,6 +81,7 @@ func TestValueReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 	for text, reason := range map[string]string{
 		"\r\n": "empty", value + "\nX-Other: 1": "several lines", value + "\u200b": "ASCII", value + "\x00": "ASCII",
+		"k\x00\n\x00":               "zero byte",
 		strings.Repeat(value, 1000): "longer", value + strings.Repeat(" ", 3*MaxValue) + "x": "longer", placeholderPrefix + "00": "placeholder",
 	} {
 		if _, err := ReadValue(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), reason) || strings.Contains(err.Error(), value) {

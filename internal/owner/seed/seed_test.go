@@ -56,6 +56,14 @@ func TestInstructionsAndPreferencesComeButNoCredentialsOrHistory(t *testing.T) {
 	}, "token.txt to the agent's home: it looks like credentials")
 }
 
+func TestSettingsInUTF16NeedAMark(t *testing.T) {
+	home := furnish(t, `mkdir .claude .codex
+		echo '{"model": "m"}' | iconv -t UTF-16 >.claude/settings.json
+		echo 'model = "m"' | iconv -t UTF-16LE >.codex/config.toml`)
+	wantFiles(t, Collect(home, nil), map[string]string{".claude/settings.json": `{ "model": "m" }`},
+		"config.toml to the agent's home: line 1 is not UTF-8 text, so save the file as UTF-8")
+}
+
 func TestLinksToCredentialsTheHomeOrAProjectAreNotFollowed(t *testing.T) {
 	home := furnish(t, `
 		file .ssh/config SECRET; file diary SECRET; file .claude/projects/log SECRET; file .claude/skills/ok fine

@@ -4,23 +4,27 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"path"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"agentuser/internal/model/preset"
+	"agentuser/internal/sys/usertext"
 )
 
 // keepOnly rewrites a file of settings with the listed keys alone, and returns nil
 // if it has none of them. Any other key may be a credential, or a command that
 // makes no sense in a sandbox.
 func keepOnly(settings preset.Settings, data []byte) ([]byte, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	data, err := io.ReadAll(usertext.NewReader(bytes.NewReader(data)))
 	if err != nil || len(bytes.TrimSpace(data)) == 0 {
 		return nil, err
+	}
+	if before, _, found := bytes.Cut(data, []byte{0}); found {
+		return nil, fmt.Errorf("line %d is not UTF-8 text, so save the file as UTF-8", 1+bytes.Count(before, []byte("\n")))
 	}
 	isTOML := path.Ext(settings.File) == ".toml"
 	var all map[string]any
