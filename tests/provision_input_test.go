@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"agentuser/internal/admin/provision"
 	"agentuser/internal/model/control"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
@@ -151,8 +152,8 @@ func TestTheAdminsGroupProvisionsItsOwnFoldersWithoutSudo(t *testing.T) {
 	before := permissionsOf(t, p.dir)
 
 	carol.agentuser(t, "provision", "carols", "--dir", "/srv/carols").fails("needs root")
-	err := control.Provision.Each(t.Context(), controlClientOf(workstation.CarolUID), control.Provisioning{Name: "carols", Dir: "/srv/carols"},
-		func(control.Step[control.ProvisionResult]) error { return nil })
+	err := provision.Provision.Each(t.Context(), controlClientOf(workstation.CarolUID), provision.Provisioning{Name: "carols", Dir: "/srv/carols"},
+		func(provision.Step[provision.ProvisionResult]) error { return nil })
 	if err == nil || !strings.Contains(err.Error(), "carol may not provision") {
 		t.Errorf("the service answered carol with %v", err)
 	}

@@ -12,7 +12,7 @@ import (
 	"agentuser/internal/admin/audit"
 	"agentuser/internal/admin/doctor"
 	"agentuser/internal/admin/provision"
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -105,7 +105,7 @@ func (a *app) printInventory(items []audit.Item) error {
 	for _, item := range items {
 		network, lastUse := "unknown", "never"
 		if item.Mode != "" {
-			network = safetext.Clip(reachableHosts(control.Network{Mode: item.Mode, Allow: item.Allow}), 60)
+			network = safetext.Clip(reachableHosts(settings.Network{Mode: item.Mode, Allow: item.Allow}), 60)
 		}
 		if item.LastUse != nil {
 			lastUse = item.LastUse.Local().Format(time.DateOnly + " 15:04")

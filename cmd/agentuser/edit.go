@@ -16,8 +16,8 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 )
@@ -36,7 +36,7 @@ Network rules apply at once, and the rest to new sessions.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeProject,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			current, err := control.GetPolicy.Call(cmd.Context(), a.client, args[0])
+			current, err := settings.GetPolicy.Call(cmd.Context(), a.client, args[0])
 			if err != nil {
 				return err
 			}
@@ -127,7 +127,7 @@ func (e *policyEdit) saveFile(ctx context.Context, file string) error {
 	if _, err := policy.Parse(file, text); err != nil {
 		return err
 	}
-	_, err = control.PutPolicy.Call(ctx, e.client, control.PolicyEdit{Project: e.project, Old: e.base, New: text})
+	_, err = settings.PutPolicy.Call(ctx, e.client, settings.PolicyEdit{Project: e.project, Old: e.base, New: text})
 	if err != nil {
 		return e.explainConflict(ctx, err)
 	}
@@ -138,7 +138,7 @@ func (e *policyEdit) saveFile(ctx context.Context, file string) error {
 // explainConflict shows what someone else changed during the edit, such as a host
 // allowed in `watch`. Once that has been seen, the next save may replace it.
 func (e *policyEdit) explainConflict(ctx context.Context, refusal error) error {
-	now, err := control.GetPolicy.Call(ctx, e.client, e.project)
+	now, err := settings.GetPolicy.Call(ctx, e.client, e.project)
 	if err != nil || bytes.Equal(now.Text, e.base) {
 		return refusal
 	}

@@ -13,6 +13,7 @@ import (
 
 	"agentuser/internal/client/learn"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
@@ -50,7 +51,7 @@ func (a *app) learn(ctx context.Context, name string, argv []string) error {
 	if err != nil {
 		return err
 	}
-	project, err := control.Show.Call(ctx, a.client, name)
+	project, err := settings.Show.Call(ctx, a.client, name)
 	if err != nil {
 		return err
 	}
@@ -165,7 +166,7 @@ func (a *app) applyConfirmed(ctx context.Context, project string, proposed []lea
 		a.printf("Nothing was changed.\n")
 		return nil
 	}
-	file, err := control.GetPolicy.Call(ctx, a.client, project)
+	file, err := settings.GetPolicy.Call(ctx, a.client, project)
 	if err != nil {
 		return err
 	}
@@ -173,7 +174,7 @@ func (a *app) applyConfirmed(ctx context.Context, project string, proposed []lea
 	if err != nil {
 		return err
 	}
-	if _, err := control.PutPolicy.Call(ctx, a.client, control.PolicyEdit{Project: project, Old: file.Text, New: text, Learned: true}); err != nil {
+	if _, err := settings.PutPolicy.Call(ctx, a.client, settings.PolicyEdit{Project: project, Old: file.Text, New: text, Learned: true}); err != nil {
 		return err
 	}
 	a.printf("Changed the policy. If the command now gets further and misses more, learn again.\n")

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/client/watch"
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/preset"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
 )
 
@@ -32,7 +32,7 @@ needs its address, or a range that holds it. @NAME is a preset.`,
 		Args:              cobra.MinimumNArgs(2),
 		ValidArgsFunction: a.completeProject,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			change, err := control.Allow.Call(cmd.Context(), a.client, control.Hosts{Project: args[0], Hosts: args[1:]})
+			change, err := settings.Allow.Call(cmd.Context(), a.client, settings.Hosts{Project: args[0], Hosts: args[1:]})
 			if err != nil {
 				return err
 			}
@@ -61,7 +61,7 @@ project's deny list, until it is allowed again.`,
 		Args:              cobra.MinimumNArgs(2),
 		ValidArgsFunction: a.completeProject,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			change, err := control.Revoke.Call(cmd.Context(), a.client, control.Hosts{Project: args[0], Hosts: args[1:]})
+			change, err := settings.Revoke.Call(cmd.Context(), a.client, settings.Hosts{Project: args[0], Hosts: args[1:]})
 			if err != nil {
 				return err
 			}
@@ -77,11 +77,11 @@ project's deny list, until it is allowed again.`,
 
 // checkNoSecretAllows fails if a revoked host can still be reached because it has a secret.
 func checkNoSecretAllows(ctx context.Context, a *app, project string, revoked []netrule.Rule) error {
-	secrets, err := control.ListSecrets.Call(ctx, a.client, project)
+	secrets, err := settings.ListSecrets.Call(ctx, a.client, project)
 	if err != nil || len(secrets) == 0 {
 		return err
 	}
-	details, err := control.Show.Call(ctx, a.client, project)
+	details, err := settings.Show.Call(ctx, a.client, project)
 	if err != nil {
 		return err
 	}

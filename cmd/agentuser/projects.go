@@ -8,7 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/model/cover"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -58,7 +59,7 @@ func showCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			details, err := control.Show.Call(cmd.Context(), a.client, name)
+			details, err := settings.Show.Call(cmd.Context(), a.client, name)
 			if err != nil {
 				return err
 			} else if asJSON {
@@ -72,7 +73,7 @@ func showCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) printDetails(d control.Details) {
+func (a *app) printDetails(d settings.Details) {
 	field := func(label string, values ...string) {
 		for _, value := range values {
 			if value != "" {
@@ -81,11 +82,11 @@ func (a *app) printDetails(d control.Details) {
 			}
 		}
 	}
-	paths := map[control.Access][]string{}
+	paths := map[settings.Access][]string{}
 	for _, grant := range d.Files {
 		paths[grant.Access] = append(paths[grant.Access], grant.Path)
 	}
-	covered := map[mounts.CoverKind][]string{}
+	covered := map[cover.Kind][]string{}
 	for _, cover := range d.Covers {
 		covered[cover.Kind] = append(covered[cover.Kind], strings.TrimPrefix(cover.Path, d.Dir+"/"))
 	}
@@ -94,11 +95,11 @@ func (a *app) printDetails(d control.Details) {
 	field("Account", fmt.Sprintf("%s, uid %d, %s ownership", d.Account, d.UID, d.Ownership))
 	field("Owner", d.Owner)
 	field("Members", strings.Join(d.Members, ", "))
-	field("Writes", paths[control.Write]...)
-	field("Reads", append([]string{"system folders"}, paths[control.Read]...)...)
-	field("Devices", paths[control.Device]...)
-	field("Hidden", strings.Join(covered[mounts.Hide], ", "))
-	field("Protected", strings.Join(covered[mounts.ReadOnly], ", "))
+	field("Writes", paths[settings.Write]...)
+	field("Reads", append([]string{"system folders"}, paths[settings.Read]...)...)
+	field("Devices", paths[settings.Device]...)
+	field("Hidden", strings.Join(covered[cover.Hide], ", "))
+	field("Protected", strings.Join(covered[cover.ReadOnly], ", "))
 	field("Network", string(d.Network.Mode))
 	field("Allowed", strings.Join(d.Network.Allow, ", "))
 	field("Denied", strings.Join(d.Network.Deny, ", "))
@@ -110,7 +111,7 @@ func (a *app) printDetails(d control.Details) {
 	field("Enter", fmt.Sprintf("ssh %s@localhost", d.Account))
 }
 
-func describeOptions(o control.SessionOptions) string {
+func describeOptions(o settings.SessionOptions) string {
 	var parts []string
 	if o.Linger {
 		parts = append(parts, "linger")

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/admin/provision"
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
@@ -23,7 +22,7 @@ func provisionCommands(a *app) []*cobra.Command {
 }
 
 func provisionCommand(a *app) *cobra.Command {
-	var req control.Provisioning
+	var req provision.Provisioning
 	cmd := &cobra.Command{
 		Use:   "provision NAME",
 		Short: "Give a project an agent account, and prove it with a session",
@@ -63,7 +62,7 @@ tools that were installed since, or, with --dir, to follow a folder that has mov
 
 // completeRequest refuses what is wrong before anybody is asked for a password,
 // and settles the folder, which depends on where the command was typed.
-func completeRequest(req *control.Provisioning, dirGiven bool) error {
+func completeRequest(req *provision.Provisioning, dirGiven bool) error {
 	if req.Ownership != "" && !slices.Contains(provision.Ownerships(), req.Ownership) {
 		return usageError{hint.Errorf("%.40q is not a kind of ownership", req.Ownership).Next("Use auto, mapped or acl.")}
 	}
@@ -94,7 +93,7 @@ func completeRequest(req *control.Provisioning, dirGiven bool) error {
 }
 
 func deprovisionCommand(a *app) *cobra.Command {
-	var req control.Deprovisioning
+	var req provision.Deprovisioning
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "deprovision NAME",
@@ -119,8 +118,8 @@ the account with its home, drafts, secrets and policy. The project's files and i
 	return cmd
 }
 
-func (a *app) deprovision(ctx context.Context, pr provisioner, req control.Deprovisioning, yes bool) error {
-	preview, err := pr.Deprovision(ctx, control.Deprovisioning{Name: req.Name, DryRun: true})
+func (a *app) deprovision(ctx context.Context, pr provisioner, req provision.Deprovisioning, yes bool) error {
+	preview, err := pr.Deprovision(ctx, provision.Deprovisioning{Name: req.Name, DryRun: true})
 	if err != nil {
 		return err
 	}
@@ -142,7 +141,7 @@ func (a *app) deprovision(ctx context.Context, pr provisioner, req control.Depro
 	return a.removeProject(ctx, pr, req)
 }
 
-func (a *app) printLosses(p *control.DeprovisionResult) {
+func (a *app) printLosses(p *provision.DeprovisionResult) {
 	if p.Sessions > 0 {
 		a.printf("Running sessions of %s that will end: %d\n", p.Name, p.Sessions)
 	}
@@ -151,7 +150,7 @@ func (a *app) printLosses(p *control.DeprovisionResult) {
 	}
 }
 
-func (a *app) removeProject(ctx context.Context, pr provisioner, req control.Deprovisioning) error {
+func (a *app) removeProject(ctx context.Context, pr provisioner, req provision.Deprovisioning) error {
 	result, err := pr.Deprovision(ctx, req)
 	if err != nil {
 		return err

@@ -7,16 +7,17 @@ import (
 	"strings"
 
 	"agentuser/acl"
-	"agentuser/internal/model/control"
+	"agentuser/internal/admin/provision"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/record"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
 )
 
 // printProvisioned says what the agent can reach, what deserves a look, and
 // what to type next.
-func (a *app) printProvisioned(r *control.ProvisionResult, dryRun bool) {
+func (a *app) printProvisioned(r *provision.ProvisionResult, dryRun bool) {
 	switch {
 	case dryRun:
 		a.printDryRun(r)
@@ -64,7 +65,7 @@ func (a *app) printProvisioned(r *control.ProvisionResult, dryRun bool) {
 	a.printf("\nNext: %s\n", strings.TrimSpace("ssh "+r.Account+"@localhost "+command))
 }
 
-func (a *app) printDryRun(r *control.ProvisionResult) {
+func (a *app) printDryRun(r *provision.ProvisionResult) {
 	a.printf("Dry run: nothing was changed. Provisioning %s for %s would\n", r.Name, r.Owner)
 	steps := r.Setup
 	if r.New {
@@ -77,7 +78,7 @@ func (a *app) printDryRun(r *control.ProvisionResult) {
 	a.printf("%s could then reach\n", r.Account)
 }
 
-func reachableHosts(n control.Network) string {
+func reachableHosts(n settings.Network) string {
 	hosts := strings.Join(n.Allow, ", ")
 	switch {
 	case n.Mode == netrule.Public:
@@ -91,7 +92,7 @@ func reachableHosts(n control.Network) string {
 }
 
 // treeNotes explains what the walk left alone, and what it found worth a look.
-func treeNotes(r *control.ProvisionResult) []string {
+func treeNotes(r *provision.ProvisionResult) []string {
 	var notes []string
 	add := func(l acl.Listing, format string) {
 		if l.Count > 0 {

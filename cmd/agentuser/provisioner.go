@@ -12,8 +12,8 @@ import (
 // provisioner is root's own provision.Provisioner, or the service acting for a
 // member of the self-service group.
 type provisioner interface {
-	Provision(context.Context, control.Provisioning) (*control.ProvisionResult, error)
-	Deprovision(context.Context, control.Deprovisioning) (*control.DeprovisionResult, error)
+	Provision(context.Context, provision.Provisioning) (*provision.ProvisionResult, error)
+	Deprovision(context.Context, provision.Deprovisioning) (*provision.DeprovisionResult, error)
 }
 
 func (a *app) asProvisioner(ctx context.Context, verb string, work func(context.Context, provisioner) error) error {
@@ -36,12 +36,12 @@ type tidy struct {
 	progress *walkProgress
 }
 
-func (t tidy) Provision(ctx context.Context, req control.Provisioning) (*control.ProvisionResult, error) {
+func (t tidy) Provision(ctx context.Context, req provision.Provisioning) (*provision.ProvisionResult, error) {
 	defer t.progress.clear()
 	return t.inner.Provision(ctx, req)
 }
 
-func (t tidy) Deprovision(ctx context.Context, req control.Deprovisioning) (*control.DeprovisionResult, error) {
+func (t tidy) Deprovision(ctx context.Context, req provision.Deprovisioning) (*provision.DeprovisionResult, error) {
 	defer t.progress.clear()
 	return t.inner.Deprovision(ctx, req)
 }
@@ -51,16 +51,16 @@ type selfService struct {
 	progress func(visited int64)
 }
 
-func (s selfService) Provision(ctx context.Context, req control.Provisioning) (*control.ProvisionResult, error) {
-	return follow(ctx, s, control.Provision, req)
+func (s selfService) Provision(ctx context.Context, req provision.Provisioning) (*provision.ProvisionResult, error) {
+	return follow(ctx, s, provision.Provision, req)
 }
 
-func (s selfService) Deprovision(ctx context.Context, req control.Deprovisioning) (*control.DeprovisionResult, error) {
-	return follow(ctx, s, control.Deprovision, req)
+func (s selfService) Deprovision(ctx context.Context, req provision.Deprovisioning) (*provision.DeprovisionResult, error) {
+	return follow(ctx, s, provision.Deprovision, req)
 }
 
-func follow[Args, Result any](ctx context.Context, s selfService, stream control.Stream[Args, control.Step[Result]], args Args) (result *Result, err error) {
-	err = stream.Each(ctx, s.client, args, func(step control.Step[Result]) error {
+func follow[Args, Result any](ctx context.Context, s selfService, stream control.Stream[Args, provision.Step[Result]], args Args) (result *Result, err error) {
+	err = stream.Each(ctx, s.client, args, func(step provision.Step[Result]) error {
 		s.progress(step.Visited)
 		result = step.Result
 		return nil

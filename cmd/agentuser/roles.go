@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"agentuser/bwrap"
 	"agentuser/internal/admin/provision"
@@ -11,6 +12,7 @@ import (
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/worker/editor"
 	"agentuser/internal/worker/egress"
 	"agentuser/internal/worker/gateway"
 	"agentuser/internal/worker/logreader"
@@ -40,7 +42,7 @@ func role(args []string) func() error {
 
 // children lists all that root may start this binary as.
 func children() []child.Handler {
-	return append(provision.Handlers(),
+	return append(slices.Concat(provision.Handlers(), provision.ServiceHandlers(), editor.Handlers()),
 		writer.Handler(),
 		logreader.Handler(),
 		monitor.Gateway.Handler(func(call *child.Call, _ control.None) error { return gateway.Main(call.Parent) }),

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/preset"
 	"agentuser/internal/model/secret"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
 )
 
@@ -61,7 +61,7 @@ These variables need no --host:
 
 func (a *app) setSecret(ctx context.Context, project string, s secret.Secret) error {
 	// This also refuses an unknown project before anybody types a key.
-	existing, err := control.ListSecrets.Call(ctx, a.client, project)
+	existing, err := settings.ListSecrets.Call(ctx, a.client, project)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (a *app) setSecret(ctx context.Context, project string, s secret.Secret) er
 	if s.Value, err = a.readSecret(ctx, s.Name); err != nil {
 		return err
 	}
-	change, err := control.SetSecret.Call(ctx, a.client, control.NewSecret{Project: project, Secret: s})
+	change, err := settings.SetSecret.Call(ctx, a.client, settings.NewSecret{Project: project, Secret: s})
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func secretListCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			secrets, err := control.ListSecrets.Call(cmd.Context(), a.client, project)
+			secrets, err := settings.ListSecrets.Call(cmd.Context(), a.client, project)
 			switch {
 			case err != nil:
 				return err
@@ -169,7 +169,7 @@ func secretRemoveCommand(a *app) *cobra.Command {
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: a.completeProject,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := control.RemoveSecret.Call(cmd.Context(), a.client, control.SecretName{Project: args[0], Name: args[1]}); err != nil {
+			if _, err := settings.RemoveSecret.Call(cmd.Context(), a.client, settings.SecretName{Project: args[0], Name: args[1]}); err != nil {
 				return err
 			}
 			a.printf("Removed %s from %s.\n", args[1], args[0])

@@ -9,7 +9,6 @@ import (
 
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/setup"
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -79,7 +78,7 @@ func (a *app) uninstall(ctx context.Context, pr provision.Provisioner, yes, purg
 		return err
 	}
 	for _, p := range projects {
-		preview, err := pr.Deprovision(ctx, control.Deprovisioning{Name: p.Name, DryRun: true})
+		preview, err := pr.Deprovision(ctx, provision.Deprovisioning{Name: p.Name, DryRun: true})
 		if err != nil {
 			return err
 		}
@@ -92,7 +91,7 @@ func (a *app) uninstall(ctx context.Context, pr provision.Provisioner, yes, purg
 		return err
 	}
 	for _, p := range projects {
-		if err := a.removeProject(ctx, pr, control.Deprovisioning{Name: p.Name, UID: p.UID}); err != nil {
+		if err := a.removeProject(ctx, pr, provision.Deprovisioning{Name: p.Name, UID: p.UID}); err != nil {
 			return err
 		}
 	}

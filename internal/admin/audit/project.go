@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -47,12 +46,9 @@ func (s *survey) checkProject(ctx context.Context, p *record.Project) Item {
 	s.checkUse(p, &item)
 	s.checkTrees(ctx, p, owner)
 	s.checkPlace(p.Name, setup.Place{Path: record.Path(p.Name), Mode: 0o600})
-	secrets, err := secret.NewStore(filepath.Join(layout.SecretsDir, p.Name)).List()
-	if err != nil {
+	var err error
+	if item.Secrets, err = secretNames(p, item.Secrets); err != nil {
 		s.addError(p.Name, "secrets", err)
-	}
-	for _, info := range secrets {
-		item.Secrets = append(item.Secrets, info.Name)
 	}
 	return item
 }
@@ -172,4 +168,20 @@ func (s *survey) checkUse(p *record.Project, item *Item) {
 		s.add(Info, p.Name, "unused", "%s has not been used for %d days", p.Account(), days).
 			remedy("If it is no longer needed, run: agentuser deprovision %s", p.Name)
 	}
+}
+
+// secretNames appends the names of p's secrets.
+func secretNames(p *record.Project, names []string) ([]string, error) {
+	data, err := os.ReadFile(layout.Secrets(p.Name))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return names, err
+	}
+	store, err := secret.Open(layout.Secrets(p.Name), data)
+	if err != nil {
+		return names, err
+	}
+	for _, info := range store.List() {
+		names = append(names, info.Name)
+	}
+	return names, nil
 }

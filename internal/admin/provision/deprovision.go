@@ -29,12 +29,12 @@ const endTime = 30 * time.Second
 // Deprovision ends a project's sessions, gives its trees back the modes and ACLs
 // that they had, and removes its account and all that was kept for it but the
 // log. After a failure or a kill, the same call finishes the job.
-func (pr Provisioner) Deprovision(ctx context.Context, req control.Deprovisioning) (*control.DeprovisionResult, error) {
+func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*DeprovisionResult, error) {
 	p, err := pr.removable(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	result := &control.DeprovisionResult{Project: listed(p)}
+	result := &DeprovisionResult{Project: control.Summarize(p)}
 	if req.DryRun {
 		if result.Sessions, err = countSessions(ctx, p.Name); err != nil {
 			return nil, err
@@ -82,7 +82,7 @@ func asLine(sentence string) string {
 }
 
 // removable loads the project if the caller may remove it.
-func (pr Provisioner) removable(ctx context.Context, req control.Deprovisioning) (*record.Project, error) {
+func (pr Provisioner) removable(ctx context.Context, req Deprovisioning) (*record.Project, error) {
 	if !pr.Caller.isRoot() { // root needs no valid configuration to clean up
 		config, err := policy.LoadConfig(layout.Config)
 		if err != nil {
@@ -102,10 +102,6 @@ func (pr Provisioner) removable(ctx context.Context, req control.Deprovisioning)
 		return nil, hint.Errorf("%s has been replaced by a new project of that name", p.Name).Next("Run the command again.")
 	}
 	return p, nil
-}
-
-func listed(p *record.Project) control.Project {
-	return control.Project{Name: p.Name, Account: p.Account(), UID: p.UID, Owner: p.Owner, Dir: p.Dir, Ownership: p.Ownership}
 }
 
 // removal says what dismantle spares.

@@ -39,24 +39,12 @@ func (c Caller) Human() string {
 
 func (c Caller) isRoot() bool { return c.User.UID == 0 }
 
-// MayServeSelf reports whether the admin lets user provision their own folders.
-func MayServeSelf(ctx context.Context, user people.User, config policy.Config) (bool, error) {
-	if config.SelfServiceGroup == "" {
-		return false, nil
-	}
-	group, err := people.GroupByName(ctx, config.SelfServiceGroup)
-	if errors.Is(err, people.ErrUnknown) {
-		return false, nil
-	}
-	return err == nil && slices.Contains(user.Groups, group.GID), err
-}
-
 // authorize admits root and the self-service group.
 func (c Caller) authorize(ctx context.Context, config policy.Config) error {
 	if c.isRoot() {
 		return nil
 	}
-	if may, err := MayServeSelf(ctx, c.User, config); may || err != nil {
+	if may, err := people.InGroup(ctx, c.User, config.SelfServiceGroup); may || err != nil {
 		return err
 	}
 	return hint.Errorf("%s may not provision or deprovision projects without root", c.User.Name).Next("Run the command with sudo.")

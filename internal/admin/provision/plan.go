@@ -9,7 +9,6 @@ import (
 	"agentuser/accounts"
 	"agentuser/acl"
 	"agentuser/internal/admin/setup"
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/owner/discover"
@@ -26,7 +25,7 @@ const standInID = 1<<31 - 2
 // carried out.
 type plan struct {
 	Provisioner
-	request control.Provisioning
+	request Provisioning
 	config  policy.Config
 	owner   people.User
 	old     *record.Project // nil unless there is a record already
@@ -38,7 +37,7 @@ type plan struct {
 	ownership record.Ownership // "" until the walk has shown who owns the files
 	found     discover.Result
 	policy    policy.Policy
-	result    control.ProvisionResult
+	result    ProvisionResult
 }
 
 // Ledger returns the machine's ledger of uids.
@@ -47,7 +46,7 @@ func Ledger(config policy.Config) accounts.Ledger {
 }
 
 // plan checks a request against the machine. It changes nothing.
-func (pr Provisioner) plan(ctx context.Context, req control.Provisioning) (*plan, error) {
+func (pr Provisioner) plan(ctx context.Context, req Provisioning) (*plan, error) {
 	if err := record.CheckName(req.Name); err != nil {
 		return nil, err
 	}

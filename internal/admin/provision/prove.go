@@ -11,6 +11,7 @@ import (
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
 )
 
@@ -45,7 +46,7 @@ func (p *plan) prove(ctx context.Context) error {
 }
 
 // rehearse finds out what carrying out the plan would do.
-func (p *plan) rehearse(ctx context.Context) (*control.ProvisionResult, error) {
+func (p *plan) rehearse(ctx context.Context) (*ProvisionResult, error) {
 	if err := p.grantAndDiscover(ctx); err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func (p *plan) rehearse(ctx context.Context) (*control.ProvisionResult, error) {
 	return p.summary(), nil
 }
 
-func (p *plan) summary() *control.ProvisionResult {
+func (p *plan) summary() *ProvisionResult {
 	resolved, excesses := policy.Effective(p.policy, p.config, p.owner.Home)
 	for _, note := range p.found.Notes {
 		p.note("%s", note)
@@ -71,9 +72,9 @@ func (p *plan) summary() *control.ProvisionResult {
 		p.note("%s", excess.Message)
 	}
 	r := &p.result
-	r.Project, r.GitCommonDir, r.Agents = listed(p.project), p.project.GitCommonDir, p.found.Agents
+	r.Project, r.GitCommonDir, r.Agents = control.Summarize(p.project), p.project.GitCommonDir, p.found.Agents
 	r.Read, r.Write, r.Hidden = resolved.Files.Read, resolved.Files.Write, resolved.Files.Hide
-	r.Network = control.Network{Mode: resolved.Network.Mode, Allow: p.policy.Network.Allow}
+	r.Network = settings.Network{Mode: resolved.Network.Mode, Allow: p.policy.Network.Allow}
 	if r.Network.Allow == nil {
 		r.Network.Allow = p.config.Defaults.Network.Allow
 	}

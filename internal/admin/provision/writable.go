@@ -8,12 +8,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/sandbox"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/wire"
 )
 
 // Writable lists the real paths beneath which some agent can write. Nothing may
@@ -62,4 +65,11 @@ func refused(p *record.Project, path string) bool {
 // Holds reports whether an agent can replace what is at path.
 func (w Writable) Holds(path string) bool {
 	return slices.ContainsFunc(w, func(dir string) bool { return path != dir && safepath.Within(path, dir) })
+}
+
+// agentWritable is job.AgentWritable.
+func agentWritable(ctx context.Context, _ *child.Call, _ control.None) ([]wire.Text, error) {
+	config, err := policy.LoadConfig(layout.Config)
+	all, _ := record.All() // a damaged record has no sessions
+	return wire.Strings[wire.Text](WritableBy(ctx, all, config)), err
 }

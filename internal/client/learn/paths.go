@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/owner/discover"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safepath"
@@ -52,7 +52,7 @@ func proposePaths(misses Misses, place Place) Proposal {
 
 	p.list(Write, p.writes, nil)
 	p.list(Read, p.reads, p.writes)
-	if p.Program != "" && (p.granted(p.Program, control.Read) || covered(p.Program, p.reads)) {
+	if p.Program != "" && (p.granted(p.Program, settings.Read) || covered(p.Program, p.reads)) {
 		p.add(Change{Key: Path, Value: p.short(filepath.Dir(p.Program)), Why: "has " + filepath.Base(p.Program)})
 	}
 	p.Withheld = slices.Compact(p.Withheld)
@@ -81,9 +81,9 @@ func (p *paths) consider(path string, write bool) {
 	if !safe {
 		path = target
 	}
-	access, permission := control.Read, uint32(unix.R_OK)
+	access, permission := settings.Read, uint32(unix.R_OK)
 	if write {
-		access, permission = control.Write, unix.W_OK
+		access, permission = settings.Write, unix.W_OK
 	}
 	switch {
 	case safepath.Within(target, p.Project.Dir), p.granted(path, access), discover.IsSystem(path) && discover.IsSystem(target):
@@ -210,11 +210,11 @@ func (p *paths) list(key Key, grants, stronger map[string]int) {
 }
 
 // granted reports whether the policy gives that access to path already.
-func (p *paths) granted(path string, access control.Access) bool {
-	return slices.ContainsFunc(p.Project.Files, func(g control.Grant) bool {
+func (p *paths) granted(path string, access settings.Access) bool {
+	return slices.ContainsFunc(p.Project.Files, func(g settings.Grant) bool {
 		target, _ := discover.Follow(path, nil)
 		root, _ := discover.Follow(g.Path, nil)
-		return (g.Access == access || access == control.Read) && safepath.Within(path, g.Path) && safepath.Within(target, root)
+		return (g.Access == access || access == settings.Read) && safepath.Within(path, g.Path) && safepath.Within(target, root)
 	})
 }
 

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
+	"agentuser/internal/model/settings"
 )
 
 // MaxChanges is as many questions as a person can be expected to weigh.
@@ -49,7 +49,7 @@ type Proposal struct {
 
 // Place is where a command ran.
 type Place struct {
-	Project control.Details
+	Project settings.Details
 	// Home is the owner's.
 	Home string
 	// Others are the folders of other projects.
@@ -98,7 +98,7 @@ func (p *Proposal) withhold(what, why string) {
 }
 
 // Edit returns the text of a policy with changes made, and its comments kept.
-func Edit(file control.Policy, changes []Change) ([]byte, error) {
+func Edit(file settings.Policy, changes []Change) ([]byte, error) {
 	document, err := policy.Open(file.Path, file.Text, policy.Config{Defaults: file.Defaults})
 	if err != nil {
 		return nil, err

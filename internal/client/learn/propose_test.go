@@ -13,6 +13,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
+	"agentuser/internal/model/settings"
 )
 
 // newPlace makes a home that holds the project ~/code/app and the given files.
@@ -42,7 +43,7 @@ func newPlace(t *testing.T, files ...string) learn.Place {
 			t.Fatal(err)
 		}
 	}
-	return learn.Place{Home: home, Project: control.Details{Project: control.Project{Name: "app", Dir: home + "/code/app"}}}
+	return learn.Place{Home: home, Project: settings.Details{Project: control.Project{Name: "app", Dir: home + "/code/app"}}}
 }
 
 func summary(p learn.Proposal) (lines []string) {
@@ -130,7 +131,7 @@ func TestProposedPaths(t *testing.T) {
 
 func TestAReadGrantIsNotProposedAgainButCanBecomeAWrite(t *testing.T) {
 	place := newPlace(t, "data/a", "data/b")
-	place.Project.Files = []control.Grant{{Path: place.Home + "/data", Access: control.Read}}
+	place.Project.Files = []settings.Grant{{Path: place.Home + "/data", Access: settings.Read}}
 	misses := learn.Misses{place.Home + "/data/a": false, place.Home + "/data/b": true}
 	if diff := cmp.Diff([]string{"files.write ~/data/b"}, summary(learn.Propose(learn.Observation{Misses: misses}, place))); diff != "" {
 		t.Error(diff)
@@ -168,7 +169,7 @@ func TestAFloodOfMissesGivesABoundedProposal(t *testing.T) {
 }
 
 func TestEditKeepsCommentsAndDefaults(t *testing.T) {
-	file := control.Policy{Path: "app.toml", Text: []byte("# mine\n[files]\nread = [\"~/a\"] # why\n")}
+	file := settings.Policy{Path: "app.toml", Text: []byte("# mine\n[files]\nread = [\"~/a\"] # why\n")}
 	file.Defaults.Network.Allow = []string{"@claude"}
 	text, err := learn.Edit(file, []learn.Change{{Key: learn.Read, Value: `~/b"]`}, {Key: learn.Allow, Value: "a.test"}})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"agentuser/internal/admin/audit"
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
 )
@@ -22,11 +23,11 @@ func (d *Dashboard) api() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /api/viewer", handle(viewer))
 	mux.Handle("POST /api/projects", forward(d, control.List))
-	mux.Handle("POST /api/project", forward(d, control.Show))
+	mux.Handle("POST /api/project", forward(d, settings.Show))
 	mux.Handle("POST /api/sessions", forward(d, control.PS))
 	mux.Handle("POST /api/stop", forward(d, control.Stop))
-	mux.Handle("POST /api/allow", forward(d, control.Allow))
-	mux.Handle("POST /api/revoke", forward(d, control.Revoke))
+	mux.Handle("POST /api/allow", forward(d, settings.Allow))
+	mux.Handle("POST /api/revoke", forward(d, settings.Revoke))
 	mux.Handle("POST /api/answer", forward(d, control.Answer))
 	mux.Handle("POST /api/drafts", forward(d, control.ListDrafts))
 	mux.Handle("POST /api/diff", handle(func(ctx context.Context, name control.DraftName) (change.Report, error) {

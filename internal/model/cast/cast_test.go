@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,14 +29,9 @@ func create(t *testing.T, s *Store, project, session string) *Writer {
 	return w
 }
 
-func anyone(string) bool { return true }
-
 func content(t *testing.T, s *Store, session string) []byte {
 	t.Helper()
-	file, err := s.Find(session, anyone)
-	must(t, err)
-	defer file.Close()
-	data, err := io.ReadAll(file)
+	data, err := os.ReadFile(filepath.Join(s.dir, "p.1", session+extension))
 	must(t, err)
 	return data
 }
@@ -125,20 +119,6 @@ func TestProjectMakesRoomFromItsOwnFinishedRecordings(t *testing.T) {
 	_, _ = greedy.Write(bytes.Repeat(output, 4))
 	if err := greedy.Close(); !errors.Is(err, ErrTruncated) || len(content(t, s, "greedy"))+len(content(t, s, "running")) > 1<<20 {
 		t.Errorf("running sessions exceeded the project's bound: %v", err)
-	}
-}
-
-func TestFindKeepsToTheViewersProjects(t *testing.T) {
-	s := NewStore(t.TempDir())
-	must(t, create(t, s, "p.1", "s").Close())
-	content(t, s, "s")
-	if _, err := s.Find("s", func(project string) bool { return project == "p.2" }); err == nil {
-		t.Error("a namesake found the recording")
-	}
-	for _, session := range []string{"../p.1/s", "", "."} {
-		if _, err := s.Find(session, anyone); err == nil {
-			t.Errorf("found %q", session)
-		}
 	}
 }
 

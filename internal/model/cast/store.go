@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -136,24 +135,4 @@ func (p *project) shrink(goal int64) error {
 		}
 	}
 	return nil
-}
-
-// Find opens a session's recording, in a project that may accepts. The error is
-// the same whether the recording is absent or another's.
-func (s *Store) Find(session string, may func(project string) bool) (*os.File, error) {
-	if err := checkName(session); err != nil {
-		return nil, err
-	}
-	projects, err := os.ReadDir(s.dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, p := range projects {
-		path := filepath.Join(s.dir, p.Name(), session+extension)
-		if _, err := os.Stat(path); err == nil && may(p.Name()) {
-			return os.Open(path)
-		}
-	}
-	return nil, hint.Errorf("none of your projects has a recording of session %s", session).
-		Next("Terminal sessions are recorded if the policy has record = true. See their ids with: agentuser log --kind session")
 }

@@ -6,16 +6,16 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/iotest"
 )
@@ -29,38 +29,20 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func newStore(t *testing.T) Store {
-	dir := t.TempDir()
-	return Store{dir: filepath.Join(dir, "myproj"), systemBundles: []string{filepath.Join(dir, "system.pem")}}
+func newStore(t *testing.T) *Store {
+	s, err := Open("secrets.json", nil)
+	must(t, err)
+	return s
 }
 
-func set(t *testing.T, s Store, name string, hosts ...string) (newHosts []string) {
+func set(t *testing.T, s *Store, name string, hosts ...string) (newHosts []string) {
 	t.Helper()
 	change, err := s.Set(Secret{Name: name, Value: value, Hosts: hosts})
 	must(t, err)
 	return change.NewHosts
 }
 
-func sandbox(t *testing.T, s Store) Sandbox {
-	t.Helper()
-	box, err := s.Sandbox()
-	must(t, err)
-	return box
-}
-
-func keyring(t *testing.T, s Store) Keyring {
-	t.Helper()
-	k, err := s.Keyring()
-	must(t, err)
-	return k
-}
-
-func trustFile(t *testing.T, s Store, name string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(s.trustDir(), name))
-	must(t, err)
-	return data
-}
+func trustFile(s *Store, name string) []byte { return s.TrustFiles(nil)[name] }
 
 func trusts(roots, certificate []byte, name string) error {
 	pool := x509.NewCertPool()
@@ -106,7 +88,7 @@ func TestBadSecretsAreRefusedAndChangeNothing(t *testing.T) {
 			t.Errorf("%+v: %v", bad, err)
 		}
 	}
-	if _, err := os.Stat(s.dir); err == nil || s.Remove("A") == nil {
+	if len(s.List()) > 0 || s.Remove("A") == nil {
 		t.Error("something was stored")
 	}
 	got := set(t, s, "A", " API.Example.com. ", "https://api.example.com/v1", "bücher.example:8443")
@@ -118,27 +100,22 @@ func TestBadSecretsAreRefusedAndChangeNothing(t *testing.T) {
 func TestOnlyTheKeyringHoldsTheValue(t *testing.T) {
 	s := newStore(t)
 	set(t, s, "KEY", "example.com")
-	k := keyring(t, s)
-	infos, err := s.List()
-	must(t, err)
+	k := s.Keyring()
+	infos := s.List()
 	var shown bytes.Buffer
-	must(t, json.NewEncoder(&shown).Encode([]any{infos, sandbox(t, s)}))
+	must(t, json.NewEncoder(&shown).Encode([]any{infos, s.Env()}))
 	fmt.Fprintf(&shown, "%v %+v %#v %s %q", k, k, k, k.Swaps[0].Value, k.Swaps[0].Value)
 	slog.New(slog.NewTextHandler(&shown, nil)).Info("", "keyring", k, "value", k.Swaps[0].Value)
 	for _, name := range []string{authorityFile, bundleFile, javaFile, gitFile} {
-		shown.Write(trustFile(t, s, name))
+		shown.Write(trustFile(s, name))
 	}
 	if bytes.Contains(shown.Bytes(), []byte(value)) || k.Swaps[0].Value != value {
 		t.Errorf("shown: %s", &shown)
 	}
 
-	c, err := s.load()
-	must(t, err)
+	c := s.c
 	if bytes.Equal(k.Key, c.Authority.Key) || bytes.Contains(shown.Bytes(), []byte("PRIVATE")) {
 		t.Error("the authority's key left the store")
-	}
-	if info, _ := os.Stat(s.path()); info.Mode() != 0o600 {
-		t.Errorf("the store has mode %v", info.Mode())
 	}
 }
 
@@ -146,13 +123,13 @@ func TestAuthorityCanVouchOnlyForItsProjectsHosts(t *testing.T) {
 	s, other := newStore(t), newStore(t)
 	set(t, s, "KEY", "api.example.com")
 	set(t, other, "KEY", "api.example.com")
-	roots := trustFile(t, s, authorityFile)
-	must(t, trusts(roots, keyring(t, s).Certificates["api.example.com:443"], "api.example.com"))
-	if trusts(roots, keyring(t, other).Certificates["api.example.com:443"], "api.example.com") == nil {
+	roots := trustFile(s, authorityFile)
+	must(t, trusts(roots, s.Keyring().Certificates["api.example.com:443"], "api.example.com"))
+	if trusts(roots, other.Keyring().Certificates["api.example.com:443"], "api.example.com") == nil {
 		t.Error("another project's certificate is trusted")
 	}
 
-	c, _ := s.load()
+	c := s.c
 	root, _ := x509.ParseCertificate(c.Authority.Certificate)
 	parsed, _ := x509.ParsePKCS8PrivateKey(c.Authority.Key)
 	key := parsed.(*ecdsa.PrivateKey)
@@ -174,80 +151,65 @@ func TestAuthorityCanVouchOnlyForItsProjectsHosts(t *testing.T) {
 func TestRunningProgramsOutliveChanges(t *testing.T) {
 	s := newStore(t)
 	set(t, s, "KEY", "a.example.com")
-	env, roots := sandbox(t, s).Env, trustFile(t, s, authorityFile)
+	env, roots := s.Env(), trustFile(s, authorityFile)
 
 	must(t, s.Remove("KEY"))
-	if k := keyring(t, s); len(k.Hosts())+len(sandbox(t, s).Env)+len(trustFile(t, s, authorityFile)) > 0 {
+	if k := s.Keyring(); len(k.Hosts())+len(s.Env())+len(trustFile(s, authorityFile)) > 0 {
 		t.Errorf("without secrets there is still %+v", k)
 	}
 	set(t, s, "KEY", "a.example.com")
 	if got := set(t, s, "KEY", "a.example.com", "b.example.com"); !slices.Equal(got, []string{"b.example.com:443"}) {
 		t.Errorf("new hosts: %q", got)
 	}
-	if !slices.Equal(env, sandbox(t, s).Env) {
+	if !maps.Equal(env, s.Env()) {
 		t.Error("the placeholder changed")
 	}
-	certificates := keyring(t, s).Certificates
+	certificates := s.Keyring().Certificates
 	must(t, trusts(roots, certificates["a.example.com:443"], "a.example.com"))
-	must(t, trusts(trustFile(t, s, bundleFile), certificates["b.example.com:443"], "b.example.com"))
+	must(t, trusts(trustFile(s, bundleFile), certificates["b.example.com:443"], "b.example.com"))
 }
 
-func TestTrustFolderFollowsTheMachineAndSurvivesAKill(t *testing.T) {
+func TestAStoreOpensAsItWasSaved(t *testing.T) {
 	s := newStore(t)
 	set(t, s, "KEY", "example.com")
-	added := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("the company's")})
-	must(t, os.WriteFile(s.systemBundles[0], added, 0o600))
-	sandbox(t, s)
-	if bundle := trustFile(t, s, bundleFile); !bytes.Equal(bundle, append(trustFile(t, s, authorityFile), added...)) {
-		t.Errorf("the bundle is:\n%s", bundle)
+	data, err := s.Bytes()
+	must(t, err)
+	opened, err := Open("secrets.json", data)
+	must(t, err)
+	if !reflect.DeepEqual(opened.Keyring(), s.Keyring()) {
+		t.Errorf("the keyring became %+v", opened.Keyring())
 	}
-
-	stamp, _ := os.ReadFile(s.stampPath())
-	set(t, s, "OTHER", "example.org")
-	must(t, os.WriteFile(s.stampPath(), stamp, 0o600)) // as if Set had died before it published
-	must(t, os.WriteFile(filepath.Join(s.trustDir(), bundleFile), nil, 0o600))
-	sandbox(t, s)
-	must(t, trusts(trustFile(t, s, bundleFile), keyring(t, s).Certificates["example.org:443"], "example.org"))
 }
 
 func TestGitOffersThePlaceholderOnlyToItsHost(t *testing.T) {
 	s := newStore(t)
 	set(t, s, "TOKEN", "example.com")
-	want := "password=" + keyring(t, s).Swaps[0].Placeholder
+	config := filepath.Join(t.TempDir(), gitFile)
+	must(t, os.WriteFile(config, trustFile(s, gitFile), 0o600))
+	want := "password=" + s.Keyring().Swaps[0].Placeholder
 	for url, offered := range map[string]bool{"https://example.com/a.git": true, "http://example.com/a.git": false, "https://example.org/a.git": false} {
 		git := exec.CommandContext(t.Context(), "git", "credential", "fill")
 		git.Dir, git.Stdin = t.TempDir(), strings.NewReader("url="+url+"\n")
-		git.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_TERMINAL_PROMPT=0", "GIT_CONFIG_SYSTEM=" + filepath.Join(s.trustDir(), gitFile)}
+		git.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_TERMINAL_PROMPT=0", "GIT_CONFIG_SYSTEM=" + config}
 		if out, _ := git.CombinedOutput(); bytes.Contains(out, []byte(want)) != offered {
 			t.Errorf("%s: %s", url, out)
 		}
 	}
 }
 
-func TestConcurrentChangesAreAllKeptUpToTheLimit(t *testing.T) {
+func TestSecretsAreLimitedInNumber(t *testing.T) {
 	s := newStore(t)
-	var writers sync.WaitGroup
 	for i := range MaxSecrets {
-		writers.Go(func() {
-			if _, err := s.Set(Secret{Name: fmt.Sprint("K", i), Value: value, Hosts: []string{"example.com"}}); err != nil {
-				t.Error(err)
-			}
-		})
+		set(t, s, fmt.Sprint("K", i), "example.com")
 	}
-	writers.Wait()
-	_, err := s.Set(Secret{Name: "MORE", Value: value, Hosts: []string{"example.com"}})
-	if infos, _ := s.List(); len(infos) != MaxSecrets || err == nil {
-		t.Errorf("%d secrets, and one more gave %v", len(infos), err)
+	if _, err := s.Set(Secret{Name: "MORE", Value: value, Hosts: []string{"example.com"}}); len(s.List()) != MaxSecrets || err == nil {
+		t.Errorf("%d secrets, and one more gave %v", len(s.List()), err)
 	}
 }
 
-func TestDamagedStoreIsNeitherQuotedNorOverwritten(t *testing.T) {
-	s := newStore(t)
-	set(t, s, "KEY", "example.com")
-	for _, content := range []string{`{"version":1,"secrets":` + value, `{"version":2}`} {
-		must(t, os.WriteFile(s.path(), []byte(content), 0o600))
-		_, err := s.Set(Secret{Name: "B", Value: value, Hosts: []string{"example.com"}})
-		if after, _ := os.ReadFile(s.path()); err == nil || strings.Contains(err.Error(), value) || string(after) != content {
+func TestDamagedStoreIsRefusedAndNotQuoted(t *testing.T) {
+	for _, content := range []string{`{"version":1,"secrets":` + value, `{"version":2}`, ""} {
+		if _, err := Open("secrets.json", []byte(content)); err == nil || strings.Contains(err.Error(), value) {
 			t.Errorf("%s: %v", content, err)
 		}
 	}

@@ -4,19 +4,12 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 )
 
@@ -25,22 +18,11 @@ const (
 	placeholderPrefix = "agentuser-placeholder-"
 )
 
-// Store holds one project's secrets, in a folder that only root can reach.
-// Removing the folder removes them all. Several processes may use it at once.
-type Store struct {
-	dir string
-	// systemBundles are the places where distributions keep their authorities.
-	systemBundles []string
-}
+// Store is one project's secrets, in memory. Root keeps its Bytes in one file,
+// so that every change is atomic.
+type Store struct{ c contents }
 
-// NewStore returns the store in dir, which the first Set creates.
-func NewStore(dir string) Store {
-	return Store{dir: dir, systemBundles: []string{
-		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
-	}}
-}
-
-// contents is the store's one file, so that every change is atomic.
+// contents is the format of that file.
 type contents struct {
 	Version   int       `json:"version"`
 	Salt      string    `json:"salt"`
@@ -73,54 +55,34 @@ func (c *contents) find(name string) (int, bool) {
 	return slices.BinarySearchFunc(c.Secrets, name, func(s stored, name string) int { return strings.Compare(s.Name, name) })
 }
 
-func (s Store) path() string { return filepath.Join(s.dir, "secrets.json") }
-
-func (s Store) load() (*contents, error) {
-	data, err := os.ReadFile(s.path())
-	if errors.Is(err, fs.ErrNotExist) {
-		return &contents{Version: version, Salt: rand.Text()}, nil
-	} else if err != nil {
-		return nil, err
+// Open reads a store's file, which is called name. nil is a new store.
+func Open(name string, data []byte) (*Store, error) {
+	if data == nil {
+		return &Store{contents{Version: version, Salt: rand.Text()}}, nil
 	}
 	var c contents
-	err = json.Unmarshal(data, &c)
+	err := json.Unmarshal(data, &c)
 	if c.Version > version {
-		return nil, hint.Errorf("%s has format %d, and this agentuser knows format %d", s.path(), c.Version, version).
+		return nil, hint.Errorf("%s has format %d, and this agentuser knows format %d", name, c.Version, version).
 			Next("Install the newer agentuser again.")
 	}
 	if err != nil || c.Version != version { // err may quote the file
-		return nil, hint.Errorf("%s is damaged", s.path()).Next("Have root remove it, and set the project's secrets again.")
+		return nil, hint.Errorf("%s is damaged", name).Next("Have root remove it, and set the project's secrets again.")
 	}
-	return &c, nil
+	return &Store{c}, nil
 }
 
-// locked calls f with the contents, while nobody else changes the folder.
-func (s Store) locked(f func(*contents) error) error {
-	dir, err := os.Open(s.dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
-		return &fs.PathError{Op: "lock", Path: s.dir, Err: err}
-	}
-	c, err := s.load()
-	if err != nil {
-		return err
-	}
-	return f(c)
+// Bytes returns the content of the store's file.
+func (s *Store) Bytes() ([]byte, error) {
+	data, err := json.MarshalIndent(s.c, "", "  ")
+	return append(data, '\n'), err
 }
 
-// save stores c and updates the trust folder. If it is interrupted between
-// the two, the next Sandbox finishes the job.
-func (s Store) save(c *contents) error {
-	if err := c.Authority.certify(c.hosts()); err != nil {
+func (s *Store) certify() error {
+	if err := s.c.Authority.certify(s.c.hosts()); err != nil {
 		return fmt.Errorf("make certificates: %w", err)
 	}
-	if err := atomicfile.WriteJSON(s.path(), c, 0o600); err != nil {
-		return err
-	}
-	return s.publish(c)
+	return nil
 }
 
 // Change is what Set did.
@@ -134,51 +96,40 @@ type Change struct {
 }
 
 // Set adds or replaces a secret.
-func (s Store) Set(secret Secret) (change Change, err error) {
+func (s *Store) Set(secret Secret) (change Change, err error) {
 	if secret, err = secret.canonical(); err != nil {
 		return Change{}, err
 	}
 	if err := secret.Value.check(); err != nil {
 		return Change{}, err
 	}
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return Change{}, err
+	c := &s.c
+	entry, old := stored{Secret: secret, Changed: time.Now().UTC()}, c.hosts()
+	i, found := c.find(secret.Name)
+	change = Change{Info: entry.info(), Added: !found}
+	change.NewHosts = slices.DeleteFunc(slices.Clone(secret.Hosts), func(host string) bool { return slices.Contains(old, host) })
+	switch {
+	case found:
+		c.Secrets[i] = entry
+	case len(c.Secrets) >= MaxSecrets:
+		return Change{}, hint.Errorf("a project can have at most %d secrets", MaxSecrets).Next("Remove one with: agentuser secret rm")
+	default:
+		c.Secrets = slices.Insert(c.Secrets, i, entry)
 	}
-	err = s.locked(func(c *contents) error {
-		entry, old := stored{Secret: secret, Changed: time.Now().UTC()}, c.hosts()
-		i, found := c.find(secret.Name)
-		change = Change{Info: entry.info(), Added: !found}
-		change.NewHosts = slices.DeleteFunc(slices.Clone(secret.Hosts), func(host string) bool { return slices.Contains(old, host) })
-		switch {
-		case found:
-			c.Secrets[i] = entry
-		case len(c.Secrets) >= MaxSecrets:
-			return hint.Errorf("a project can have at most %d secrets", MaxSecrets).Next("Remove one with: agentuser secret rm")
-		default:
-			c.Secrets = slices.Insert(c.Secrets, i, entry)
-		}
-		return s.save(c)
-	})
-	return change, err
+	return change, s.certify()
 }
 
 // Remove deletes a secret.
-func (s Store) Remove(name string) error {
+func (s *Store) Remove(name string) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
-	missing := hint.Errorf("there is no secret %s", name).Next("See the project's secrets with: agentuser secret list")
-	if _, err := os.Stat(s.dir); errors.Is(err, fs.ErrNotExist) {
-		return missing
+	i, found := s.c.find(name)
+	if !found {
+		return hint.Errorf("there is no secret %s", name).Next("See the project's secrets with: agentuser secret list")
 	}
-	return s.locked(func(c *contents) error {
-		i, found := c.find(name)
-		if !found {
-			return missing
-		}
-		c.Secrets = slices.Delete(c.Secrets, i, i+1)
-		return s.save(c)
-	})
+	s.c.Secrets = slices.Delete(s.c.Secrets, i, i+1)
+	return s.certify()
 }
 
 // Info is all that may be shown of a secret.
@@ -194,16 +145,12 @@ func (s stored) info() Info {
 }
 
 // List describes the secrets, by name.
-func (s Store) List() ([]Info, error) {
-	c, err := s.load()
-	if err != nil {
-		return nil, err
-	}
-	infos := make([]Info, len(c.Secrets))
-	for i, secret := range c.Secrets {
+func (s *Store) List() []Info {
+	infos := make([]Info, len(s.c.Secrets))
+	for i, secret := range s.c.Secrets {
 		infos[i] = secret.info()
 	}
-	return infos, nil
+	return infos
 }
 
 // Keyring is what the filter needs for one project. The zero value has no secrets.
@@ -224,14 +171,14 @@ type Swap struct {
 func (k Keyring) Hosts() []string { return slices.Sorted(maps.Keys(k.Certificates)) }
 
 // Keyring returns the values, for the filter alone.
-func (s Store) Keyring() (Keyring, error) {
-	c, err := s.load()
-	if err != nil || len(c.Secrets) == 0 {
-		return Keyring{}, err
+func (s *Store) Keyring() Keyring {
+	c := &s.c
+	if len(c.Secrets) == 0 {
+		return Keyring{}
 	}
 	k := Keyring{Certificates: c.Authority.Servers, Key: c.Authority.ServerKey}
 	for _, secret := range c.Secrets {
 		k.Swaps = append(k.Swaps, Swap{Secret: secret.Secret, Placeholder: c.placeholder(secret.Name)})
 	}
-	return k, nil
+	return k
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/cover"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/people"
 	"agentuser/tests/workstation"
 )
@@ -102,7 +102,7 @@ func (f *fixture) sh(script string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func (f *fixture) apply(covers []mounts.Cover) error {
+func (f *fixture) apply(covers []cover.Cover) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.covers = nil

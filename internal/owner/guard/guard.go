@@ -30,8 +30,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
+	"agentuser/internal/model/cover"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
@@ -91,7 +91,7 @@ func (c *Config) guardsGit() bool {
 type Session struct {
 	watcher *Watcher
 	cfg     Config
-	apply   func([]mounts.Cover) error
+	apply   func([]cover.Cover) error
 	started int64
 
 	woken   chan struct{}
@@ -111,7 +111,7 @@ type Session struct {
 // one may have been dropped or a new one is due. apply must leave covers that are in
 // force alone; it is never called concurrently. The cost depends on the number of
 // covers, not on the size of the tree. After an error, start no command.
-func (w *Watcher) Begin(cfg Config, apply func([]mounts.Cover) error) (*Session, error) {
+func (w *Watcher) Begin(cfg Config, apply func([]cover.Cover) error) (*Session, error) {
 	var now unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now); err != nil {
 		return nil, err
@@ -136,7 +136,7 @@ func (w *Watcher) Begin(cfg Config, apply func([]mounts.Cover) error) (*Session,
 
 // look plans the covers. It watches each name before it looks it up, so that no
 // change falls between the two. After an error, the covers are those it could find.
-func (s *Session) look(first bool) (covers []mounts.Cover, err error) {
+func (s *Session) look(first bool) (covers []cover.Cover, err error) {
 	watched := map[int]map[string]bool{}
 	watch := func(dir int, name string) error {
 		wd, err := s.watcher.watch(s, dir, name)

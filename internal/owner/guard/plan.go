@@ -10,14 +10,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/model/cover"
 	"agentuser/internal/sys/safepath"
 )
 
 // A plan is what to cover, as things stand in one view.
 type plan struct {
 	*view
-	covers map[string]mounts.Cover
+	covers map[string]cover.Cover
 	// protected holds every path that should be read-only, whether or not it exists.
 	protected map[string]bool
 	hooksOf   map[string][]string // by configuration file: the core.hooksPath values in and below it
@@ -25,10 +25,10 @@ type plan struct {
 }
 
 func makePlan(v *view, git gitLayout) *plan {
-	p := &plan{view: v, covers: map[string]mounts.Cover{}, protected: map[string]bool{}, hooksOf: map[string][]string{}}
+	p := &plan{view: v, covers: map[string]cover.Cover{}, protected: map[string]bool{}, hooksOf: map[string][]string{}}
 	dir := v.cfg.Project.Dir
 	for _, rel := range v.cfg.Hide {
-		p.cover(v.resolve(under(dir, rel)), mounts.Hide)
+		p.cover(v.resolve(under(dir, rel)), cover.Hide)
 	}
 	if v.cfg.HideOnly {
 		return p
@@ -44,7 +44,7 @@ func makePlan(v *view, git gitLayout) *plan {
 	}
 	for _, path := range git.pointers {
 		if at := v.resolve(path); at.item.is(unix.S_IFDIR) {
-			p.cover(at, mounts.Pin)
+			p.cover(at, cover.Pin)
 		} else {
 			p.protect(path)
 		}
@@ -61,14 +61,14 @@ func makePlan(v *view, git gitLayout) *plan {
 }
 
 // list returns the covers, outer ones first.
-func (p *plan) list() []mounts.Cover {
-	return slices.SortedFunc(maps.Values(p.covers), func(a, b mounts.Cover) int { return cmp.Compare(a.Path, b.Path) })
+func (p *plan) list() []cover.Cover {
+	return slices.SortedFunc(maps.Values(p.covers), func(a, b cover.Cover) int { return cmp.Compare(a.Path, b.Path) })
 }
 
 // readOnly returns the paths that the covers keep the sandbox from changing.
 func (p *plan) readOnly() (paths []string) {
 	for path, c := range p.covers {
-		if c.Kind != mounts.Pin {
+		if c.Kind != cover.Pin {
 			paths = append(paths, path)
 		}
 	}
@@ -76,8 +76,8 @@ func (p *plan) readOnly() (paths []string) {
 }
 
 // add keeps the stricter of two covers for one path.
-func (p *plan) add(c mounts.Cover) {
-	order := []mounts.CoverKind{mounts.Pin, mounts.ReadOnly, mounts.Hide}
+func (p *plan) add(c cover.Cover) {
+	order := []cover.Kind{cover.Pin, cover.ReadOnly, cover.Hide}
 	if p.cfg.below(c.Path) && slices.Index(order, c.Kind) > slices.Index(order, p.covers[c.Path].Kind) {
 		p.covers[c.Path] = c
 	}
@@ -85,10 +85,10 @@ func (p *plan) add(c mounts.Cover) {
 
 // cover covers a place and the way to it. A missing one gets nothing, as a mount
 // point would be litter; but a link that leads to it must go on doing so.
-func (p *plan) cover(at place, kind mounts.CoverKind) {
+func (p *plan) cover(at place, kind cover.Kind) {
 	if at.item != nil {
-		p.add(mounts.Cover{Path: at.path, Kind: kind})
-	} else if !slices.ContainsFunc(at.via, func(c mounts.Cover) bool { return c.Kind != mounts.Pin }) {
+		p.add(cover.Cover{Path: at.path, Kind: kind})
+	} else if !slices.ContainsFunc(at.via, func(c cover.Cover) bool { return c.Kind != cover.Pin }) {
 		return
 	}
 	for _, c := range at.via {
@@ -98,7 +98,7 @@ func (p *plan) cover(at place, kind mounts.CoverKind) {
 
 func (p *plan) protect(path string) place {
 	at := p.resolve(path)
-	p.cover(at, mounts.ReadOnly)
+	p.cover(at, cover.ReadOnly)
 	if p.cfg.below(at.path) {
 		p.protected[path] = true
 	}
@@ -106,11 +106,11 @@ func (p *plan) protect(path string) place {
 }
 
 func (p *plan) repo(r repo, hooksPaths []string) {
-	p.cover(p.resolve(r.gitDir), mounts.Pin)
+	p.cover(p.resolve(r.gitDir), cover.Pin)
 	switch {
 	case r.linked() && r.workTree == "":
 		// From inside, this worktree looks deleted, and git would prune its records.
-		p.cover(p.resolve(r.gitDir), mounts.ReadOnly)
+		p.cover(p.resolve(r.gitDir), cover.ReadOnly)
 		return
 	case r.linked():
 		p.protect(r.gitDir + "/commondir")
@@ -126,7 +126,7 @@ func (p *plan) repo(r repo, hooksPaths []string) {
 		at := p.resolve(r.gitDir + "/config")
 		text := p.read(at)
 		if shown := withoutWorkTree(text); shown != text {
-			p.add(mounts.Cover{Path: at.path, Kind: mounts.Hide, Content: shown})
+			p.add(cover.Cover{Path: at.path, Kind: cover.Hide, Content: shown})
 		}
 	}
 	if !p.cfg.protects(gitHooks) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
+	"agentuser/internal/model/cover"
 
-	"agentuser/internal/root/mounts"
+	"go.uber.org/goleak"
 )
 
 func TestCoversAreRenewed(t *testing.T) {
@@ -135,10 +135,10 @@ func TestFloodOfChangesIsBoundedAndGitComesFirst(t *testing.T) {
 func TestFailureToCoverStopsAStartAndIsReportedLater(t *testing.T) {
 	f := newFixture(t, "")
 	refused := errors.New("refused")
-	_, err := f.watcher.Begin(f.cfg, func([]mounts.Cover) error { return refused })
+	_, err := f.watcher.Begin(f.cfg, func([]cover.Cover) error { return refused })
 	same(t, "start fails", errors.Is(err, refused), true)
 
-	s, err := f.watcher.Begin(f.cfg, func(covers []mounts.Cover) error {
+	s, err := f.watcher.Begin(f.cfg, func(covers []cover.Cover) error {
 		if _ = f.apply(covers); len(covers) > 0 {
 			return refused
 		}

@@ -34,7 +34,7 @@ func configSamples() []string {
 		"[core] hooksPath = one ; comment\n# [no]\n;x=y\n[a][b]k=v",
 		"[includeIf \"gitdir:~/a \\\"b\\\" ]/\"]\npath = \" q;#\" x\\t\\\\\\\"\\n\n",
 		"[Old.Style]\nk = \\\n  joined \\\n\n[submodule \"a/b.c\"]\nurl=\nx = a \"\"\n",
-		SandboxGitConfig,
+		"[safe]\n\t# a comment\n\tdirectory = *\n",
 	}
 }
 

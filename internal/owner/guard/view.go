@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/model/cover"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 )
@@ -51,9 +51,9 @@ func (i *item) is(kind uint32) bool { return i != nil && i.stat.Mode&unix.S_IFMT
 
 // A place is where a path leads.
 type place struct {
-	path string         // without links
-	item *item          // nil if nothing is there; a link if that leaves the trees
-	via  []mounts.Cover // what keeps the path leading here
+	path string        // without links
+	item *item         // nil if nothing is there; a link if that leaves the trees
+	via  []cover.Cover // what keeps the path leading here
 }
 
 func newView(cfg *Config, watch func(int, string) error) *view {
@@ -167,14 +167,14 @@ func (v *view) resolve(path string) place {
 		p.item = v.lookup(dir, name)
 		switch {
 		case p.item.is(unix.S_IFDIR) && v.cfg.below(p.path):
-			p.via = append(p.via, mounts.Cover{Path: p.path, Kind: mounts.Pin})
+			p.via = append(p.via, cover.Cover{Path: p.path, Kind: cover.Pin})
 		case p.item.is(unix.S_IFLNK):
 			target := p.item.target
 			if filepath.IsAbs(target) {
 				dir = "/"
 			}
 			if v.cfg.inside(p.path) {
-				p.via = append(p.via, mounts.Cover{Path: p.path, Kind: mounts.ReadOnly})
+				p.via = append(p.via, cover.Cover{Path: p.path, Kind: cover.ReadOnly})
 				if !v.cfg.inside(filepath.Join(dir, target)) {
 					return p
 				}

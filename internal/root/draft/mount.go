@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"agentuser/internal/model/cover"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/rmtree"
 )
@@ -74,14 +75,14 @@ func (h *Handle) Clone(layer Layer) (*os.File, error) {
 // Fresh wraps a function that covers hidden files, so that the draft first looks
 // at the project anew. An overlay remembers that a file was missing: its cover
 // would be skipped, and the file would show once the overlay forgets.
-func (h *Handle) Fresh(cover func([]mounts.Cover) error) func([]mounts.Cover) error {
-	return func(covers []mounts.Cover) error {
+func (h *Handle) Fresh(apply func([]cover.Cover) error) func([]cover.Cover) error {
+	return func(covers []cover.Cover) error {
 		if len(covers) > 0 {
 			if err := h.overlay.refresh(); err != nil {
 				return err
 			}
 		}
-		return cover(covers)
+		return apply(covers)
 	}
 }
 

@@ -69,11 +69,8 @@ func (sess *session) evict(outsider func(uid uint32) bool) {
 
 func (s *Server) attach(c *call, a control.Attachment, send func(control.SessionEvent, ...*os.File) error) error {
 	sess := s.sessions.find(a.ID)
-	allowed := func() bool {
-		p, err := s.member(c, sess.project.Name)
-		return err == nil && p.UID == sess.project.UID
-	}
-	if sess == nil || !sess.begun() || !allowed() {
+	allowed := func() bool { return s.authorize(c) == nil }
+	if sess == nil || !sess.begun() {
 		return noSuchSession(a.ID)
 	}
 	if !sess.Detachable {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/record"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
@@ -31,10 +33,18 @@ var errFault = errors.New("the service failed on this request; its own log has t
 
 // call is one request in progress.
 type call struct {
+	control.Request
+	row row
+	// project is the record of what the request is about, once it is authorized.
+	project *record.Project
+	// attempt, if set, is logged if the request is refused.
+	attempt *journal.Entry
 	// ctx ends when the caller hangs up or the service stops.
 	ctx context.Context
 	// user is who the kernel, or for a TCP client the gateway, says is asking.
 	user people.User
+	// anonymous marks a TCP client that has not logged in.
+	anonymous bool
 	// human is the name for the log: user's, or that of whoever ran sudo.
 	human string
 	// door is set if the request came through the gateway.
@@ -45,6 +55,13 @@ type call struct {
 	files []*os.File
 
 	conn *wire.Conn
+}
+
+func (c *call) decode(args any) error {
+	if err := json.Unmarshal(c.Args, args); err != nil {
+		return fmt.Errorf("malformed %s request: %w", c.Op, err)
+	}
+	return nil
 }
 
 func (c *call) reply(done bool, value any, failure error, files []*os.File) error {
@@ -142,7 +159,7 @@ func (s *Server) handle(c *call, uid uint32, way entrance, req control.Request) 
 		return nil, hint.Errorf("the service takes no request %.40q here", req.Op).
 			Next("If agentuser was upgraded, restart the service with: sudo agentuser setup")
 	}
-	if uid != nobodyYet {
+	if c.anonymous = uid == nobodyYet; !c.anonymous {
 		if c.user, err = s.users.ByUID(c.ctx, uid); err != nil {
 			return nil, err
 		}
@@ -153,13 +170,20 @@ func (s *Server) handle(c *call, uid uint32, way entrance, req control.Request) 
 			c.human = caller.Name
 		}
 	}
-	return row.handle(c, req.Args)
+	c.Request, c.row = req, row
+	if err := s.authorize(c); err != nil {
+		if c.attempt != nil {
+			s.logLogin(c, err)
+		}
+		return nil, err
+	}
+	return row.handle(c)
 }
 
-func (s *Server) find(op string, way entrance) (request, bool) {
-	i := slices.IndexFunc(s.table, func(r request) bool { return r.op == op && r.entrances&way != 0 })
+func (s *Server) find(op string, way entrance) (row, bool) {
+	i := slices.IndexFunc(s.table, func(r row) bool { return r.op == op && r.entrances&way != 0 })
 	if i < 0 {
-		return request{}, false
+		return row{}, false
 	}
 	return s.table[i], true
 }

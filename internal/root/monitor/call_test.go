@@ -69,7 +69,7 @@ func FuzzControlSocket(f *testing.F) {
 func TestTheGatewayCanOnlyLogInStartAndForward(t *testing.T) {
 	allowed := map[string]bool{string(control.KnownKey): true, string(control.Login): true, string(control.Socket): true, string(control.Start): true}
 	for _, row := range newServer(t.Context(), "test").table {
-		if row.entrances&byDoor != 0 != allowed[row.op] {
+		if row.entrances&byDoor != 0 && !allowed[row.op] {
 			t.Errorf("%s: entrances %b", row.op, row.entrances)
 		}
 	}

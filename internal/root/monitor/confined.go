@@ -14,7 +14,7 @@ import (
 
 	"agentuser/bwrap"
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/policy"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/sandbox"
@@ -38,7 +38,7 @@ func (s *Server) confined(ctx context.Context, p *record.Project, role string, t
 	if err != nil {
 		return nil, err
 	}
-	d := sandbox.Describe(p, "", policy.Resolved{})
+	d := sandbox.Describe(p, "", job.Plan{Etc: r.Etc})
 	d.Skeleton.Mounts = append(d.Skeleton.Mounts, bwrap.Mount{Kind: bwrap.Tmpfs, Path: "/tmp", Mode: fs.ModeSticky | 0o777})
 	contents, err := d.OpenSystem()
 	if err != nil {
@@ -70,7 +70,7 @@ func (s *Server) confined(ctx context.Context, p *record.Project, role string, t
 	}
 	var stdio bwrap.Stdio
 	if err == nil {
-		stdio, err = process.Run(bwrap.Command{Argv: control.Words("/proc/self/exe", role), Env: d.Env(contents, nil, nil), Dir: "/"})
+		stdio, err = process.Run(bwrap.Command{Argv: control.Words("/proc/self/exe", role), Env: d.Env(nil, nil), Dir: "/"})
 	}
 	if err != nil {
 		free()

@@ -3,18 +3,23 @@ package monitor
 import (
 	"context"
 	"os"
+	"slices"
 	"sync"
 
-	"agentuser/internal/admin/provision"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/model/secret"
+	"agentuser/internal/owner/discover"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/sandbox"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/wire"
 )
 
 // openContents opens all that the sandbox shows, and works out its environment.
@@ -32,7 +37,7 @@ func (s *Server) openContents(ctx context.Context, sess *session, d *sandbox.Des
 	if err := makeTmp(p.Name, sess.Draft); err != nil {
 		return nil, nil, err
 	}
-	contents, err := d.Open(sandbox.Sources{Owner: r.owner, Map: idmap, AgentControlled: agentControlled(ctx, r.config)})
+	contents, err := d.Open(sandbox.Sources{Owner: r.owner, Map: idmap, AgentControlled: agentControlled(ctx)})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -42,25 +47,20 @@ func (s *Server) openContents(ctx context.Context, sess *session, d *sandbox.Des
 		}
 	}()
 	sess.notify(contents.Notices...)
-	if err := s.keeper.Prepare(ctx, p, contents.Writable); err != nil {
+	if err := s.upkeep.Prepare(ctx, p, r.owner, contents.Writable); err != nil {
 		sess.notify("some files may be out of the agent's reach: " + err.Error())
 	}
 	if err := s.addTrees(sess, contents, trees); err != nil {
 		return nil, nil, err
 	}
 
-	secrets, err := secretsOf(p).Sandbox()
-	if err == nil && secrets.TrustDir != "" {
-		err = contents.AddOwn(secrets.TrustDir, mounts.Tree{Path: secret.TrustMount}, mounts.Options{ReadOnly: true})
-	}
-	if err != nil {
-		return nil, nil, err
-	}
+	var path []string
+	_ = osthread.AsUser(r.owner, func() error { path = discover.ExpandPath(r.Path); return nil })
 	client := sess.Env
 	if sess.Terminal != nil && sess.Terminal.Term != "" {
 		client = append(client, "TERM="+sess.Terminal.Term)
 	}
-	return contents, d.Env(contents, client, secrets.Env), nil
+	return contents, d.Env(path, client), nil
 }
 
 func layerDirs(p *record.Project) map[draft.Layer]string {
@@ -111,16 +111,14 @@ func (s *Server) addTrees(sess *session, contents *sandbox.Contents, trees draft
 	return nil
 }
 
-// agentControlled returns a test of whether any agent can write at a path. Few
-// policies lead through a link, so it reads the records only when it is asked.
-func agentControlled(ctx context.Context, config policy.Config) func(string) bool {
-	writable := sync.OnceValue(func() provision.Writable {
-		result := make(chan provision.Writable)
-		go func() { // on a thread that has root's credentials
-			all, _ := record.All() // a damaged record has no sessions
-			result <- provision.WritableBy(ctx, all, config)
-		}()
-		return <-result
+// agentControlled returns a test of whether any agent can replace what is at a
+// path. Few policies lead through a link, so it finds out only when it is asked.
+func agentControlled(ctx context.Context) func(string) bool {
+	writable := sync.OnceValues(func() ([]wire.Text, error) {
+		return job.AgentWritable.Run(ctx, child.Root(), control.None{}, child.Options{})
 	})
-	return func(path string) bool { return writable().Holds(path) }
+	return func(path string) bool {
+		dirs, err := writable()
+		return err != nil || slices.ContainsFunc(dirs, func(dir wire.Text) bool { return path != string(dir) && safepath.Within(path, string(dir)) })
+	}
 }

@@ -42,7 +42,7 @@ func (s *Server) beginReview(p *record.Project) (*review, error) {
 	if err = errors.Join(checkReady(p), err); err != nil {
 		return nil, err
 	}
-	protected, err := guard.Protected(p, r.owner, r.Files.Protect)
+	protected, err := guard.Protected(p, r.owner, r.Protect)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (s *Server) beginReview(p *record.Project) (*review, error) {
 		return nil, err
 	}
 	idmap, err := s.idmaps.For(p)
-	rules := change.Rules{Hide: change.Paths(r.Files.Hide), Protect: change.Paths(protected), Git: change.Paths(git)}
+	rules := change.Rules{Hide: change.Paths(r.Hide), Protect: change.Paths(protected), Git: change.Paths(git)}
 	return &review{Server: s, project: p, owner: r.owner, idmap: idmap, rules: rules}, err
 }
 
@@ -124,17 +124,11 @@ func (r *review) ask(ctx context.Context, v *draft.View, task reader.Task, limit
 }
 
 func (s *Server) draftNames(c *call, project string) ([]string, error) {
-	if _, err := s.member(c, project); err != nil {
-		return nil, err
-	}
-	return draft.Names(project)
+	return draft.Names(c.project.Name)
 }
 
 func (s *Server) listDrafts(c *call, project string) ([]control.Draft, error) {
-	p, err := s.member(c, project)
-	if err != nil {
-		return nil, err
-	}
+	p := c.project
 	infos, err := draft.List(project)
 	if err != nil || len(infos) == 0 {
 		return []control.Draft{}, err
@@ -171,10 +165,7 @@ func (r *review) count(ctx context.Context, name string) (count change.Count, er
 }
 
 func (s *Server) diffDraft(c *call, query control.DiffQuery, send func(control.None, ...*os.File) error) error {
-	p, err := s.member(c, query.Project)
-	if err != nil {
-		return err
-	}
+	p := c.project
 	if err := change.CheckPaths(query.Paths); err != nil {
 		return err
 	}
@@ -198,10 +189,8 @@ func (s *Server) diffDraft(c *call, query control.DiffQuery, send func(control.N
 }
 
 func (s *Server) discardDraft(c *call, name control.DraftName) (control.None, error) {
-	p, err := s.member(c, name.Project)
-	if err == nil {
-		err = s.drafts.Discard(p.Name, name.Draft)
-	}
+	p := c.project
+	err := s.drafts.Discard(p.Name, name.Draft)
 	if err == nil {
 		s.log(p, journal.Entry{Kind: journal.Draft, Action: "discard", Human: c.human, Draft: name.Draft})
 	}

@@ -21,10 +21,7 @@ import (
 // applyDraft joins a confined reader to a writer that runs as the owner. What
 // passes between them, the monitor never sees.
 func (s *Server) applyDraft(c *call, req control.DraftApply) (outcome change.Outcome, err error) {
-	p, err := s.owned(c, req.Project)
-	if err != nil {
-		return outcome, err
-	}
+	p := c.project
 	if err := change.CheckPaths(req.Paths); err != nil {
 		return outcome, err
 	}

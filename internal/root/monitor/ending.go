@@ -141,8 +141,8 @@ func (s *Server) settle(sess *session) {
 	if sess.draft != nil {
 		s.closeDraft(sess)
 	}
-	if last := s.sessions.remove(sess); last {
-		s.keeper.HandBack(context.WithoutCancel(s.ctx), p)
+	if last := s.sessions.remove(sess); last && sess.rules.owner.Name != "" {
+		s.upkeep.HandBack(context.WithoutCancel(s.ctx), p, sess.rules.owner)
 	}
 	s.setState(sess, "")
 }

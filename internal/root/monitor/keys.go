@@ -6,7 +6,6 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/policy"
 	"agentuser/internal/root/keys"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -60,7 +59,7 @@ func (s *Server) syncTCP() (string, error) {
 		return "", nil
 	}
 	if g.tcp == nil {
-		config, err := policy.LoadConfig(layout.Config)
+		config, err := s.config()
 		if err != nil {
 			return "", err
 		}

@@ -11,7 +11,6 @@ import (
 	"agentuser/internal/model/cast"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/policy"
 	"agentuser/internal/owner/guard"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/draft"
@@ -28,6 +27,7 @@ const SFTPRole = "sftp-server"
 
 // holdings is what a session has acquired. Any of it may still be nil.
 type holdings struct {
+	rules     rules
 	visit     *visit
 	lease     *cgroup.Lease
 	leaveDisk func()
@@ -46,11 +46,10 @@ func (s *Server) launch(ctx context.Context, sess *session) (stdio bwrap.Stdio, 
 	if err != nil {
 		return stdio, err
 	}
-	for _, excess := range r.excesses {
-		sess.notify(excess.Message)
-	}
-	sess.lingers = r.Session.Linger
-	description := sandbox.Describe(p, sess.Draft, r.Resolved)
+	sess.notify(r.Warnings...)
+	sess.rules = r
+	sess.lingers = r.Linger
+	description := sandbox.Describe(p, sess.Draft, r.Plan)
 
 	if sess.visit, err = s.enterSpace(p, sess.Draft, sess.human); err != nil {
 		return stdio, err
@@ -89,7 +88,7 @@ func (s *Server) launch(ctx context.Context, sess *session) (stdio bwrap.Stdio, 
 		cover = sess.draft.Fresh(cover)
 	}
 	sess.guard, err = s.guard.Begin(guard.Config{
-		Project: p, Owner: r.owner, Hide: r.Files.Hide, Protect: r.Files.Protect,
+		Project: p, Owner: r.owner, Hide: r.Hide, Protect: r.Protect,
 		Write: contents.Writable, HideOnly: sess.Draft != "",
 		Log: func(n guard.Notice) {
 			s.logSession(sess, journal.Entry{Kind: journal.Guard, Action: string(n.Event), Items: []string{n.Path}, Detail: n.Detail})
@@ -101,10 +100,10 @@ func (s *Server) launch(ctx context.Context, sess *session) (stdio bwrap.Stdio, 
 	if err := context.Cause(ctx); err != nil {
 		return stdio, err
 	}
-	return s.runCommand(sess, description, env, r.Session.Record)
+	return s.runCommand(sess, description, env, r.Record)
 }
 
-func cgroupLimits(l policy.Limits) cgroup.Limits {
+func cgroupLimits(l control.Limits) cgroup.Limits {
 	return cgroup.Limits{Memory: l.Memory, CPUs: l.CPUs, Processes: l.Processes}
 }
 
@@ -133,7 +132,7 @@ func furnish(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namesp
 
 func (s *Server) runCommand(sess *session, d *sandbox.Description, env []string, recorded bool) (bwrap.Stdio, error) {
 	command := bwrap.Command{
-		Argv: sess.Argv, Line: sess.Line, Shells: d.Shells(), Env: env,
+		Argv: sess.Argv, Line: sess.Line, Shells: sess.rules.Shells, Env: env,
 		Dir: filepath.Join(sess.project.Dir, sess.Dir), Linger: sess.lingers,
 	}
 	if sess.SFTP {

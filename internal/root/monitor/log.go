@@ -13,7 +13,9 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/logwriter"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
 
@@ -34,34 +36,14 @@ func (s *Server) maySee(c *call, stream journal.Stream) bool {
 	return err == nil && belongs(user, p)
 }
 
-// checkLogOf refuses a project that is not the caller's. Root may also name one
-// that has been removed.
-func (s *Server) checkLogOf(c *call, project string) error {
-	if project == "" || c.user.UID == 0 && hasLog(project) {
-		return nil
-	}
-	_, err := s.member(c, project)
-	return err
-}
-
-// hasLog reports whether any project of this name, past or present, has a log.
-func hasLog(project string) bool {
-	names, _ := logwriter.Names(layout.LogDir, func(stream journal.Stream) bool { return stream.Project == project })
-	return len(names) > 0
-}
-
 // readLog has a helper answer the caller, and opens for it only the caller's streams.
-func (s *Server) readLog(c *call, args json.RawMessage, verify bool) (any, error) {
-	var about struct{ Project string }
-	if err := errors.Join(json.Unmarshal(args, &about), s.checkLogOf(c, about.Project)); err != nil {
-		return nil, err
-	}
+func (s *Server) readLog(c *call) (any, error) {
 	done, err := s.quota.beginLogRead(c.user.UID)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
-	helper, err := s.helper(c.ctx)
+	helper, err := s.account(layout.HelperUser)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +74,7 @@ func (s *Server) readLog(c *call, args json.RawMessage, verify bool) (any, error
 		names, err := logwriter.Names(layout.LogDir, visible)
 		return names, nil, err
 	}
-	query := job.LogQuery{Verify: verify, Args: args, Person: c.user.Name, Root: c.user.UID == 0}
+	query := job.LogQuery{Verify: c.Op == control.VerifyLogOp, Args: c.Args, Person: c.user.Name, Root: c.user.UID == 0}
 	_, err = job.ReadLog.Run(c.ctx, helper, query, child.Options{Files: []*os.File{client}, Answer: answer})
 	return nil, err
 }
@@ -110,12 +92,19 @@ func openLogFile(name string, visible func(journal.Stream) bool) (*os.File, erro
 }
 
 func (s *Server) recording(c *call, session string) (control.None, error) {
-	file, err := s.casts.Find(session, func(project string) bool {
-		stream, rest, ok := journal.CutStream(project)
-		return ok && rest == "" && s.maySee(c, stream)
-	})
+	stream, path := store.FindRecording(session)
+	if path == "" || !s.maySee(c, stream) {
+		return control.None{}, noRecording(session)
+	}
+	file, err := os.Open(path)
 	if err == nil {
 		c.files = append(c.files, file)
 	}
 	return control.None{}, err
+}
+
+// noRecording is the same whether the recording is absent or another's.
+func noRecording(session string) error {
+	return hint.Errorf("none of your projects has a recording of session %.40q", session).
+		Next("Terminal sessions are recorded if the policy has record = true. See their ids with: agentuser log --kind session")
 }

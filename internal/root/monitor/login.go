@@ -3,6 +3,7 @@ package monitor
 // The requests that come through a door.
 
 import (
+	"cmp"
 	"errors"
 	"net"
 
@@ -15,18 +16,27 @@ import (
 	"agentuser/internal/sys/hint"
 )
 
+// inCredentials is the subject of a login. It also finds out who a TCP client is.
+func (s *Server) inCredentials(c *call) (subject, error) {
+	var cred control.Credentials
+	err := c.decode(&cred)
+	c.attempt = &journal.Entry{Kind: journal.Login, Action: "ssh", Project: cred.Project, Draft: cred.Draft, Detail: cred.BadName}
+	if c.anonymous {
+		c.attempt.Action, c.attempt.Items = "tcp", []string{cred.Fingerprint}
+		err = cmp.Or(err, s.identify(c, cred.Fingerprint))
+	}
+	if err == nil && cred.Project == "" {
+		err = errors.New("not a project's login")
+	}
+	return subject{project: cred.Project}, err
+}
+
 func (s *Server) login(c *call, cred control.Credentials) (uid uint32, err error) {
-	entry := journal.Entry{Kind: journal.Login, Action: "ssh", Project: cred.Project, Draft: cred.Draft, Detail: cred.BadName}
-	if c.user.Name == "" {
-		entry.Action, entry.Items = "tcp", []string{cred.Fingerprint}
-		err = s.identify(c, cred.Fingerprint)
-	} else {
+	if !c.anonymous {
 		cred.Fingerprint = ""
 	}
-	if err == nil {
-		err = s.tie(c, cred)
-	}
-	s.logLogin(c, entry, err)
+	err = s.tie(c, cred)
+	s.logLogin(c, err)
 	return c.user.UID, err
 }
 
@@ -42,9 +52,6 @@ func (s *Server) identify(c *call, fingerprint string) error {
 }
 
 func (s *Server) tie(c *call, cred control.Credentials) error {
-	if cred.Project == "" {
-		return errors.New("not a project's login")
-	}
 	if cred.Draft != "" {
 		if err := draft.CheckName(cred.Draft); err != nil {
 			return err
@@ -57,14 +64,10 @@ func (s *Server) tie(c *call, cred control.Credentials) error {
 	if d.project != nil || d.closed {
 		return errors.New("this connection has logged in already")
 	}
-	p, err := s.enterable(c, cred.Project)
-	if err != nil {
+	if err := cmp.Or(s.authorize(c), checkReady(c.project)); err != nil {
 		return err
 	}
 	if d.uid == nobodyYet {
-		if _, ok := s.keys.Lookup(cred.Fingerprint); !ok {
-			return errors.New("that key has just been removed")
-		}
 		t, err := s.quota.take(c.user.UID)
 		if err != nil {
 			return err
@@ -72,31 +75,19 @@ func (s *Server) tie(c *call, cred control.Credentials) error {
 		d.ticket.release()
 		d.ticket = t
 	}
-	d.uid, d.fingerprint, d.project, d.draft = c.user.UID, cred.Fingerprint, p, cred.Draft
+	d.uid, d.fingerprint, d.project, d.draft = c.user.UID, cred.Fingerprint, c.project, cred.Draft
 	return nil
 }
 
 // logLogin writes to the log of the project that was asked for, if there is one.
-func (s *Server) logLogin(c *call, entry journal.Entry, refusal error) {
+func (s *Server) logLogin(c *call, refusal error) {
+	entry := *c.attempt
 	entry.Human, entry.Verdict = c.human, journal.Allowed
 	if refusal != nil {
 		entry.Verdict, entry.Reason = journal.Refused, refusal.Error()
 	}
 	p, _ := record.Load(entry.Project)
 	s.log(p, entry)
-}
-
-// entered is enterable for the project that the caller's door is tied to.
-func (s *Server) entered(c *call) (*record.Project, string, error) {
-	tied, draft, err := c.door.target()
-	if err != nil {
-		return nil, "", err
-	}
-	p, err := s.enterable(c, tied.Name)
-	if err == nil && p.UID != tied.UID {
-		err = hint.Errorf("%s has been removed and made anew", p.Name).Next("Connect again.")
-	}
-	return p, draft, err
 }
 
 func (s *Server) socket(c *call, kind control.SocketKind) (control.None, error) {
@@ -120,11 +111,11 @@ func (s *Server) socket(c *call, kind control.SocketKind) (control.None, error) 
 
 // doorSpace returns the space of the door's project or draft, which the door then holds.
 func (s *Server) doorSpace(c *call) (*visit, error) {
-	p, draft, err := s.entered(c)
-	if err != nil {
+	if err := checkReady(c.project); err != nil {
 		return nil, err
 	}
-	d := c.door
+	p, d := c.project, c.door
+	_, draft, _ := d.target()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed {

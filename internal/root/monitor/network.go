@@ -2,29 +2,41 @@ package monitor
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/record"
-	"agentuser/internal/model/secret"
 	"agentuser/internal/root/link"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safetext"
 )
 
-func secretsOf(p *record.Project) secret.Store {
-	return secret.NewStore(filepath.Join(layout.SecretsDir, p.Name))
+// rules is a project's plan, with its owner.
+type rules struct {
+	job.Plan
+	owner people.User
 }
+
+func (s *Server) rulesOf(p *record.Project) (r rules, err error) {
+	if r.Plan, err = s.plan(p); err == nil {
+		r.owner, err = s.ownerOf(p)
+	}
+	return r, err
+}
+
+func (s *Server) hasSessions(p *record.Project) bool { return len(s.sessions.of(p.Name)) > 0 }
 
 // applyRules reads the project's rules and secrets anew, and returns when they
 // are in force in the space. warning names a part that is not.
@@ -38,18 +50,12 @@ func (s *Server) applyRules(sp *space) (warning, err error) {
 	if err != nil {
 		return nil, err
 	}
-	keyring, err := secretsOf(sp.project).Keyring()
-	if err != nil {
-		return nil, err
-	}
 	if sp.attached {
 		s.applyLimits(sp.project, rules.Limits)
 	}
-	network := rules.Network
-	config := link.Config{
-		Rules:   netrule.Set{Mode: network.Mode, Allow: network.Allow, Block: network.Deny, Deny: network.Forbidden},
-		Keyring: keyring,
-		Proxy:   rules.config.Proxy,
+	var config link.Config
+	if err := json.Unmarshal(rules.Network.Rules, &config); err != nil {
+		return nil, err
 	}
 	if sp.attached {
 		err = s.filter.Update(sp.id, config)
@@ -63,10 +69,10 @@ func (s *Server) applyRules(sp *space) (warning, err error) {
 	return warning, err
 }
 
-// refreshNetwork puts a project's changed rules or secrets in force in all its spaces.
-func (s *Server) refreshNetwork(p *record.Project) error {
+// refresh puts a project's changed rules or secrets in force in all its spaces.
+func (s *Server) refresh(project string) error {
 	var failures []error
-	for _, sp := range s.spaces.of(p.Name) {
+	for _, sp := range s.spaces.of(project) {
 		failures = append(failures, s.refreshSpace(sp))
 	}
 	return errors.Join(failures...)

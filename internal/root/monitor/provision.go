@@ -1,63 +1,42 @@
 package monitor
 
 import (
-	"errors"
+	"context"
+	"fmt"
 	"os"
-	"sync"
 
-	"agentuser/internal/admin/provision"
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/policy"
-	"agentuser/internal/sys/layout"
+	"agentuser/internal/model/job"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/people"
 )
 
-// These handlers serve the admin's self-service group. Package provision checks
-// the membership, and that the folder or the project is the caller's own.
-
 func (s *Server) mayProvision(c *call, _ control.None) (bool, error) {
-	config, err := policy.LoadConfig(layout.Config)
+	config, err := s.config()
 	if err != nil {
 		return false, err
 	}
-	return provision.MayServeSelf(c.ctx, c.user, config)
+	return people.InGroup(c.ctx, c.user, config.SelfServiceGroup)
 }
 
-func (s *Server) provision(c *call, req control.Provisioning, send func(control.Step[control.ProvisionResult], ...*os.File) error) error {
-	return provisionFor(s, c, send, func(pr provision.Provisioner) (*control.ProvisionResult, error) {
-		return pr.Provision(c.ctx, req)
-	})
-}
-
-func (s *Server) deprovision(c *call, req control.Deprovisioning, send func(control.Step[control.DeprovisionResult], ...*os.File) error) error {
-	return provisionFor(s, c, send, func(pr provision.Provisioner) (*control.DeprovisionResult, error) {
-		return pr.Deprovision(c.ctx, req)
-	})
-}
-
-// provisionFor does work in the caller's name and sends its progress, then its
-// result. Work holds locks, so it never waits for a caller that does not read.
-func provisionFor[Result any](s *Server, c *call, send func(control.Step[Result], ...*os.File) error, work func(provision.Provisioner) (*Result, error)) error {
-	if c.user.UID == 0 {
-		// Root's provisioning includes setup, which the service cannot do to itself.
-		return errors.New("root provisions directly, not through the service")
-	}
-	progress := make(chan int64, 1)
-	var sender sync.WaitGroup
-	sender.Go(func() {
-		for visited := range progress {
-			_ = send(control.Step[Result]{Visited: visited}) // a caller that is gone ends c.ctx
-		}
-	})
-	result, err := work(provision.Provisioner{Caller: provision.Caller{User: c.user}, Journal: s.journal, Progress: func(visited int64) {
-		select {
-		case progress <- visited:
-		default:
-		}
-	}})
-	close(progress)
-	sender.Wait()
+// provision hands the caller to a child, which checks that the folder or the
+// project is the caller's own, and answers.
+func (s *Server) provision(c *call) (any, error) {
+	client, err := c.conn.File()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return send(control.Step[Result]{Result: result})
+	defer client.Close()
+	p, err := job.SelfService.Start(child.Root(), job.SelfServiceRequest{Request: c.Request, Caller: c.user}, child.Options{Files: []*os.File{client}})
+	if err != nil {
+		return nil, err
+	}
+	defer p.Release()
+	defer context.AfterFunc(c.ctx, func() { _ = p.Close() })()
+	var failure *hint.Failure
+	if err := p.Receive(&failure); err != nil {
+		return nil, fmt.Errorf("provisioning did not finish: %w", err)
+	}
+	return nil, failure.Err()
 }

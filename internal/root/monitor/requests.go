@@ -10,8 +10,6 @@
 package monitor
 
 import (
-	"encoding/json"
-	"fmt"
 	"os"
 
 	"agentuser/internal/model/control"
@@ -26,76 +24,79 @@ const (
 	direct                        // root's own command, while the service is stopped
 )
 
-// requests returns the table. Each handler starts by checking the caller
-// against the project, with member or owned.
-func (s *Server) requests() []request {
-	return []request{
-		answer(control.Ping, bySocket, s.ping),
-		answer(control.List, bySocket|direct, s.list),
-		answer(control.Show, bySocket|direct, s.show),
+// row is one request. Its handler runs only once authorize has found the caller
+// among who, for the project that about finds in the request.
+type row struct {
+	op        string
+	entrances entrance
+	who       audience
+	about     locator
+	handle    func(*call) (result any, err error)
+}
 
-		answer(control.KnownKey, byDoor, s.knownKey),
-		answer(control.Login, byDoor, s.login),
-		answer(control.Socket, byDoor, s.socket),
+func (s *Server) requests() []row {
+	const stored = bySocket | direct
+	return []row{
+		answer(control.Ping, bySocket, anyone, nil, s.ping),
+		answer(control.List, stored, anyone, nil, s.list),
 
-		stream(control.Start, bySocket|byDoor, s.start),
-		stream(control.Attach, bySocket, s.attach),
-		answer(control.PS, bySocket, s.ps),
-		answer(control.Stop, bySocket, s.stop),
+		answer(control.KnownKey, byDoor, anyone, nil, s.knownKey),
+		answer(control.Login, byDoor, members, s.inCredentials, s.login),
+		answer(control.Socket, byDoor, members, ofDoor, s.socket),
 
-		answer(control.GetPolicy, bySocket|direct, s.getPolicy),
-		answer(control.PutPolicy, bySocket|direct, s.putPolicy),
-		answer(control.Allow, bySocket|direct, s.allow),
-		answer(control.Revoke, bySocket|direct, s.revoke),
-		stream(control.Watch, bySocket, s.watch),
-		answer(control.Answer, bySocket, s.answerQuestion),
+		stream(control.Start, byDoor, members, asLogin(ofDoor), s.start),
+		stream(control.Start, bySocket, members, asLogin(inField), s.start),
+		stream(control.Attach, bySocket, members, s.ofSession, s.attach),
+		answer(control.PS, bySocket, anyone, nil, s.ps),
+		answer(control.Stop, bySocket, members, s.namedOrOfSession, s.stop),
+		stream(control.Watch, bySocket, members, inFieldOrAll, s.watch),
+		answer(control.Answer, bySocket, owner, s.ofQuestion, s.answerQuestion),
 
-		answer(control.Share, bySocket|direct, s.share),
-		answer(control.Unshare, bySocket|direct, s.unshare),
-		answer(control.AddKeys, bySocket, s.addKeys),
-		answer(control.ListKeys, bySocket, s.listKeys),
-		answer(control.RemoveKey, bySocket, s.removeKey),
+		{control.ShowOp, stored, members, named, s.readSettings},
+		{control.GetPolicyOp, stored, owner, named, s.readSettings}, // its variables are the owner's business
+		{control.PutPolicyOp, stored, owner, inField, s.changePolicy},
+		{control.AllowOp, stored, owner, inField, s.changePolicy},
+		{control.RevokeOp, stored, owner, inField, s.changePolicy},
+		{control.ListSecretsOp, stored, members, named, s.readSettings},
+		{control.SetSecretOp, stored, owner, inField, s.changeSecrets},
+		{control.RemoveSecretOp, stored, owner, inField, s.changeSecrets},
 
-		answer(control.ListDrafts, bySocket, s.listDrafts),
-		answer(control.DraftNames, bySocket, s.draftNames),
-		stream(control.DiffDraft, bySocket, s.diffDraft),
-		answer(control.ApplyDraft, bySocket, s.applyDraft),
-		answer(control.DiscardDraft, bySocket, s.discardDraft),
+		answer(control.Share, stored, owner, inField, s.share),
+		answer(control.Unshare, stored, owner, inField, s.unshare),
+		answer(control.AddKeys, bySocket, anyone, nil, s.addKeys),
+		answer(control.ListKeys, bySocket, anyone, nil, s.listKeys),
+		answer(control.RemoveKey, bySocket, anyone, nil, s.removeKey),
 
-		answer(control.ListSecrets, bySocket|direct, s.listSecrets),
-		answer(control.SetSecret, bySocket|direct, s.setSecret),
-		answer(control.RemoveSecret, bySocket|direct, s.removeSecret),
+		answer(control.DraftNames, bySocket, members, named, s.draftNames),
+		answer(control.ListDrafts, bySocket, members, named, s.listDrafts),
+		stream(control.DiffDraft, bySocket, members, inField, s.diffDraft),
+		answer(control.ApplyDraft, bySocket, owner, inField, s.applyDraft),
+		answer(control.DiscardDraft, bySocket, members, inField, s.discardDraft),
 
-		{control.ReadLogOp, bySocket | direct, func(c *call, args json.RawMessage) (any, error) { return s.readLog(c, args, false) }},
-		{control.VerifyLogOp, bySocket | direct, func(c *call, args json.RawMessage) (any, error) { return s.readLog(c, args, true) }},
-		answer(control.Recording, bySocket|direct, s.recording),
+		{control.ReadLogOp, stored, members, ofLog, s.readLog},
+		{control.VerifyLogOp, stored, members, ofLog, s.readLog},
+		answer(control.Recording, stored, members, ofRecording, s.recording),
 
-		answer(control.MayProvision, bySocket, s.mayProvision),
-		stream(control.Provision, bySocket, s.provision),
-		stream(control.Deprovision, bySocket, s.deprovision),
+		answer(control.MayProvision, bySocket, anyone, nil, s.mayProvision),
+		{control.ProvisionOp, bySocket, selfService, nil, s.provision},
+		{control.DeprovisionOp, bySocket, selfService, nil, s.provision},
 	}
 }
 
-type request struct {
-	op        string
-	entrances entrance
-	handle    func(c *call, args json.RawMessage) (result any, err error)
-}
-
 // answer makes the row for a request with one result.
-func answer[Args, Result any](op control.Op[Args, Result], entrances entrance, handler func(*call, Args) (Result, error)) request {
-	return request{string(op), entrances, func(c *call, encoded json.RawMessage) (any, error) {
+func answer[Args, Result any](op control.Op[Args, Result], entrances entrance, who audience, about locator, handler func(*call, Args) (Result, error)) row {
+	return row{string(op), entrances, who, about, func(c *call) (any, error) {
 		var args Args
-		if err := json.Unmarshal(encoded, &args); err != nil {
-			return nil, fmt.Errorf("malformed %s request: %w", op, err)
+		if err := c.decode(&args); err != nil {
+			return nil, err
 		}
 		return handler(c, args)
 	}}
 }
 
 // stream makes the row for a request with many. Its send blocks while the caller does not read.
-func stream[Args, Item any](op control.Stream[Args, Item], entrances entrance, handler func(*call, Args, func(Item, ...*os.File) error) error) request {
-	return answer(control.Op[Args, *control.None](op), entrances, func(c *call, args Args) (*control.None, error) {
+func stream[Args, Item any](op control.Stream[Args, Item], entrances entrance, who audience, about locator, handler func(*call, Args, func(Item, ...*os.File) error) error) row {
+	return answer(control.Op[Args, *control.None](op), entrances, who, about, func(c *call, args Args) (*control.None, error) {
 		return nil, handler(c, args, func(item Item, files ...*os.File) error { return c.reply(false, item, nil, files) })
 	})
 }

@@ -12,11 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/admin/provision"
 	"agentuser/internal/model/cast"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/owner/guard"
 	"agentuser/internal/root/cgroup"
@@ -25,6 +24,7 @@ import (
 	"agentuser/internal/root/link"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/sandbox"
+	"agentuser/internal/root/upkeep"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/idle"
@@ -44,7 +44,7 @@ const (
 type Server struct {
 	ctx     context.Context // ends when the service stops
 	version string
-	table   []request
+	table   []row
 
 	journal *logwriter.Writer
 	casts   *cast.Store
@@ -52,7 +52,9 @@ type Server struct {
 	quota   quota
 	idmaps  sandbox.IDMaps
 	drafts  draft.Store
-	keeper  provision.Keeper
+	upkeep  upkeep.Queue
+	configs memo[[]byte, job.Config]
+	plans   memo[job.Stored, job.Plan]
 	filter  *link.Link
 
 	// These are nil for a direct request.
@@ -134,7 +136,7 @@ func Serve(ctx context.Context, version string, ready func()) error {
 }
 
 func (s *Server) startBackground(ctx context.Context, running *sync.WaitGroup) error {
-	config, err := policy.LoadConfig(layout.Config)
+	config, err := s.config()
 	if err != nil {
 		return err
 	}
@@ -203,9 +205,9 @@ func (s *Server) supervise(ctx context.Context, worker child.Service[control.Non
 	})
 }
 
-// helper is the identity of the children that need no other.
-func (s *Server) helper(ctx context.Context) (child.Identity, error) {
-	user, err := s.users.ByName(ctx, layout.HelperUser)
+// account is the identity of a child that runs as one of the service's accounts.
+func (s *Server) account(name string) (child.Identity, error) {
+	user, err := s.users.ByName(s.ctx, name)
 	if err != nil {
 		return child.Identity{}, hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
 	}

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,17 +120,13 @@ func describeCommand(l control.Launch) string {
 // admitSession lists a new session, and only then checks access for the last
 // time: whoever takes access away after that check will find the session.
 func (s *Server) admitSession(c *call, l control.Launch, abort context.CancelCauseFunc) (*session, error) {
-	find := func() (*record.Project, error) { return s.enterable(c, l.Project) }
-	if c.door != nil {
-		find = func() (p *record.Project, err error) {
-			p, l.Draft, err = s.entered(c)
-			return p, err
-		}
-	}
-	p, err := find()
-	if err != nil {
-		s.logLogin(c, journal.Entry{Kind: journal.Login, Action: "run", Project: l.Project}, err)
+	p := c.project
+	if err := checkReady(p); err != nil {
+		s.logLogin(c, err)
 		return nil, err
+	}
+	if c.door != nil {
+		_, l.Draft, _ = c.door.target()
 	}
 	if err := checkLaunch(l); err != nil {
 		return nil, err
@@ -141,7 +138,7 @@ func (s *Server) admitSession(c *call, l control.Launch, abort context.CancelCau
 	if err := s.sessions.add(sess); err != nil {
 		return nil, err
 	}
-	if again, err := find(); err != nil || again.UID != p.UID {
+	if err := cmp.Or(s.authorize(c), checkReady(c.project)); err != nil || c.project.UID != p.UID {
 		s.sessions.remove(sess)
 		s.release(sess)
 		return nil, errors.Join(errors.New("the project has just changed"), err)

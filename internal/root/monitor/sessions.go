@@ -11,7 +11,6 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/worker/diskwatch"
@@ -128,7 +127,7 @@ func (s *Server) ps(c *call, _ control.None) ([]control.SessionInfo, error) {
 }
 
 func (s *Server) listSessions(c *call, project string) []control.SessionInfo {
-	list, visible := []control.SessionInfo{}, s.visibleTo(c)
+	list, visible := []control.SessionInfo{}, visibleTo(c)
 	usage := map[string]*control.Usage{}
 	for _, sess := range s.sessions.of(project) {
 		name, state := sess.project.Name, sess.currentState()
@@ -150,20 +149,13 @@ func (s *Server) listSessions(c *call, project string) []control.SessionInfo {
 }
 
 func (s *Server) stop(c *call, target string) ([]string, error) {
-	// A project comes first: deprovision asks as root, by a name that its owner chose.
-	p, err := s.member(c, target)
+	p := c.project
 	var one *session
-	if err != nil {
-		if one = s.sessions.find(target); one != nil {
-			p, err = s.member(c, one.project.Name)
+	if target != p.Name {
+		if one = s.sessions.find(target); one == nil {
+			return nil, noSuchSession(target)
 		}
 	}
-	if err != nil && (one != nil || errors.Is(err, record.ErrNotFound)) {
-		return nil, hint.Errorf("you have no project or session of that name").Next("See them with: agentuser list, agentuser ps")
-	} else if err != nil {
-		return nil, err
-	}
-
 	ending := only(s.sessions.of(p.Name), func(sess *session) bool { return one == nil || sess == one })
 	ids := []string{}
 	for _, sess := range ending {
@@ -215,7 +207,7 @@ func (s *Server) dropClients(doors []*door) {
 }
 
 // applyLimits changes the limits of a project's running sessions.
-func (s *Server) applyLimits(p *record.Project, limits policy.Limits) {
+func (s *Server) applyLimits(p *record.Project, limits control.Limits) {
 	s.disks.SetLimit(p.Name, limits.Disk)
 	if err := s.cgroups.Update(p.Name, cgroupLimits(limits)); err != nil {
 		slog.Warn("running sessions keep their old limits", "project", p.Name, "error", err)

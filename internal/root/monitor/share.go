@@ -25,7 +25,8 @@ func roster(p *record.Project, member string) (list *[]record.Member, name strin
 }
 
 func (s *Server) share(c *call, sharing control.Sharing) (result control.Shared, err error) {
-	err = s.change(c, sharing.Project, func(p *record.Project) error {
+	err = s.change(c, func() error {
+		p := c.project
 		list, name, group := roster(p, sharing.Member)
 		member, err := lookUpMember(c, name, group)
 		if err != nil {
@@ -69,7 +70,8 @@ func lookUpMember(c *call, name string, group bool) (member record.Member, err e
 
 func (s *Server) unshare(c *call, sharing control.Sharing) (result control.Shared, err error) {
 	var changed *record.Project
-	err = s.change(c, sharing.Project, func(p *record.Project) error {
+	err = s.change(c, func() error {
+		p := c.project
 		list, name, group := roster(p, sharing.Member)
 		i := slices.IndexFunc(*list, func(m record.Member) bool { return m.Name == name })
 		if i < 0 && !group && name == p.Owner {

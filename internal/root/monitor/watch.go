@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"encoding/json"
 	"errors"
 	"maps"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/link"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
 )
 
@@ -107,11 +109,6 @@ func (all *watchers) changed() {
 }
 
 func (s *Server) watch(c *call, what control.Watching, send func(control.Event, ...*os.File) error) error {
-	if what.Project != "" {
-		if _, err := s.member(c, what.Project); err != nil {
-			return err
-		}
-	}
 	w := &watcher{Watching: what, user: c.user, entries: make(chan journal.Entry, watchBacklog), stale: make(chan struct{}, 1)}
 	w.stale <- struct{}{}
 	if err := s.watchers.add(w); err != nil {
@@ -160,7 +157,7 @@ func (s *Server) listQuestions(c *call, w *watcher) []control.Question {
 	open := maps.Clone(all.questions)
 	all.mu.Unlock()
 
-	list, visible := []control.Question{}, s.visibleTo(c)
+	list, visible := []control.Question{}, visibleTo(c)
 	for _, id := range slices.Sorted(maps.Keys(open)) {
 		if q := open[id]; (w.Project == "" || w.Project == q.Project) && visible(q.Project) {
 			q.Mine = q.project.ManagedBy(c.user)
@@ -198,16 +195,22 @@ func (s *Server) askEnded(ask link.Ask) {
 	delete(all.questions, ask.ID)
 }
 
-func (s *Server) answerQuestion(c *call, a control.Answering) (control.None, error) {
-	s.watchers.mu.Lock()
-	q, open := s.watchers.questions[a.ID]
-	s.watchers.mu.Unlock()
-	if !open || !s.visibleTo(c)(q.Project) {
-		return control.None{}, hint.Errorf("that connection is no longer waiting").Next("It asks again when the program retries.")
-	}
-	p, err := s.owned(c, q.Project)
-	if err != nil {
-		return control.None{}, err
+func (all *watchers) question(id uint64) (q question, open bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	q, open = all.questions[id]
+	return q, open
+}
+
+func errNotWaiting() error {
+	return hint.Errorf("that connection is no longer waiting").Next("It asks again when the program retries.")
+}
+
+func (s *Server) answerQuestion(c *call, a control.Answering) (none control.None, err error) {
+	p := c.project
+	q, open := s.watchers.question(a.ID)
+	if !open {
+		return none, errNotWaiting()
 	}
 	verdict := journal.Allowed
 	switch a.Choice {
@@ -216,7 +219,8 @@ func (s *Server) answerQuestion(c *call, a control.Answering) (control.None, err
 		if !ok {
 			return control.None{}, errors.New("no rule can name that destination")
 		}
-		_, err = s.allow(c, control.Hosts{Project: p.Name, Hosts: []string{rule.String()}})
+		args, _ := json.Marshal(map[string][]string{"hosts": {rule.String()}}) // only strings
+		_, err = s.changeSettings(c, control.AllowOp, args, journal.Policy, layout.Policy(p.Name))
 	case control.Once:
 		err = s.filter.Answer(q.ask.ID, true)
 	case control.No:

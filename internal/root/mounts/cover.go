@@ -7,33 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"agentuser/internal/model/cover"
 	"agentuser/internal/sys/safepath"
 
 	"golang.org/x/sys/unix"
 )
-
-// CoverKind says what a cover takes away. Every kind also stops the sandbox
-// from renaming, replacing or removing the path.
-type CoverKind string
-
-const (
-	// Pin is for folders, and takes away nothing else. Files still move in
-	// and out, as the folder does not become a mount boundary.
-	Pin CoverKind = "pin"
-	// ReadOnly stops changes to a file, a link, or all of a folder.
-	ReadOnly CoverKind = "read-only"
-	// Hide shows an empty read-only file or folder instead.
-	Hide CoverKind = "hide"
-)
-
-// Cover restricts one path, which is absolute and as the sandbox sees it.
-type Cover struct {
-	Path string    `json:"path"`
-	Kind CoverKind `json:"kind"`
-	// Content is what a hidden file shows instead of nothing. It must not be there
-	// to keep a secret: past maxMaskBytes, the file itself is shown, read-only.
-	Content string `json:"-"`
-}
 
 // Cover applies those of covers that are not in force yet, outer ones first,
 // and carries on after a failure. A path that does not exist is skipped. A
@@ -41,14 +19,14 @@ type Cover struct {
 //
 // The kernel drops a cover when its file is replaced from outside the sandbox.
 // Covering a folder does not affect a process that is inside it already.
-func (n *Namespace) Cover(covers []Cover) error {
+func (n *Namespace) Cover(covers []cover.Cover) error {
 	if len(covers) == 0 {
 		return nil
 	}
 	return n.inside(func() error {
 		var failures []error
-		for _, c := range slices.SortedStableFunc(slices.Values(covers), func(a, b Cover) int { return cmp.Compare(a.Path, b.Path) }) {
-			if err := n.cover(c); err != nil {
+		for _, c := range slices.SortedStableFunc(slices.Values(covers), func(a, b cover.Cover) int { return cmp.Compare(a.Path, b.Path) }) {
+			if err := n.apply(c); err != nil {
 				failures = append(failures, fmt.Errorf("%s %s: %w", c.Kind, c.Path, err))
 			}
 		}
@@ -56,7 +34,7 @@ func (n *Namespace) Cover(covers []Cover) error {
 	})
 }
 
-func (n *Namespace) cover(c Cover) error {
+func (n *Namespace) apply(c cover.Cover) error {
 	// ENOENT from mounting means that the file was replaced after we opened it.
 	const attempts = 100
 	for range attempts {
@@ -75,7 +53,7 @@ func (n *Namespace) cover(c Cover) error {
 	return errors.New("it keeps being replaced")
 }
 
-func (n *Namespace) coverAt(place int, c Cover) error {
+func (n *Namespace) coverAt(place int, c cover.Cover) error {
 	st, err := statx(place, "")
 	if err != nil {
 		return err
@@ -85,25 +63,25 @@ func (n *Namespace) coverAt(place int, c Cover) error {
 	readOnly := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
 
 	switch c.Kind {
-	case Pin:
+	case cover.Pin:
 		if isMount {
 			return nil
 		}
 		return pin(place, st, isFolder)
-	case ReadOnly:
+	case cover.ReadOnly:
 		var fs unix.Statfs_t
 		if err := unix.Fstatfs(place, &fs); err != nil || isMount && fs.Flags&unix.ST_RDONLY != 0 {
 			return err
 		}
 		return bind(place, "", place, readOnly)
-	case Hide:
+	case cover.Hide:
 		workshop, err := statx(unix.AT_FDCWD, Workshop)
 		if err != nil || workshop.Dev_major == st.Dev_major && workshop.Dev_minor == st.Dev_minor {
 			return err
 		}
 		mask, err := makeMask(isFolder, c.Content)
 		if errors.Is(err, errWorkshopFull) {
-			return n.coverAt(place, Cover{Path: c.Path, Kind: ReadOnly})
+			return n.coverAt(place, cover.Cover{Path: c.Path, Kind: cover.ReadOnly})
 		} else if err != nil {
 			return err
 		}

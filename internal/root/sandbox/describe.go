@@ -1,15 +1,18 @@
-// Package sandbox turns a project and its policy into a sandbox: first into a
+// Package sandbox turns a project and its plan into a sandbox: first into a
 // Description, which is plain data, and then, with Open, into mounts.
 package sandbox
 
 import (
+	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"agentuser/bwrap"
-	"agentuser/internal/model/policy"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/layout"
@@ -31,28 +34,36 @@ type Description struct {
 	// A draft changes nothing outside itself, so it gets Write read-only.
 	Read, Write, Devices []string
 
-	session policy.ResolvedSession
+	env    map[string]string
+	trusts bool
 }
 
 // Describe says what a session of the project, or of one of its drafts, gets.
-func Describe(p *record.Project, draft string, r policy.Resolved) *Description {
+func Describe(p *record.Project, draft string, plan job.Plan) *Description {
 	d := &Description{
 		Project: p, Draft: draft,
-		Read: r.Files.Read, Write: r.Files.Write, Devices: r.Files.Devices,
-		session: r.Session,
+		Read: plan.Read, Write: plan.Write, Devices: plan.Devices,
+		env: plan.Env, trusts: plan.HasSecrets,
 	}
 	d.Skeleton = bwrap.Sandbox{
 		Hostname: d.hostname(),
 		UID:      p.UID,
 		GID:      p.GID,
 		Mounts:   skeleton(),
-		Seccomp:  bwrap.Seccomp{RefuseSetgid: p.Ownership == record.Mapped, AllowUserNamespaces: r.Session.Nested},
+		Seccomp:  bwrap.Seccomp{RefuseSetgid: p.Ownership == record.Mapped, AllowUserNamespaces: plan.Nested},
 	}
 	d.System = append(sharedEtc(), "/sys/devices/system/cpu")
 	if len(d.Devices) > 0 { // drivers' libraries find their hardware there
 		d.System = append(d.System, "/sys/bus", "/sys/class", "/sys/dev", "/sys/devices", "/sys/module")
 	}
-	d.Files = d.generatedEtc()
+	etc := map[string]string{
+		"hostname": d.hostname() + "\n",
+		"hosts":    fmt.Sprintf("127.0.0.1 localhost %s\n::1 localhost ip6-localhost\n", d.hostname()),
+	}
+	maps.Copy(etc, plan.Etc)
+	for _, name := range slices.Sorted(maps.Keys(etc)) {
+		d.Files = append(d.Files, mounts.File{Path: "/etc" + filepath.Join("/", name), Content: []byte(etc[name])})
+	}
 	return d
 }
 

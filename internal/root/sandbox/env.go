@@ -6,17 +6,17 @@ import (
 	"strings"
 )
 
-// Env returns a session's whole environment. Of the client's variables it takes
-// only those that describe the locale and the terminal. The policy outranks
-// them, and secrets outranks the policy. All are NAME=value pairs.
-func (d *Description) Env(c *Contents, client, secrets []string) []string {
+// Env returns a session's whole environment, as NAME=value pairs. path starts
+// its PATH. Of the client's variables it takes only those that describe the
+// locale and the terminal, and the plan outranks them.
+func (d *Description) Env(path, client []string) []string {
 	installed := []string{d.home() + "/.local/bin", d.home() + "/go/bin", d.home() + "/.cargo/bin"} // by the agent
 	system := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 	env := map[string]string{
 		"HOME":              d.home(),
 		"USER":              d.Project.Account(),
 		"LOGNAME":           d.Project.Account(),
-		"PATH":              strings.Join(slices.Concat(c.path, installed, system), ":"),
+		"PATH":              strings.Join(slices.Concat(path, installed, system), ":"),
 		"LANG":              "C.UTF-8",
 		"AGENTUSER_PROJECT": d.Project.Name,
 		// Where `npm install -g` would write is read-only.
@@ -30,14 +30,7 @@ func (d *Description) Env(c *Contents, client, secrets []string) []string {
 			env[name] = value
 		}
 	}
-	maps.Copy(env, d.session.Env)
-	for _, pair := range secrets {
-		name, value, _ := strings.Cut(pair, "=")
-		if name == "JAVA_TOOL_OPTIONS" && env[name] != "" { // the trust store joins the owner's options
-			value = env[name] + " " + value
-		}
-		env[name] = value
-	}
+	maps.Copy(env, d.env)
 
 	pairs := make([]string, 0, len(env))
 	for _, name := range slices.Sorted(maps.Keys(env)) {

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/owner/discover"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -35,8 +34,6 @@ type Contents struct {
 	Writable []string
 	// Notices name the policy's paths that are missing or do not work as asked.
 	Notices []string
-
-	path []string // the policy's part of PATH, with its patterns expanded
 }
 
 // Close releases the mounts. Those that have been attached stay.
@@ -55,10 +52,7 @@ func (d *Description) Open(sources Sources) (*Contents, error) {
 		return nil, err
 	}
 	if err = d.openOwn(c); err == nil {
-		err = osthread.AsUser(sources.Owner, func() error {
-			c.path = discover.ExpandPath(d.session.Path)
-			return d.openGrants(c, sources)
-		})
+		err = osthread.AsUser(sources.Owner, func() error { return d.openGrants(c, sources) })
 	}
 	if err != nil {
 		c.Close()
@@ -78,8 +72,8 @@ func (c *Contents) has(path string) bool {
 	return slices.ContainsFunc(c.Trees, func(t mounts.Tree) bool { return t.Path == path })
 }
 
-// AddOwn shows at place a folder that root keeps for the project.
-func (c *Contents) AddOwn(path string, place mounts.Tree, opts mounts.Options) error {
+// addOwn shows at place a folder that root keeps for the project.
+func (c *Contents) addOwn(path string, place mounts.Tree, opts mounts.Options) error {
 	source, _, err := safepath.Resolve(path, nobody)
 	if err != nil {
 		return err
@@ -126,11 +120,14 @@ func (d *Description) openSystem(c *Contents) error {
 func (d *Description) openOwn(c *Contents) error {
 	name, tmp := d.Project.Name, layout.Tmp(d.Project.Name, d.Draft)
 	if err := errors.Join(
-		c.AddOwn(layout.Home(name), mounts.Tree{Path: d.home()}, mounts.Options{}),
-		c.AddOwn(tmp, mounts.Tree{Path: "/tmp", Scratch: true}, mounts.Options{}),
-		c.AddOwn(tmp, mounts.Tree{Path: "/var/tmp", Scratch: true}, mounts.Options{}),
+		c.addOwn(layout.Home(name), mounts.Tree{Path: d.home()}, mounts.Options{}),
+		c.addOwn(tmp, mounts.Tree{Path: "/tmp", Scratch: true}, mounts.Options{}),
+		c.addOwn(tmp, mounts.Tree{Path: "/var/tmp", Scratch: true}, mounts.Options{}),
 	); err != nil {
 		return hint.Errorf("open the agent's home and /tmp: %w", err).Next("Repair them with: sudo agentuser provision %s", name)
+	}
+	if d.trusts {
+		return c.addOwn(layout.Trust(name), mounts.Tree{Path: layout.TrustMount}, mounts.Options{ReadOnly: true})
 	}
 	return nil
 }

@@ -47,6 +47,9 @@ type Identity struct {
 // that user's word.
 func As(user people.User) Identity { return Identity{Identity: drop.Identity{User: user}} }
 
+// Root is for a child that gives up nothing.
+func Root() Identity { return As(people.User{Name: "root", Groups: []uint32{0}, Home: "/root"}) }
+
 // Confined is a process of a service account's, without a network. It has a
 // process namespace of its own, so it can neither signal nor trace the
 // account's other processes.

@@ -79,3 +79,12 @@ func Tmp(project, draft string) string { return filepath.Join(Tmps(project), "tm
 
 // Drafts holds a project's drafts.
 func Drafts(project string) string { return filepath.Join(DraftsDir, project) }
+
+// Secrets is the file that holds a project's secrets.
+func Secrets(project string) string { return filepath.Join(SecretsDir, project, "secrets.json") }
+
+// Trust is the folder of certificates that a project with secrets sees at TrustMount.
+func Trust(project string) string { return filepath.Join(SecretsDir, project, "trust") }
+
+// TrustMount shows the folder and not its files, so a running sandbox sees them change.
+const TrustMount = "/etc/agentuser-trust"

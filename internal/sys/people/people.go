@@ -138,3 +138,12 @@ func Getent(ctx context.Context, database string, keys ...string) (string, error
 	}
 	return string(out), nil
 }
+
+// InGroup reports whether user is in the named group, which need not exist.
+func InGroup(ctx context.Context, user User, name string) (bool, error) {
+	group, err := GroupByName(ctx, name)
+	if errors.Is(err, ErrUnknown) {
+		return false, nil
+	}
+	return err == nil && slices.Contains(user.Groups, group.GID), err
+}

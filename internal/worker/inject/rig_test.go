@@ -9,8 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,7 +37,7 @@ func must(t testing.TB, err error) {
 // rig is a client, an Injector and a server, joined over loopback.
 type rig struct {
 	t           testing.TB
-	store       secret.Store
+	store       *secret.Store
 	injector    *Injector
 	placeholder string
 	transport   *http.Transport
@@ -63,13 +61,12 @@ func newRig(t testing.TB, h2 bool, handler http.HandlerFunc) *rig {
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
 
-	r := &rig{t: t, store: secret.NewStore(t.TempDir()), injector: New(roots), server: server}
+	store, err := secret.Open("secrets.json", nil)
+	must(t, err)
+	r := &rig{t: t, store: store, injector: New(roots), server: server}
 	r.set(secret.Secret{Name: "WRONG", Value: "another-hosts-key", Hosts: []string{"impostor.example"}})
 	r.placeholder = r.set(secret.Secret{Name: "KEY", Value: value, Hosts: []string{site}, Header: "private-token"})
-	box, err := r.store.Sandbox()
-	must(t, err)
-	authority, err := os.ReadFile(filepath.Join(box.TrustDir, "authority.pem"))
-	must(t, err)
+	authority := r.store.TrustFiles(nil)["authority.pem"]
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(authority)
 
@@ -132,8 +129,7 @@ func (r *rig) set(s secret.Secret) string {
 }
 
 func (r *rig) update() (placeholders map[string]string) {
-	keyring, err := r.store.Keyring()
-	must(r.t, err)
+	keyring := r.store.Keyring()
 	must(r.t, r.injector.Update(keyring))
 	placeholders = map[string]string{}
 	for _, swap := range keyring.Swaps {

@@ -1,13 +1,16 @@
-package control
+package settings
 
-import "agentuser/internal/model/secret"
+import (
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/secret"
+)
 
 // Requests about secrets. None of them returns a value.
 const (
-	SetSecret    Op[NewSecret, SecretChange] = "set-secret"
-	RemoveSecret Op[SecretName, None]        = "remove-secret"
+	SetSecret    control.Op[NewSecret, SecretChange]  = control.SetSecretOp
+	RemoveSecret control.Op[SecretName, control.None] = control.RemoveSecretOp
 	// ListSecrets takes a project's name.
-	ListSecrets Op[string, []secret.Info] = "list-secrets"
+	ListSecrets control.Op[string, []secret.Info] = control.ListSecretsOp
 )
 
 // NewSecret adds or replaces a secret.

@@ -1,15 +1,16 @@
-package control
+package provision
 
 import (
 	"agentuser/acl"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
 )
 
 // Requests for the admin's self-service group. Root does the same work directly.
 const (
-	MayProvision Op[None, bool]                                  = "may-provision"
-	Provision    Stream[Provisioning, Step[ProvisionResult]]     = "provision"
-	Deprovision  Stream[Deprovisioning, Step[DeprovisionResult]] = "deprovision"
+	Provision   control.Stream[Provisioning, Step[ProvisionResult]]     = control.ProvisionOp
+	Deprovision control.Stream[Deprovisioning, Step[DeprovisionResult]] = control.DeprovisionOp
 )
 
 // Step is news of work in progress or, last, its result.
@@ -34,18 +35,18 @@ type Provisioning struct {
 
 // ProvisionResult is what was done or, in a dry run, would be.
 type ProvisionResult struct {
-	Project
+	control.Project
 	New          bool   `json:"new"`
 	GitCommonDir string `json:"git_common_dir,omitempty"`
 	// WhyACL says why `auto` did not choose mapped ownership.
 	WhyACL string     `json:"why_acl,omitempty"`
 	Tree   acl.Report `json:"tree"`
 
-	Read    []string `json:"read"`
-	Write   []string `json:"write"`
-	Hidden  []string `json:"hidden"`
-	Network Network  `json:"network"`
-	Agents  []string `json:"agents"` // the commands of those that the owner has
+	Read    []string         `json:"read"`
+	Write   []string         `json:"write"`
+	Hidden  []string         `json:"hidden"`
+	Network settings.Network `json:"network"`
+	Agents  []string         `json:"agents"` // the commands of those that the owner has
 
 	Setup []string `json:"setup"` // what had to be done to the machine first
 	Notes []string `json:"notes"`
@@ -64,7 +65,7 @@ type Deprovisioning struct {
 
 // DeprovisionResult is what was removed or, in a dry run, would be.
 type DeprovisionResult struct {
-	Project
+	control.Project
 	Sessions int      `json:"sessions"`
 	Drafts   []string `json:"drafts"` // those with unapplied changes
 	KeptHome string   `json:"kept_home,omitempty"`

@@ -1,9 +1,9 @@
-package guard
+package editor
 
-// SandboxGitConfig belongs in a sandbox's /etc/gitconfig. It lets everyday git work
+// sandboxGitConfig belongs in a sandbox's /etc/gitconfig. It lets everyday git work
 // without writing the protected .git/config, and keeps git from tidying away what
 // only looks unused from inside.
-const SandboxGitConfig = `[safe]
+const sandboxGitConfig = `[safe]
 	# With acl ownership, the repository belongs to another account.
 	directory = *
 [branch]

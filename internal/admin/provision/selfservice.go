@@ -1,0 +1,79 @@
+package provision
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/root/logwriter"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/wire"
+)
+
+// serveSelf is job.SelfService. It sends the client its progress and result, and
+// the monitor the failure, if any.
+func serveSelf(call *child.Call, req job.SelfServiceRequest) error {
+	client, err := wire.FromFile(call.Files[0])
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		_ = call.Parent.Receive(new(control.None)) // returns when the client or the monitor has gone
+		cancel()
+	}()
+	log := logwriter.Open(layout.LogDir)
+	pr := Provisioner{Caller: Caller{User: req.Caller}, Journal: log}
+	switch {
+	case pr.Caller.isRoot(): // that includes setup, which the service cannot do to itself
+		err = errors.New("root provisions directly, not through the service")
+	case req.Op == control.ProvisionOp:
+		err = answer(ctx, client, pr, req.Args, Provisioner.Provision)
+	default:
+		err = answer(ctx, client, pr, req.Args, Provisioner.Deprovision)
+	}
+	_ = log.Close()                      // a full disk fails no change that has been made
+	_ = call.Parent.Send(hint.Pack(err)) // the monitor may be gone
+	return nil
+}
+
+// answer does work and sends its progress, then its result. Work holds locks, so
+// it never waits for a client that does not read.
+func answer[Args, Result any](ctx context.Context, client *wire.Conn, pr Provisioner, encoded json.RawMessage, work func(Provisioner, context.Context, Args) (*Result, error)) error {
+	var args Args
+	if err := json.Unmarshal(encoded, &args); err != nil {
+		return fmt.Errorf("malformed request: %w", err)
+	}
+	progress := make(chan int64, 1)
+	var sender sync.WaitGroup
+	sender.Go(func() {
+		for visited := range progress {
+			_ = control.SendItem(client, Step[Result]{Visited: visited}) // a client that is gone ends ctx
+		}
+	})
+	pr.Progress = func(visited int64) {
+		select {
+		case progress <- visited:
+		default:
+		}
+	}
+	result, err := work(pr, ctx, args)
+	close(progress)
+	sender.Wait()
+	if err != nil {
+		return err
+	}
+	return control.SendItem(client, Step[Result]{Result: result})
+}
+
+// ServiceHandlers returns the children in which the service has this package's work done.
+func ServiceHandlers() []child.Handler {
+	return []child.Handler{job.SelfService.Handler(serveSelf), job.Upkeep.Handler(upkeep), job.AgentWritable.Handler(agentWritable)}
+}

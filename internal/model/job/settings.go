@@ -1,0 +1,81 @@
+package job
+
+import (
+	"encoding/json"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+)
+
+// Jobs on the text that owners and the admin write, which root never parses.
+const (
+	ReadConfig child.Job[[]byte, Config]                  = "config"
+	MakePlan   child.Job[Stored, Plan]                    = "plan"
+	Settings   child.Job[SettingsRequest, SettingsAnswer] = "settings"
+)
+
+// Config is the part of the admin's configuration that concerns root itself.
+type Config struct {
+	Port             int
+	DiskReserve      int64
+	SelfServiceGroup string
+}
+
+// Stored is all that a Plan depends on. A file that is missing is nil.
+type Stored struct {
+	Project                 *record.Project
+	Config, Policy, Secrets []byte
+	// Home is the owner's, unless NoOwner says why there is none.
+	Home    string
+	NoOwner *hint.Failure
+	// Authorities is the path of the machine's certificates, if it has any, and
+	// AuthoritiesStamp changes when they do.
+	Authorities, AuthoritiesStamp string
+}
+
+// Plan is what a project's sessions get. Root takes the helper's word for the
+// ceiling, but opens every path with the owner's credentials.
+type Plan struct {
+	Read, Write, Devices   []string // absolute
+	Hide, Protect          []string // relative to the project
+	Linger, Nested, Record bool
+
+	Shells []string          // to try in order
+	Path   []string          // patterns for the start of PATH
+	Env    map[string]string // outranks all other variables
+	Etc    map[string]string // files, by their path below /etc
+	// Trust holds the files of layout.Trust, which a sandbox gets if HasSecrets.
+	Trust      map[string][]byte
+	HasSecrets bool
+
+	Limits  control.Limits
+	Network Network
+	// Warnings say where the policy is not followed to the letter.
+	Warnings []string
+}
+
+// Network is a project's rules and secrets.
+type Network struct {
+	Rules json.RawMessage // for the filter
+	Ports []uint16        // of the machine's loopback, which may be reached
+}
+
+// SettingsRequest is a client's request, with what it is about.
+type SettingsRequest struct {
+	Stored
+	Op   string
+	Args json.RawMessage
+	// Manage says that the caller is the owner or root, and Running that the project has sessions.
+	Manage, Running bool
+}
+
+// SettingsAnswer is the result for the client and, if a file is to change, its
+// new content and the words for the log.
+type SettingsAnswer struct {
+	Result json.RawMessage
+	File   []byte
+	Action string
+	Items  []string
+}

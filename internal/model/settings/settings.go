@@ -1,0 +1,105 @@
+// Package settings holds the requests that read and change a project's policy
+// and secrets. Root checks who asks, and a helper works out the answer.
+package settings
+
+import (
+	"time"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/cover"
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/model/policy"
+	"agentuser/internal/model/record"
+)
+
+// Requests about the policy. Where one takes a string, that is a project's name.
+const (
+	Show      control.Op[string, Details]          = control.ShowOp
+	GetPolicy control.Op[string, Policy]           = control.GetPolicyOp
+	PutPolicy control.Op[PolicyEdit, control.None] = control.PutPolicyOp
+	Allow     control.Op[Hosts, RuleChange]        = control.AllowOp
+	Revoke    control.Op[Hosts, RuleChange]        = control.RevokeOp
+)
+
+// Details is what a project's next session would get.
+type Details struct {
+	control.Project
+	State   record.State `json:"state"`
+	Created time.Time    `json:"created"`
+	// Members are the people it is shared with; a group's name starts with @.
+	Members []string `json:"members"`
+	// Manage says whether the caller is the owner or root.
+	Manage bool   `json:"manage"`
+	Policy string `json:"policy"` // the file's path
+
+	Files   []Grant        `json:"files"`
+	Covers  []cover.Cover  `json:"covers"` // the policy's; git's own follow from the tree
+	Network Network        `json:"network"`
+	Secrets []string       `json:"secrets"` // names
+	Session SessionOptions `json:"session"`
+	Limits  control.Limits `json:"limits"`
+	// Warnings say where the policy is not followed to the letter.
+	Warnings []string `json:"warnings"`
+}
+
+// Access is what an agent may do with a path.
+type Access string
+
+// The kinds of access.
+const (
+	Read   Access = "read"
+	Write  Access = "write"
+	Device Access = "device"
+)
+
+// Grant is one of the owner's paths that a sandbox sees.
+type Grant struct {
+	Path   string `json:"path"`
+	Access Access `json:"access"`
+}
+
+// Network is where a sandbox may connect.
+type Network struct {
+	Mode netrule.Mode `json:"mode"`
+	// Allow is as the policy writes it, with presets by name.
+	Allow []string `json:"allow"`
+	// Hosts has the presets expanded, and the hosts of secrets.
+	Hosts []string `json:"hosts"`
+	Deny  []string `json:"deny"`
+}
+
+// SessionOptions are the switches in the policy's [session] table.
+type SessionOptions struct {
+	Linger bool `json:"linger"`
+	Nested bool `json:"nested"`
+	Record bool `json:"record"`
+}
+
+// Policy is a policy file, whether valid or not.
+type Policy struct {
+	Path string `json:"path"`
+	Text []byte `json:"text"`
+	// Defaults are the admin's, for the keys that Text leaves out.
+	Defaults policy.Policy `json:"defaults"`
+}
+
+// PolicyEdit replaces a policy. It is refused if New is invalid or newly
+// exceeds the ceiling, or if the file no longer holds Old.
+type PolicyEdit struct {
+	Project string `json:"project"`
+	Old     []byte `json:"old"`
+	New     []byte `json:"new"`
+	Learned bool   `json:"learned,omitempty"` // logged as `learn`, not `edit`
+}
+
+// Hosts names hosts or presets, as a person typed them.
+type Hosts struct {
+	Project string   `json:"project"`
+	Hosts   []string `json:"hosts"`
+}
+
+// RuleChange is the result of Allow and Revoke, which is in force by then.
+type RuleChange struct {
+	Changed []string     `json:"changed"` // canonical; without what was so already
+	Mode    netrule.Mode `json:"mode"`
+}

@@ -1,0 +1,84 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/atomicfile"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+)
+
+// maxSettings is more than any policy, configuration or store of secrets may
+// hold. Reading no further leaves it to the helper to refuse a larger one.
+const maxSettings = 1 << 20
+
+// read returns nil for a file that is missing.
+func read(path string) ([]byte, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, hint.Errorf("%s is not a regular file", path).Next("Replace it with one.")
+	}
+	return io.ReadAll(io.LimitReader(f, maxSettings))
+}
+
+// Config returns the text of the admin's configuration.
+func Config() ([]byte, error) { return read(layout.Config) }
+
+// Settings returns a project's files as they are now.
+func Settings(p *record.Project) (job.Stored, error) {
+	config, configErr := Config()
+	policy, policyErr := read(layout.Policy(p.Name))
+	secrets, secretsErr := read(layout.Secrets(p.Name))
+	s := job.Stored{Project: p, Config: config, Policy: policy, Secrets: secrets}
+	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
+		if info, err := os.Stat(path); err == nil {
+			s.Authorities, s.AuthoritiesStamp = path, fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+			break
+		}
+	}
+	return s, errors.Join(configErr, policyErr, secretsErr)
+}
+
+// Write replaces a project's policy or secrets. The caller holds the project's Lock.
+func Write(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, data, 0o600)
+}
+
+// Publish brings the files of a project's trust folder up to date.
+func Publish(project string, files map[string][]byte) error {
+	dir := layout.Trust(project)
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := os.Chmod(dir, 0o755); err != nil { // the agent reads it, and it holds nothing secret
+		return err
+	}
+	for name, data := range files {
+		path := filepath.Join(dir, filepath.Base(name))
+		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
+			continue
+		}
+		if err := atomicfile.Write(path, data, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

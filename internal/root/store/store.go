@@ -1,0 +1,2 @@
+// Package store reads and writes what root keeps on disk for the projects.
+package store

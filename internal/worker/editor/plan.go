@@ -1,0 +1,92 @@
+package editor
+
+import (
+	"maps"
+	"os"
+	"strings"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/model/policy"
+	"agentuser/internal/model/secret"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/worker/egress"
+)
+
+// rules is a project's policy as it applies now.
+type rules struct {
+	policy.Resolved
+	written  policy.Policy
+	config   policy.Config
+	warnings []string
+}
+
+func rulesOf(s job.Stored) (r rules, err error) {
+	name := s.Project.Name
+	if s.NoOwner != nil {
+		return r, s.NoOwner.Err()
+	}
+	if r.config, err = policy.ParseConfig(layout.Config, s.Config); err != nil {
+		return r, err
+	}
+	if s.Policy == nil { // the defaults could be wider than the lost file was
+		return r, hint.Errorf("the policy %s is missing", layout.Policy(name)).Next("Write a new one with: sudo agentuser provision %s", name)
+	}
+	if r.written, err = policy.Parse(layout.Policy(name), s.Policy); err != nil {
+		return r, hint.Errorf("%w", err).Next("%s", strings.TrimSpace(hint.Of(err)+"\nOpen the policy with: agentuser edit "+name))
+	}
+	var excesses []policy.Excess
+	r.Resolved, excesses = policy.Effective(r.written, r.config, s.Home)
+	for _, excess := range excesses {
+		r.warnings = append(r.warnings, excess.Message)
+	}
+	return r, nil
+}
+
+func secretsOf(s job.Stored) (*secret.Store, error) {
+	return secret.Open(layout.Secrets(s.Project.Name), s.Secrets)
+}
+
+// MakePlan works out what a project's sessions get.
+func MakePlan(s job.Stored) (job.Plan, error) {
+	r, err := rulesOf(s)
+	if err != nil {
+		return job.Plan{}, err
+	}
+	secrets, err := secretsOf(s)
+	if err != nil {
+		return job.Plan{}, err
+	}
+	shells := shellsOf(s.Project, r.Files.Read)
+	plan := job.Plan{
+		Read: r.Files.Read, Write: r.Files.Write, Devices: r.Files.Devices, Hide: r.Files.Hide, Protect: r.Files.Protect,
+		Linger: r.Session.Linger, Nested: r.Session.Nested, Record: r.Session.Record,
+		Shells: shells, Path: r.Session.Path, Env: r.Session.Env, Etc: generatedEtc(s.Project, shells[0]),
+		HasSecrets: len(secrets.List()) > 0, Limits: control.Limits(r.Limits), Warnings: r.warnings,
+	}
+	maps.Copy(plan.Etc, r.Session.Etc)
+	for name, value := range secrets.Env() {
+		if name == "JAVA_TOOL_OPTIONS" && plan.Env[name] != "" { // the trust store joins the owner's options
+			value = plan.Env[name] + " " + value
+		}
+		plan.Env[name] = value
+	}
+	if s.Secrets != nil {
+		var system []byte
+		if s.Authorities != "" {
+			if system, err = os.ReadFile(s.Authorities); err != nil {
+				return job.Plan{}, err
+			}
+		}
+		plan.Trust = secrets.TrustFiles(system)
+	}
+	plan.Network, err = egress.Config{
+		Project: s.Project.Name,
+		Rules:   netrule.Set{Mode: r.Network.Mode, Allow: r.Network.Allow, Block: r.Network.Deny, Deny: r.Network.Forbidden},
+		Keyring: secrets.Keyring(),
+		Proxy:   r.config.Proxy,
+	}.Pack()
+	return plan, err
+}

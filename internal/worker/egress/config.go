@@ -1,0 +1,33 @@
+package egress
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/model/secret"
+)
+
+// Config is all that the filter knows of its project.
+type Config struct {
+	Project string `json:"project"`
+	// Rules are the project's. Pack fills in Rules.Secret from Keyring.
+	Rules   netrule.Set    `json:"rules"`
+	Keyring secret.Keyring `json:"keyring,omitzero"`
+	Proxy   netrule.Proxy  `json:"proxy,omitzero"`
+}
+
+// Pack returns c in the form in which root passes it on.
+func (c Config) Pack() (job.Network, error) {
+	c.Rules.Secret = nil
+	for _, host := range c.Keyring.Hosts() {
+		rule, err := netrule.Parse(host)
+		if err != nil {
+			return job.Network{}, fmt.Errorf("a secret's host: %w", err)
+		}
+		c.Rules.Secret = append(c.Rules.Secret, rule)
+	}
+	rules, err := json.Marshal(c)
+	return job.Network{Rules: rules, Ports: c.Rules.LoopbackPorts()}, err
+}
