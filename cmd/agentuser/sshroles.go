@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/admin/sshconfig"
+	"agentuser/internal/client/sshproxy"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/sshgate"
@@ -14,8 +14,8 @@ import (
 
 // proxyRole is the drop-in's ProxyCommand.
 func proxyRole() error {
-	err := sshconfig.Proxy(layout.SSHSocket, unix.Stdout)
-	if errors.Is(err, sshconfig.ErrStopped) {
+	err := sshproxy.Proxy(layout.SSHSocket, unix.Stdout)
+	if errors.Is(err, sshproxy.ErrStopped) {
 		return hint.Errorf("%w", err).Next("Start it with: sudo agentuser setup")
 	}
 	return err

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// ProxyRole is the argument that makes the agentuser binary run Proxy.
+// ProxyRole is the argument that makes the agentuser binary act as the
+// ProxyCommand, which is in package sshproxy.
 const ProxyRole = "proxy"
 
 // DropIn describes the file in /etc/ssh/ssh_config.d.

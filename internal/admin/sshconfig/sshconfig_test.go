@@ -2,9 +2,7 @@ package sshconfig_test
 
 import (
 	"bytes"
-	"errors"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/creack/pty"
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/sys/unix"
 
 	"agentuser/internal/admin/sshconfig"
 )
@@ -141,38 +138,5 @@ func TestKnownHostsPinsTheHostKey(t *testing.T) {
 	}
 	if _, err := sshconfig.KnownHosts(key[:len(key)/2]); err == nil {
 		t.Error("accepted a truncated key")
-	}
-}
-
-func TestProxyPassesTheConnectionOrReportsAStoppedService(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "s")
-	pair := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
-	defer unix.Close(pair[0])
-	defer unix.Close(pair[1])
-	if err := sshconfig.Proxy(path, pair[0]); !errors.Is(err, sshconfig.ErrStopped) {
-		t.Errorf("without a socket: %v", err)
-	}
-
-	listener := must(net.ListenUnix("unix", &net.UnixAddr{Name: path}))
-	if err := sshconfig.Proxy(path, pair[0]); err != nil {
-		t.Fatal(err)
-	}
-	rights := make([]byte, unix.CmsgSpace(4))
-	if _, _, _, _, err := unix.Recvmsg(pair[1], make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC); err != nil {
-		t.Fatal(err)
-	}
-	passed := must(unix.ParseUnixRights(&must(unix.ParseSocketControlMessage(rights))[0]))[0]
-	must(unix.Write(passed, []byte("hello")))
-	unix.Close(passed)
-	conn := must(listener.Accept())
-	defer conn.Close()
-	if got := must(io.ReadAll(conn)); string(got) != "hello" {
-		t.Errorf("the service read %q", got)
-	}
-
-	listener.SetUnlinkOnClose(false)
-	listener.Close()
-	if err := sshconfig.Proxy(path, pair[0]); !errors.Is(err, sshconfig.ErrStopped) {
-		t.Errorf("with a stale socket: %v", err)
 	}
 }

@@ -1,4 +1,6 @@
-package sshconfig
+// Package sshproxy is the ProxyCommand that ssh runs, as the person who logs in,
+// to reach the service.
+package sshproxy
 
 import (
 	"errors"
