@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"agentuser/internal/admin/audit"
 	"agentuser/internal/client/web"
 	"agentuser/internal/model/control"
 )
@@ -24,7 +26,7 @@ The address that it prints holds a token: whoever has that can act as you, until
 			if _, err := control.Ping.Call(ctx, a.client, control.None{}); err != nil {
 				return err
 			}
-			dashboard, err := web.Listen(a.client, port)
+			dashboard, err := web.Listen(a.client, port, auditForDashboard)
 			if err != nil {
 				return err
 			}
@@ -37,3 +39,5 @@ The address that it prints holds a token: whoever has that can act as you, until
 	cmd.Flags().Uint16Var(&port, "port", 0, "the `port` to listen on (default: any free one)")
 	return []*cobra.Command{cmd}
 }
+
+func auditForDashboard(ctx context.Context) (any, error) { return audit.Run(ctx, audit.Options{}) }

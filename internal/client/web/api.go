@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 
-	"agentuser/internal/admin/audit"
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/settings"
@@ -33,7 +32,7 @@ func (d *Dashboard) api() http.Handler {
 	mux.Handle("POST /api/diff", handle(func(ctx context.Context, name control.DraftName) (change.Report, error) {
 		return d.client.Diff(ctx, control.DiffQuery{DraftName: name})
 	}))
-	mux.Handle("POST /api/audit", handle(runAudit))
+	mux.Handle("POST /api/audit", handle(d.runAudit))
 	mux.HandleFunc("POST /api/feed", d.feed)
 	return mux
 }
@@ -73,9 +72,9 @@ func viewer(ctx context.Context, _ control.None) (viewerInfo, error) {
 	return viewerInfo{Name: user.Name, Root: user.UID == 0, Machine: machine}, errors.Join(userErr, machineErr)
 }
 
-func runAudit(ctx context.Context, _ control.None) (*audit.Report, error) {
+func (d *Dashboard) runAudit(ctx context.Context, _ control.None) (any, error) {
 	if os.Geteuid() != 0 {
 		return nil, hint.Errorf("the audit is root's").Next("Start the dashboard with: sudo agentuser web")
 	}
-	return audit.Run(ctx, audit.Options{})
+	return d.audit(ctx)
 }

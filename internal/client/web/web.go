@@ -31,20 +31,25 @@ var static embed.FS
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
+// AuditFunc audits the machine, and returns a report that the page gets as JSON.
+// It is called only if the dashboard runs as root.
+type AuditFunc func(context.Context) (report any, err error)
+
 // Dashboard is one run of the dashboard.
 type Dashboard struct {
+	audit    AuditFunc
 	client   control.Client
 	listener net.Listener
 	token    string
 }
 
 // Listen opens a port of 127.0.0.1, any free one if port is 0.
-func Listen(client control.Client, port uint16) (*Dashboard, error) {
+func Listen(client control.Client, port uint16, audit AuditFunc) (*Dashboard, error) {
 	listener, err := net.Listen("tcp4", fmt.Sprintf("127.0.0.1:%d", port))
 	if err != nil {
 		return nil, hint.Errorf("%w", err).Next("Choose another with --port, or leave that out for any free one.")
 	}
-	return &Dashboard{client: client, listener: listener, token: rand.Text()}, nil
+	return &Dashboard{client: client, audit: audit, listener: listener, token: rand.Text()}, nil
 }
 
 // URL is the address to open. It holds the token.
