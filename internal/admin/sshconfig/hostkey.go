@@ -1,6 +1,5 @@
 // Package sshconfig is the client's half of `ssh agent-NAME@localhost`: the
-// system-wide ssh_config drop-in, the pinned host key, and the ProxyCommand that
-// connects ssh to the service's unix socket.
+// system-wide ssh_config drop-in and the pinned host key.
 //
 // The package returns the contents of files. Writing them is the caller's job.
 package sshconfig
