@@ -11,8 +11,8 @@ import (
 	"syscall"
 
 	"agentuser/accounts"
+	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/record"
-	"agentuser/internal/owner/discover"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
@@ -129,7 +129,7 @@ func checkPlace(ctx context.Context, dir folder, owner people.User) error {
 			return hint.Errorf("%s holds the home folder of %s", dir.path, u.Name).Next(narrowerFolder)
 		}
 	}
-	if discover.IsCredential(dir.path) {
+	if exposure.IsCredential(dir.path) {
 		return hint.Errorf("%s is a folder that holds credentials", dir.path).Next(narrowerFolder)
 	}
 	return nil

@@ -11,9 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/settings"
-	"agentuser/internal/owner/discover"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
 )
@@ -29,7 +30,7 @@ const (
 type paths struct {
 	Place
 	Proposal
-	judge discover.Judge
+	judge *exposure.Judge
 	// Each maps a path to grant to the number of misses that it would cure.
 	reads, writes map[string]int
 	// system is what was missed in /etc and /var, where libraries look for optional settings.
@@ -39,7 +40,7 @@ type paths struct {
 func proposePaths(misses Misses, place Place) Proposal {
 	p := &paths{
 		Place: place,
-		judge: discover.NewJudge(discover.Request{Home: place.Home, Project: place.Project.Dir, Others: place.Others}),
+		judge: exposure.NewJudge(place.Home, append([]string{place.Project.Dir}, place.Others...)),
 		reads: map[string]int{}, writes: map[string]int{},
 	}
 	for _, path := range slices.Sorted(maps.Keys(misses)) {
@@ -77,7 +78,7 @@ func (p *paths) consider(path string, write bool) {
 	}
 	// An agent can redirect a link in a project, so only its present end is
 	// proposed. A link elsewhere is reproduced in the sandbox by its grant.
-	target, safe := discover.Follow(path, append([]string{p.Project.Dir}, p.Others...))
+	target, safe := pathinfo.Follow(path, append([]string{p.Project.Dir}, p.Others...))
 	if !safe {
 		path = target
 	}
@@ -86,7 +87,7 @@ func (p *paths) consider(path string, write bool) {
 		access, permission = settings.Write, unix.W_OK
 	}
 	switch {
-	case safepath.Within(target, p.Project.Dir), p.granted(path, access), discover.IsSystem(path) && discover.IsSystem(target):
+	case safepath.Within(target, p.Project.Dir), p.granted(path, access), exposure.IsSystem(path) && exposure.IsSystem(target):
 	case unix.Faccessat(unix.AT_FDCWD, target, permission, unix.AT_EACCESS) != nil:
 	case info.Mode()&fs.ModeCharDevice != 0:
 		p.withhold(path, "is a device, which only `devices` under [files] can grant")
@@ -106,8 +107,8 @@ func (p *paths) considerRead(path, target string, info fs.FileInfo) {
 		return
 	}
 	p.reads[path]++
-	if !info.IsDir() && info.Mode()&0o111 != 0 && !discover.IsSystem(target) {
-		if root := p.judge.Installation(target); root != "" && root != target {
+	if !info.IsDir() && info.Mode()&0o111 != 0 && !exposure.IsSystem(target) {
+		if root, _ := p.judge.Installation(target, nil); root != "" && root != target {
 			p.reads[root] += 0
 		}
 	}
@@ -139,7 +140,7 @@ func (p *paths) noteOwnHome(owners string, write bool) {
 
 // refusal adds to the judge's rules a search of the whole folder.
 func (p *paths) refusal(path string) (why string) {
-	if discover.IsCredential(path) {
+	if exposure.IsCredential(path) {
 		return "is a key or a place for credentials"
 	}
 	if why = p.judge.Refusal(path); why != "" {
@@ -149,7 +150,7 @@ func (p *paths) refusal(path string) (why string) {
 	_ = filepath.WalkDir(path+"/", func(below string, _ fs.DirEntry, _ error) error {
 		if searched++; searched > maxSearched {
 			why = "is too large to search for credentials"
-		} else if discover.IsCredential(filepath.Clean(below)) {
+		} else if exposure.IsCredential(filepath.Clean(below)) {
 			why = "holds credentials: " + p.short(below)
 		} else {
 			return nil
@@ -198,7 +199,7 @@ func (p *paths) list(key Key, grants, stronger map[string]int) {
 	}
 	for _, path := range slices.Sorted(maps.Keys(cured)) {
 		why := "was missed"
-		if target, _ := discover.Follow(path, nil); target != path {
+		if target, _ := pathinfo.Follow(path, nil); target != path {
 			why = "leads to " + p.short(target)
 		} else if cured[path] == 0 {
 			why = "is a missed program's installation"
@@ -212,8 +213,8 @@ func (p *paths) list(key Key, grants, stronger map[string]int) {
 // granted reports whether the policy gives that access to path already.
 func (p *paths) granted(path string, access settings.Access) bool {
 	return slices.ContainsFunc(p.Project.Files, func(g settings.Grant) bool {
-		target, _ := discover.Follow(path, nil)
-		root, _ := discover.Follow(g.Path, nil)
+		target, _ := pathinfo.Follow(path, nil)
+		root, _ := pathinfo.Follow(g.Path, nil)
 		return (g.Access == access || access == settings.Read) && safepath.Within(path, g.Path) && safepath.Within(target, root)
 	})
 }

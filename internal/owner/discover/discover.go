@@ -19,9 +19,11 @@ import (
 	"sync"
 	"time"
 
+	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/preset"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/people"
 )
 
@@ -96,7 +98,7 @@ func Run(ctx context.Context, req Request) (Result, error) {
 	var git gitSettings
 	var group sync.WaitGroup
 	// npm takes longer to start than all the rest, so it is asked only on a sign that it matters.
-	if slices.Contains(wanted, "@npm") || holdsAny(req.Home, ".npmrc") || env["npm_config_registry"]+env["NPM_CONFIG_REGISTRY"] != "" {
+	if slices.Contains(wanted, "@npm") || pathinfo.HoldsAny(req.Home, ".npmrc") || env["npm_config_registry"]+env["NPM_CONFIG_REGISTRY"] != "" {
 		group.Go(func() { npm = npmMirror(ctx, owner, req.Home).withGrants(ctx, wanted) })
 	}
 	group.Go(func() { golang = goMirror(ctx, owner).withGrants(ctx, wanted) })
@@ -144,7 +146,7 @@ func extend(defaults, found []string) []string {
 func presetsFor(project string) []string {
 	const mostFolders = 100
 	folders := []string{project}
-	for _, entry := range readDir(project) {
+	for _, entry := range pathinfo.ReadDir(project) {
 		name := entry.Name()
 		if entry.IsDir() && name[0] != '.' && name != "node_modules" && name != "vendor" && len(folders) <= mostFolders {
 			folders = append(folders, filepath.Join(project, name))
@@ -152,7 +154,7 @@ func presetsFor(project string) []string {
 	}
 	var names []string
 	for _, p := range preset.All() {
-		if slices.ContainsFunc(folders, func(folder string) bool { return holdsAny(folder, p.Manifests...) }) {
+		if slices.ContainsFunc(folders, func(folder string) bool { return pathinfo.HoldsAny(folder, p.Manifests...) }) {
 			names = append(names, "@"+p.Name)
 		}
 	}
@@ -170,7 +172,7 @@ func readGit(ctx context.Context, owner programs, project string) (g gitSettings
 	out, _ := owner.output(ctx, "git", "-C", project, "config", "--null", "--get-regexp", `^(user\.(name|email)|remote\.origin\.url)$`)
 	for entry := range strings.SplitSeq(out, "\x00") {
 		switch key, value, _ := strings.Cut(entry, "\n"); {
-		case !isPlain(value):
+		case !exposure.IsPlain(value):
 		case key == "user.name":
 			g.name = value
 		case key == "user.email":

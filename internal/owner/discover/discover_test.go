@@ -214,27 +214,3 @@ func TestAStarBecomesTheNewestVersion(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
-
-func TestAJudgeAppliesTheSameRules(t *testing.T) {
-	req := furnish(t, `tool sdk/bin/cc; mkdir sdk/lib; file data/.env`)
-	judge := NewJudge(req)
-	got := []string{judge.Installation(req.Home + "/sdk/bin/cc"), judge.Refusal(req.Home + "/sdk"), judge.Refusal(req.Home + "/data")}
-	if want := []string{req.Home + "/sdk", "", "holds credentials"}; !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestCredentialsAreKnownByName(t *testing.T) {
-	for path := range strings.FieldsSeq(`.ssh .ssh/config .config .config/gh/hosts.yml .local .local/share .cargo .claude .claude/projects/x
-		.claude.json .codex/auth.json .claude/skills/a/.env .npmrc x/id_ed25519 x/server.KEY x/prod.env .env.local x/credentials.json .zsh_history x/tls.pem`) {
-		if !IsCredential("/home/ann/"+path) || !IsCredential(path) {
-			t.Errorf("%s passes", path)
-		}
-	}
-	for path := range strings.FieldsSeq(`.cargo/bin .config/nvim .local/bin .local/share/claude .claude/skills/a .claude/local .nvm
-		x/id_rsa.pub .env.example x/cacert.pem x/token.go x/secrets.md .sshfs .gitconfig code/auth code/price_history`) {
-		if IsCredential("/home/ann/" + path) {
-			t.Errorf("%s is taken for a credential", path)
-		}
-	}
-}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/preset"
@@ -79,7 +80,7 @@ func goMirror(ctx context.Context, owner programs) mirror {
 		return m
 	}
 	for _, name := range []string{"GOPRIVATE", "GONOPROXY", "GONOSUMDB"} {
-		if value := settings[name]; value != "" && isPlain(value) && (name == "GOPRIVATE" || value != settings["GOPRIVATE"]) {
+		if value := settings[name]; value != "" && exposure.IsPlain(value) && (name == "GOPRIVATE" || value != settings["GOPRIVATE"]) {
 			m.env[name] = value
 		}
 	}
@@ -105,7 +106,7 @@ func goMirror(ctx context.Context, owner programs) mirror {
 
 	// GOSUMDB is "off", or a name, perhaps with +key, perhaps followed by a URL.
 	// Go turns to it directly when the mirror does not serve checksums.
-	if words := strings.Fields(settings["GOSUMDB"]); len(words) > 0 && isPlain(settings["GOSUMDB"]) {
+	if words := strings.Fields(settings["GOSUMDB"]); len(words) > 0 && exposure.IsPlain(settings["GOSUMDB"]) {
 		name, _, _ := strings.Cut(words[0], "+")
 		address := withScheme(name)
 		if len(words) > 1 {
@@ -134,7 +135,7 @@ func withScheme(address string) string {
 // returns "" for anything else. It cannot tell a token that is part of the path.
 func withoutCredentials(address string) (clean string, had bool) {
 	u, err := url.Parse(address)
-	if err != nil || !isPlain(address) || strings.Contains(u.Path, "${") || len(preset.MirrorHosts(u.Scheme+"://"+u.Host)) != 1 {
+	if err != nil || !exposure.IsPlain(address) || strings.Contains(u.Path, "${") || len(preset.MirrorHosts(u.Scheme+"://"+u.Host)) != 1 {
 		return "", false
 	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String(), u.User != nil || u.RawQuery != ""

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"agentuser/internal/sys/pathinfo"
 )
 
 const (
@@ -31,7 +33,7 @@ func loginEnvironment(ctx context.Context, home, shell string) (env map[string]s
 	script := fmt.Sprintf("echo %s; /usr/bin/env -0; echo %[1]s", mark)
 	ask := func(stdin string, args ...string) (map[string]string, error) {
 		cmd := invocation{path: shell, args: append([]string{"-" + filepath.Base(shell)}, args...), env: base, stdin: stdin}
-		if isFolder(home) {
+		if pathinfo.IsFolder(home) {
 			cmd.dir = home
 		}
 		out, err := cmd.output(ctx)

@@ -8,31 +8,32 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/policy"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/safepath"
 )
 
 // toolset collects what a sandbox must see for the owner's commands to run there.
 type toolset struct {
-	home, realHome string
-	projects       []string
+	home     string
+	projects []string
+	judge    *exposure.Judge
 
 	path  []string          // the usable part of the owner's PATH
 	roots map[string]bool   // what to show
 	env   map[string]string // what the managers among them need
 	notes []string
-
-	verdicts map[string]string // refusal's answers
 }
 
 func newToolset(req Request) *toolset {
-	t := &toolset{
+	projects := append([]string{req.Project}, req.Others...)
+	return &toolset{
 		home:     filepath.Clean(req.Home),
-		projects: append([]string{req.Project}, req.Others...),
-		roots:    map[string]bool{}, env: map[string]string{}, verdicts: map[string]string{},
+		projects: projects,
+		judge:    exposure.NewJudge(req.Home, projects),
+		roots:    map[string]bool{}, env: map[string]string{},
 	}
-	t.realHome, _ = resolve(t.home)
-	return t
 }
 
 // addPath takes in the folders of a PATH, and whatever their programs lead to.
@@ -45,7 +46,7 @@ func (t *toolset) addPath(folders []string) {
 			continue
 		}
 		folder = lasting(filepath.Clean(folder))
-		if isFolder(folder) && !isForeign(folder) && !slices.Contains(t.path, folder) && t.need(folder) {
+		if pathinfo.IsFolder(folder) && !isForeign(folder) && !slices.Contains(t.path, folder) && t.need(folder) {
 			t.path = append(t.path, folder)
 		}
 	}
@@ -56,16 +57,16 @@ func (t *toolset) addPath(folders []string) {
 
 func (t *toolset) addPrograms(folder string) {
 	// The distribution's own programs need nothing else, but a package in /opt may have a link here.
-	packaged := isSystem(folder) && !safepath.Within(folder, "/usr/local")
-	if resolved, _ := resolve(folder); packaged && resolved != folder {
+	packaged := exposure.IsSystem(folder) && !safepath.Within(folder, "/usr/local")
+	if resolved, _ := pathinfo.Resolve(folder); packaged && resolved != folder {
 		return // /bin, where it is /usr/bin again
 	}
-	for _, entry := range readDir(folder) {
+	for _, entry := range pathinfo.ReadDir(folder) {
 		path := filepath.Join(folder, entry.Name())
 		if !packaged {
 			t.addProgram(path)
 		} else if entry.Type()&os.ModeSymlink != 0 {
-			if resolved, _ := resolve(path); !isSystem(resolved) {
+			if resolved, _ := pathinfo.Resolve(path); !exposure.IsSystem(resolved) {
 				t.addProgram(path)
 			}
 		}
@@ -76,7 +77,7 @@ func (t *toolset) addPrograms(folder string) {
 func (t *toolset) addProgram(path string) bool {
 	const mostInterpreters = 4 // as in the kernel
 	for range mostInterpreters {
-		if !isProgram(path) || !t.need(path) {
+		if !pathinfo.IsProgram(path) || !t.need(path) {
 			return false
 		}
 		// With `env NAME`, the interpreter is on the PATH and is taken in from there.
@@ -89,25 +90,25 @@ func (t *toolset) addProgram(path string) bool {
 
 // need shows path and everything that its links lead through, or else none of it.
 func (t *toolset) need(path string) bool {
-	resolved, steps := resolve(path)
-	if _, safe := Follow(path, t.projects); !safe {
+	resolved, steps := pathinfo.Resolve(path)
+	if _, safe := pathinfo.Follow(path, t.projects); !safe {
 		t.notef("Left out %s: it leads into a project, where an agent could redirect it.", t.short(path))
 		return false
 	}
 	var roots []string
 	for _, step := range steps {
-		if isSystem(step.whole) || step.whole != resolved && safepath.Within(step.whole, "/etc/alternatives") {
+		if exposure.IsSystem(step.Whole) || step.Whole != resolved && safepath.Within(step.Whole, "/etc/alternatives") {
 			continue
 		}
-		root, refusal := t.rootOf(step.whole)
+		root, refusal := t.judge.Installation(step.Whole, t.path)
 		if refusal != "" {
-			t.notef("Left out %s: %s %s.", t.short(path), t.short(step.whole), refusal)
+			t.notef("Left out %s: %s %s.", t.short(path), t.short(step.Whole), refusal)
 			return false
 		}
 		// A link at or above a root is followed anew for each session, so where it
 		// leads today need not be written down.
 		roots = append(roots, root)
-		if isFolder(root) && !hasLinkBelow(root, step.whole) {
+		if pathinfo.IsFolder(root) && !hasLinkBelow(root, step.Whole) {
 			break
 		}
 	}
@@ -130,7 +131,7 @@ func hasLinkBelow(root, path string) bool {
 func (t *toolset) find(name string) string {
 	for _, folder := range t.path {
 		path := filepath.Join(folder, name)
-		if resolved, safe := Follow(path, t.projects); safe && isProgram(path) && (isSystem(resolved) || t.shows(resolved)) {
+		if resolved, safe := pathinfo.Follow(path, t.projects); safe && pathinfo.IsProgram(path) && (exposure.IsSystem(resolved) || t.shows(resolved)) {
 			return path
 		}
 	}
@@ -139,7 +140,7 @@ func (t *toolset) find(name string) string {
 
 func (t *toolset) shows(resolved string) bool {
 	for root := range t.roots {
-		if realRoot, _ := resolve(root); safepath.Within(resolved, realRoot) {
+		if realRoot, _ := pathinfo.Resolve(root); safepath.Within(resolved, realRoot) {
 			return true
 		}
 	}
@@ -162,31 +163,31 @@ func (t *toolset) replaceMiseShims(ctx context.Context, owner programs) {
 
 // addVariables tells each manager where it lives, as HOME is another folder in a sandbox.
 func (t *toolset) addVariables(login map[string]string) {
-	for _, m := range managers() {
-		place := login[m.variable]
-		if place == "" && m.root != "" {
-			place = filepath.Join(t.home, m.root)
+	for _, m := range exposure.Managers() {
+		place := login[m.Variable]
+		if place == "" && m.Root != "" {
+			place = filepath.Join(t.home, m.Root)
 		}
-		if m.variable == "" || !filepath.IsAbs(place) || !isFolder(place) || t.find(m.program) == "" {
+		if m.Variable == "" || !filepath.IsAbs(place) || !pathinfo.IsFolder(place) || t.find(m.Program) == "" {
 			continue
 		}
 		if place = filepath.Clean(place); t.needWhole(place) {
-			t.env[m.variable] = t.short(place)
+			t.env[m.Variable] = t.short(place)
 		}
 	}
-	if versions := filepath.Join(t.home, ".tool-versions"); t.env["ASDF_DATA_DIR"] != "" && holdsAny(t.home, ".tool-versions") {
+	if versions := filepath.Join(t.home, ".tool-versions"); t.env["ASDF_DATA_DIR"] != "" && pathinfo.HoldsAny(t.home, ".tool-versions") {
 		t.need(versions)
 	}
 	// A company's own authority, for its mirror or its proxy.
 	for _, name := range []string{"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"} {
 		file := filepath.Clean(login[name])
-		if filepath.IsAbs(file) && isPlain(file) && readStart(file, 1) != "" && (safepath.Within(file, "/etc/ssl/certs") || t.needWhole(file)) {
+		if filepath.IsAbs(file) && exposure.IsPlain(file) && readStart(file, 1) != "" && (safepath.Within(file, "/etc/ssl/certs") || t.needWhole(file)) {
 			t.env[name] = t.short(file)
 		}
 	}
 	// `pip install --user` leaves scripts in ~/.local/bin that look for their modules under HOME.
 	if base := filepath.Join(t.home, ".local"); slices.Contains(t.path, filepath.Join(base, "bin")) {
-		for _, entry := range readDir(filepath.Join(base, "lib")) {
+		for _, entry := range pathinfo.ReadDir(filepath.Join(base, "lib")) {
 			if strings.HasPrefix(entry.Name(), "python") && t.needWhole(filepath.Join(base, "lib", entry.Name())) {
 				t.env["PYTHONUSERBASE"] = t.short(base)
 			}
@@ -196,10 +197,10 @@ func (t *toolset) addVariables(login map[string]string) {
 
 // needWhole shows a file or folder that is no program, and nothing around it.
 func (t *toolset) needWhole(folder string) bool {
-	if isSystem(folder) {
+	if exposure.IsSystem(folder) {
 		return t.need(folder)
 	}
-	if refusal := t.refusal(folder); refusal != "" {
+	if refusal := t.judge.Refusal(folder); refusal != "" {
 		t.notef("Left out %s, which %s.", t.short(folder), refusal)
 		return false
 	}
@@ -232,7 +233,7 @@ func (t *toolset) searchPath() []string {
 		}
 		folders = append(folders, t.short(folder))
 		// For when the owner has replaced this version with a newer one.
-		if before, after, ok := cutVersion(folder); ok && t.shows(realOf(before)) {
+		if before, after, ok := exposure.CutVersion(folder); ok && t.shows(realOf(before)) {
 			folders = append(folders, t.short(filepath.Join(before, "*", after)))
 		}
 	}
@@ -243,7 +244,7 @@ func (t *toolset) searchPath() []string {
 func shadows(system string, later []string) bool {
 	return slices.ContainsFunc(later, func(folder string) bool {
 		return !slices.Contains(systemPath(), folder) &&
-			slices.ContainsFunc(readDir(folder), func(entry os.DirEntry) bool { return holdsAny(system, entry.Name()) })
+			slices.ContainsFunc(pathinfo.ReadDir(folder), func(entry os.DirEntry) bool { return pathinfo.HoldsAny(system, entry.Name()) })
 	})
 }
 

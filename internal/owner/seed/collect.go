@@ -12,8 +12,10 @@ import (
 	"strings"
 	"syscall"
 
+	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/preset"
 	"agentuser/internal/owner/discover"
+	"agentuser/internal/sys/pathinfo"
 )
 
 // Bounds on a bundle.
@@ -76,7 +78,7 @@ func (c *collector) add(name string) error {
 	switch {
 	case err != nil:
 		return err
-	case discover.IsCredential(name) || discover.IsCredential(resolved):
+	case exposure.IsCredential(name) || exposure.IsCredential(resolved):
 		return errors.New("it looks like credentials")
 	case info.IsDir():
 		return c.addFolder(name, resolved)
@@ -96,7 +98,7 @@ func (c *collector) add(name string) error {
 }
 
 func (c *collector) addFolder(name, resolved string) error {
-	if home, _ := discover.Follow(c.home, nil); strings.HasPrefix(home+"/", strings.TrimSuffix(resolved, "/")+"/") {
+	if home, _ := pathinfo.Follow(c.home, nil); strings.HasPrefix(home+"/", strings.TrimSuffix(resolved, "/")+"/") {
 		return errors.New("it leads to the whole home")
 	}
 	entries, err := os.ReadDir(resolved)
@@ -123,7 +125,7 @@ func (c *collector) addSettings(settings preset.Settings) {
 }
 
 func (c *collector) follow(name string) (string, error) {
-	resolved, safe := discover.Follow(filepath.Join(c.home, name), c.projects)
+	resolved, safe := pathinfo.Follow(filepath.Join(c.home, name), c.projects)
 	if !safe {
 		return "", errors.New("it leads into a project")
 	}

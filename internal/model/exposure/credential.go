@@ -1,4 +1,4 @@
-package discover
+package exposure
 
 import (
 	"path"
@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"agentuser/internal/model/preset"
+	"agentuser/internal/sys/pathinfo"
 )
 
 // Places below a home where tools keep keys, logins or history.
@@ -26,7 +27,7 @@ const credentialPlaces = `
 // such a place in it. It knows the common tools, and cannot know them all.
 func IsCredential(file string) bool {
 	file = "/" + strings.TrimPrefix(file, "/")
-	if isKeyName(path.Base(file)) || withinAny(file, "/etc/ssh", "/etc/ssl/private", "/etc/shadow", "/etc/gshadow", "/run/secrets") {
+	if isKeyName(path.Base(file)) || pathinfo.WithinAny(file, "/etc/ssh", "/etc/ssl/private", "/etc/shadow", "/etc/gshadow", "/run/secrets") {
 		return true
 	}
 	file = withoutHarmlessPart(file)
