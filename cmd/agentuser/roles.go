@@ -9,6 +9,7 @@ import (
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/agent/reader"
 	"agentuser/internal/model/control"
+	"agentuser/internal/owner/discover"
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/child"
@@ -43,6 +44,7 @@ func role(args []string) func() error {
 // children lists all that root may start this binary as.
 func children() []child.Handler {
 	return append(slices.Concat(provision.Handlers(), provision.ServiceHandlers(), editor.Handlers()),
+		discover.Handler(),
 		writer.Handler(),
 		logreader.Handler(),
 		monitor.Gateway.Handler(func(call *child.Call, _ control.None) error { return gateway.Main(call.Parent) }),

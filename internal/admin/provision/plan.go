@@ -9,9 +9,9 @@ import (
 	"agentuser/accounts"
 	"agentuser/acl"
 	"agentuser/internal/admin/setup"
+	"agentuser/internal/model/discovery"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/owner/discover"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -35,7 +35,7 @@ type plan struct {
 	writable   Writable
 
 	ownership record.Ownership // "" until the walk has shown who owns the files
-	found     discover.Result
+	found     discovery.Result
 	policy    policy.Policy
 	result    ProvisionResult
 }

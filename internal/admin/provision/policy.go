@@ -11,11 +11,12 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/model/discovery"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/owner/discover"
 	"agentuser/internal/sys/atomicfile"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
 )
 
@@ -25,9 +26,12 @@ const PolicyMode = 0o600
 // discover finds the owner's tools. Hosts that come from the project's manifests
 // count only the first time: later, the agent may have written those.
 func (p *plan) discover(ctx context.Context) (err error) {
-	p.found, err = discover.AsOwner(ctx, p.owner, discover.Request{
+	ctx, cancel := context.WithTimeout(ctx, discovery.TimeLimit)
+	defer cancel()
+	p.found, err = discovery.Job.Run(ctx, child.As(p.owner), discovery.Request{
 		Project: p.project.Dir, Others: p.writable, Defaults: p.config.Defaults,
-	})
+		Home: p.owner.Home, Shell: p.owner.Shell,
+	}, child.Options{})
 	if hosts := &p.found.Policy.Network.Allow; !p.result.New {
 		*hosts = slices.DeleteFunc(slices.Clone(*hosts), func(host string) bool {
 			name, isPreset := strings.CutPrefix(host, "@")

@@ -2,8 +2,6 @@
 // uses: the tools on their login shell's PATH, their agents, their mirrors, and
 // the project's manifests.
 //
-//	found, err := discover.AsOwner(ctx, owner, discover.Request{Project: dir})
-//
 // It runs the owner's shell and programs, and so runs only as the owner.
 // Manifests are the one thing that it takes from the project: once an agent has
 // worked there, the owner must confirm a proposal's hosts before they are used.
@@ -17,61 +15,25 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
+	"agentuser/internal/model/discovery"
 	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/preset"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/pathinfo"
-	"agentuser/internal/sys/people"
 )
-
-// timeLimit bounds a whole run. Each program within it has programTimeLimit.
-const timeLimit = time.Minute
-
-// Request says whose tools to find, and for which project.
-type Request struct {
-	Project string `json:"project"` // its folder, without links
-	// Others are the folders of the other projects, whose agents can write there too.
-	Others []string `json:"others"`
-	// Defaults is the administrator's, whose lists the proposal extends.
-	Defaults policy.Policy `json:"defaults"`
-	// Home and Shell are the owner's. AsOwner fills them in.
-	Home  string `json:"home"`
-	Shell string `json:"shell"`
-}
-
-// Result is a proposal, and what else a sandbox takes from its owner.
-type Result struct {
-	Policy   policy.Policy `json:"policy"`
-	Shell    string        `json:"shell"` // "" if the sandbox will not have it
-	GitName  string        `json:"git_name"`
-	GitEmail string        `json:"git_email"`
-	// Agents are the commands of the agents that the sandbox will have.
-	Agents []string `json:"agents"`
-	// Notes are sentences about what was left out, and why.
-	Notes []string `json:"notes"`
-}
-
-const job child.Job[Request, Result] = "discover"
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return job.Handler(func(ctx context.Context, _ *child.Call, req Request) (Result, error) { return Run(ctx, req) })
-}
-
-// AsOwner is Run for root to call.
-func AsOwner(ctx context.Context, owner people.User, req Request) (Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeLimit)
-	defer cancel()
-	req.Home, req.Shell = owner.Home, owner.Shell
-	return job.Run(ctx, child.As(owner), req, child.Options{})
+	return discovery.Job.Handler(func(ctx context.Context, _ *child.Call, req discovery.Request) (discovery.Result, error) {
+		return Run(ctx, req)
+	})
 }
 
 // Run makes a proposal as the calling user. What it cannot find out becomes a
 // note: it fails only if ctx ends.
-func Run(ctx context.Context, req Request) (Result, error) {
+func Run(ctx context.Context, req discovery.Request) (discovery.Result, error) {
 	env, note := loginEnvironment(ctx, req.Home, req.Shell)
 	tools := newToolset(req)
 	if note != "" {
@@ -82,7 +44,7 @@ func Run(ctx context.Context, req Request) (Result, error) {
 	tools.replaceMiseShims(ctx, owner)
 	tools.addVariables(env)
 
-	var result Result
+	var result discovery.Result
 	if tools.addProgram(req.Shell) && !slices.Contains([]string{"nologin", "false"}, filepath.Base(req.Shell)) {
 		result.Shell = req.Shell
 	}

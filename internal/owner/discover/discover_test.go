@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"agentuser/internal/model/discovery"
 	"agentuser/internal/model/policy"
 	"agentuser/tests/workstation"
 )
@@ -30,7 +31,7 @@ echo 'case $- in *i*) ;; *) return ;; esac; echo Welcome' >.bashrc
 `
 
 // furnish makes a home with a script that runs there.
-func furnish(t *testing.T, script string) Request {
+func furnish(t *testing.T, script string) discovery.Request {
 	t.Helper()
 	t.Parallel()
 	home := t.TempDir()
@@ -39,10 +40,10 @@ func furnish(t *testing.T, script string) Request {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	return Request{Home: home, Shell: "/bin/bash", Project: filepath.Join(home, "proj")}
+	return discovery.Request{Home: home, Shell: "/bin/bash", Project: filepath.Join(home, "proj")}
 }
 
-func propose(t *testing.T, script string) Result {
+func propose(t *testing.T, script string) discovery.Result {
 	t.Helper()
 	found, err := Run(t.Context(), furnish(t, script))
 	if err == nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/model/discovery"
 	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/sys/pathinfo"
@@ -26,7 +27,7 @@ type toolset struct {
 	notes []string
 }
 
-func newToolset(req Request) *toolset {
+func newToolset(req discovery.Request) *toolset {
 	projects := append([]string{req.Project}, req.Others...)
 	return &toolset{
 		home:     filepath.Clean(req.Home),
