@@ -7,9 +7,11 @@ import (
 	"agentuser/bwrap"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/sshconfig"
+	"agentuser/internal/agent/plant"
 	"agentuser/internal/agent/reader"
 	"agentuser/internal/model/control"
 	"agentuser/internal/owner/discover"
+	"agentuser/internal/owner/seed"
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/child"
@@ -45,6 +47,8 @@ func role(args []string) func() error {
 func children() []child.Handler {
 	return append(slices.Concat(provision.Handlers(), provision.ServiceHandlers(), editor.Handlers()),
 		discover.Handler(),
+		seed.Handler(),
+		plant.Handler(),
 		writer.Handler(),
 		logreader.Handler(),
 		monitor.Gateway.Handler(func(call *child.Call, _ control.None) error { return gateway.Main(call.Parent) }),

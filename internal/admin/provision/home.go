@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"agentuser/internal/model/record"
-	"agentuser/internal/owner/seed"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/layout"
 )
@@ -134,7 +133,7 @@ func reown(home string, p *record.Project) error {
 
 // seedHome copies the owner's instructions and preferences. The project works without them.
 func (p *plan) seedHome(ctx context.Context) error {
-	notes, err := seed.Home(ctx, p.owner, p.project.Agent(), p.writable)
+	notes, err := seedFrom(ctx, p.owner, p.project.Agent(), p.writable)
 	if err != nil {
 		p.note("The owner's instructions and preferences were not copied to the agent's home: %v.", err)
 	}

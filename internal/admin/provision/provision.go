@@ -24,7 +24,6 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
-	"agentuser/internal/owner/seed"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -33,7 +32,7 @@ import (
 
 // Handlers returns what the binary must pass to child.Main.
 func Handlers() []child.Handler {
-	return []child.Handler{walkJob.Handler(walkTree), killJob.Handler(killAll), seed.Handler()}
+	return []child.Handler{walkJob.Handler(walkTree), killJob.Handler(killAll)}
 }
 
 // Provisioner makes changes on behalf of one caller.

@@ -14,6 +14,7 @@ import (
 
 	"agentuser/internal/model/exposure"
 	"agentuser/internal/model/preset"
+	"agentuser/internal/model/seeding"
 	"agentuser/internal/owner/discover"
 	"agentuser/internal/sys/pathinfo"
 )
@@ -26,13 +27,12 @@ const (
 	maxDepth   = 10
 	// maxSettings is larger, as ~/.claude.json also holds history. Little of it is kept.
 	maxSettings = 32 << 20
-	mostNotes   = 5
 )
 
 type collector struct {
 	home     string
 	projects []string
-	bundle   Bundle
+	bundle   seeding.Bundle
 	entries  int
 	size     int
 }
@@ -40,7 +40,7 @@ type collector struct {
 // Collect reads a home with the caller's credentials. It follows links, as people
 // keep these files in a dotfiles repository, but none that leads to credentials or
 // through one of the projects' folders, where an agent could redirect it.
-func Collect(home string, projects []string) Bundle {
+func Collect(home string, projects []string) seeding.Bundle {
 	c := collector{home: home, projects: projects}
 	var done []string
 	for _, agent := range preset.Agents() {
@@ -55,13 +55,13 @@ func Collect(home string, projects []string) Bundle {
 		}
 	}
 	if lines := discover.ScopedRegistries(home); lines != nil {
-		c.bundle.Files = append(c.bundle.Files, File{Path: ".npmrc", Data: []byte(strings.Join(lines, "\n") + "\n")})
+		c.bundle.Files = append(c.bundle.Files, seeding.File{Path: ".npmrc", Data: []byte(strings.Join(lines, "\n") + "\n")})
 	}
 	return c.bundle
 }
 
 func (c *collector) note(name string, err error) {
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && len(c.bundle.Notes) < mostNotes {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && len(c.bundle.Notes) < seeding.MostNotes {
 		c.bundle.Notes = append(c.bundle.Notes, fmt.Sprintf("Did not copy ~/%s to the agent's home: %v.", name, err))
 	}
 }
@@ -93,7 +93,7 @@ func (c *collector) add(name string) error {
 		return fmt.Errorf("the most is %d MiB in all", maxTotal>>20)
 	}
 	c.size += len(data)
-	c.bundle.Files = append(c.bundle.Files, File{Path: name, Data: data, Executable: info.Mode()&0o100 != 0})
+	c.bundle.Files = append(c.bundle.Files, seeding.File{Path: name, Data: data, Executable: info.Mode()&0o100 != 0})
 	return nil
 }
 
@@ -120,7 +120,7 @@ func (c *collector) addSettings(settings preset.Settings) {
 		data, err = keepOnly(settings, data)
 	}
 	if c.note(settings.File, err); err == nil && data != nil {
-		c.bundle.Files = append(c.bundle.Files, File{Path: settings.File, Data: data})
+		c.bundle.Files = append(c.bundle.Files, seeding.File{Path: settings.File, Data: data})
 	}
 }
 

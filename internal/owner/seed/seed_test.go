@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"agentuser/internal/model/seeding"
 )
 
 func furnish(t *testing.T, script string) string {
@@ -21,7 +22,7 @@ func furnish(t *testing.T, script string) string {
 	return cmd.Dir
 }
 
-func wantFiles(t *testing.T, b Bundle, want map[string]string, notes ...string) {
+func wantFiles(t *testing.T, b seeding.Bundle, want map[string]string, notes ...string) {
 	t.Helper()
 	got := map[string]string{}
 	for _, f := range b.Files {
@@ -77,7 +78,7 @@ func TestLinksToCredentialsTheHomeOrAProjectAreNotFollowed(t *testing.T) {
 func TestOddAndLargeInputIsBounded(t *testing.T) {
 	home := furnish(t, `file .claude/settings.json '{"k": SECRET'; file .claude/skills/ok fine; cd .claude
 		mkfifo CLAUDE.md; truncate -s 1T skills/big; mkdir agents; ln -s . agents/a; ln -s . agents/b; ln -s . agents/c`)
-	if b := Collect(home, nil); len(b.Notes) != mostNotes || strings.Contains(fmt.Sprint(b.Notes), "SECRET") {
+	if b := Collect(home, nil); len(b.Notes) != seeding.MostNotes || strings.Contains(fmt.Sprint(b.Notes), "SECRET") {
 		t.Errorf("got %q", b.Notes)
 	}
 	if err := os.RemoveAll(home + "/.claude/agents"); err != nil {
@@ -88,25 +89,5 @@ func TestOddAndLargeInputIsBounded(t *testing.T) {
 	b := Collect(furnish(t, `mkdir -p .claude/skills; truncate -s 1M .claude/skills/{1..17}`), nil)
 	if len(b.Files) != 16 || !strings.Contains(fmt.Sprint(b.Notes), "16 MiB in all") {
 		t.Errorf("got %d files and %q", len(b.Files), b.Notes)
-	}
-}
-
-func TestPlantingOverwritesNothingAndStaysInTheHome(t *testing.T) {
-	dir := furnish(t, `file home/kept mine; mkdir outside; ln -s ../outside home/out; ln -s ../outside/f home/dangling`)
-	home, err := os.OpenRoot(filepath.Join(dir, "home"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer home.Close()
-	var b Bundle
-	for _, path := range []string{"kept", "out/f", "dangling", "../outside/f", "a/b/new"} {
-		b.Files = append(b.Files, File{Path: path, Data: []byte("seed"), Executable: true})
-	}
-	if notes := Plant(home, b); len(notes) != 2 {
-		t.Errorf("the notes are %q", notes)
-	}
-	out, err := exec.CommandContext(t.Context(), "sh", "-c", `cd "$0"; grep -r . . | sort; test -x home/a/b/new`, dir).Output()
-	if string(out) != "./home/a/b/new:seed\n./home/kept:mine\n" || err != nil {
-		t.Errorf("got %q, %v", out, err)
 	}
 }
