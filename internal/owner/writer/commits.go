@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -160,15 +161,54 @@ func (c *commits) forward(ctx context.Context, partial bool) (branch, reason str
 	if path, err := c.unreviewed(ctx, from); err != nil || path != "" {
 		return "", fmt.Sprintf("the commits hold a version of %q that was not applied", path), err
 	}
+	if staged, err := c.stagedInTheWay(ctx, from); err != nil {
+		return "", "", err
+	} else if staged {
+		return "", "you have staged changes to the same files", nil
+	}
 	// The two-tree merge keeps what the owner has staged, and can be repeated.
 	if _, err := c.repo.Output(ctx, nil, "read-tree", "-m", "-i", from, c.tip); err != nil {
-		if strings.Contains(err.Error(), "would be overwritten") {
-			return "", "you have staged changes to the same files", nil
-		}
 		return "", "", err
 	}
 	_, err = c.repo.Output(ctx, nil, "update-ref", "-m", "agentuser draft apply: fast-forward", ref, c.tip, head)
 	return branch, "", err
+}
+
+// stagedInTheWay reports whether the index has a version of its own of a path that
+// the commits change, or a file where they need a folder, or the reverse. git
+// read-tree refuses the first with the status of any failure, and in the other
+// cases drops one side without a word.
+func (c *commits) stagedInTheWay(ctx context.Context, from string) (bool, error) {
+	incoming, err1 := c.differing(ctx, "diff-tree", "-r", from, c.tip)
+	staged, err2 := c.differing(ctx, "diff-index", "--cached", from)
+	unlikeTip, err3 := c.differing(ctx, "diff-index", "--cached", c.tip)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return false, err
+	}
+	maps.DeleteFunc(staged, func(path string, _ bool) bool { return !unlikeTip[path] })
+	return anyWithin(staged, incoming) || anyWithin(incoming, staged), nil
+}
+
+// differing returns the paths that one of git's diff commands lists.
+func (c *commits) differing(ctx context.Context, diff ...string) (map[string]bool, error) {
+	out, err := c.repo.Output(ctx, nil, append(diff, "-z", "--name-only", "--no-renames", "--ignore-submodules=none", "--")...)
+	paths := map[string]bool{}
+	for _, path := range git.Fields(out) {
+		paths[path] = true
+	}
+	return paths, err
+}
+
+// anyWithin reports whether one of paths is among others, or lies beneath one of them.
+func anyWithin(paths, others map[string]bool) bool {
+	for path := range paths {
+		for ; path != "." && path != "/"; path = filepath.Dir(path) {
+			if others[path] {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // diverges says why head should not move to the tip, or returns "".
