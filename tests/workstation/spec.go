@@ -89,8 +89,12 @@ func (s *spec) fetch(o Options, checkout string) error {
 	if err := os.MkdirAll(s.Cache, 0o755); err != nil {
 		return err
 	}
-	if len(o.Needs) > 0 {
-		if err := runIn(checkout, filepath.Join(checkout, "scripts", "deps"), o.Needs...); err != nil {
+	needs := slices.Clone(o.Needs)
+	if o.Product {
+		needs = append(needs, "release")
+	}
+	if len(needs) > 0 {
+		if err := runIn(checkout, filepath.Join(checkout, "scripts", "deps"), needs...); err != nil {
 			return err
 		}
 	}

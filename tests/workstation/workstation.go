@@ -34,6 +34,9 @@ const (
 	Product = "/usr/local/bin/agentuser"
 	// Cache shows, read-only, the tools that scripts/deps has fetched.
 	Cache = "/var/cache/agentuser-tests"
+	// Release holds what scripts/deps has built from the released commit. It is
+	// absent if the checkout's history lacks that commit.
+	Release = Cache + "/release-97d3fbf"
 	// Self is a copy, which every account can run, of the program that made the workstation.
 	Self = "/usr/local/libexec/workstation"
 	// Path is the PATH of a fresh login.
@@ -46,7 +49,7 @@ const (
 
 // Options are the ways in which a workstation can differ from the plain one.
 type Options struct {
-	// Product builds cmd/agentuser without cgo and installs it.
+	// Product builds cmd/agentuser without cgo and installs it. It also fetches Release.
 	Product bool
 	// WritableUsr puts an overlay on all of /usr, as installing a package needs.
 	WritableUsr bool
