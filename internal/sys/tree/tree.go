@@ -1,14 +1,13 @@
 // Package tree reads folders that somebody else may be changing, by handle and
 // one name at a time. It follows no link and enters no mount.
 //
-// It does without openat2, which sandboxes refuse. A folder that is moved after
-// it was opened stays open under its old name.
+// It does without openat2, which sandboxes refuse, and without /proc. A folder
+// that is moved after it was opened stays open under its old name.
 package tree
 
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -67,7 +66,7 @@ func OpenPath(path string) (*Dir, error) {
 	return &Dir{fd}, nil
 }
 
-// FD is the folder's O_PATH descriptor, valid until Close.
+// FD is the folder's descriptor, valid until Close. It may be an O_PATH one.
 func (d *Dir) FD() int { return d.fd }
 
 // Close releases the folder.
@@ -98,24 +97,30 @@ func stat(at int, name string) (Info, error) {
 	}
 	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
 	info := Info{
-		Kind: Special, Mode: uint32(st.Mode) &^ unix.S_IFMT, GID: st.Gid, Inode: st.Ino,
+		Kind: kindOf(st.Mode), Mode: uint32(st.Mode) &^ unix.S_IFMT, GID: st.Gid, Inode: st.Ino,
 		Size: int64(st.Size), Disk: int64(st.Blocks) * 512,
 		Modified: nanos(st.Mtime), Changed: nanos(st.Ctime),
 	}
 	if st.Mask&unix.STATX_BTIME != 0 {
 		info.Born = nanos(st.Btime)
 	}
-	switch format := st.Mode & unix.S_IFMT; {
-	case st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0:
+	if st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 		info.Kind = Mount
-	case format == unix.S_IFREG:
-		info.Kind = File
-	case format == unix.S_IFLNK:
-		info.Kind = Link
-	case format == unix.S_IFDIR:
-		info.Kind = Folder
 	}
 	return info, nil
+}
+
+func kindOf(mode uint16) Kind {
+	switch mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		return File
+	case unix.S_IFLNK:
+		return Link
+	case unix.S_IFDIR:
+		return Folder
+	default:
+		return Special
+	}
 }
 
 // Enter opens the folder at a clean relative path, "." included. It returns nil
@@ -219,58 +224,6 @@ func (d *Dir) Target(name string) (string, error) {
 	target := make([]byte, unix.PathMax)
 	n, err := unix.Readlinkat(d.fd, name, target)
 	return string(target[:max(n, 0)]), err
-}
-
-// A Visitor is told of an entry, and says whether to descend into it.
-type Visitor func(parent *Dir, name, path string, info Info) (bool, error)
-
-// Walk calls visit for each entry beneath d, a folder before its content and
-// otherwise in no order. It holds few names at a time. Paths start with prefix.
-// A folder whose path is too long for a system call is not entered.
-func (d *Dir) Walk(prefix string, visit Visitor) error {
-	if d == nil {
-		return nil
-	}
-	f, err := d.Readable()
-	if err == nil {
-		defer f.Close()
-	}
-	for err == nil {
-		var names []string
-		if names, err = f.Readdirnames(128); err == nil {
-			if err := d.walkNames(names, prefix, visit); err != nil {
-				return err
-			}
-		}
-	}
-	if errors.Is(err, io.EOF) || errors.Is(err, unix.ENOENT) { // or removed since it was opened
-		return nil
-	}
-	return err
-}
-
-func (d *Dir) walkNames(names []string, prefix string, visit Visitor) error {
-	for _, name := range names {
-		info, err := d.Stat(name)
-		if err != nil {
-			return err
-		} else if info.Kind == Absent {
-			continue
-		}
-		path := prefix + name
-		descend, err := visit(d, name, path, info)
-		if err == nil && descend && info.Kind == Folder && len(path) < unix.PathMax {
-			var sub *Dir
-			if sub, err = d.Enter(name); err == nil {
-				err = sub.Walk(path+"/", visit)
-				sub.Close()
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // CopyAttribute gives to the extended attribute that from has, or takes it away
