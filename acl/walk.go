@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/tree"
 )
 
 const (
@@ -19,7 +21,6 @@ const (
 	MaxDepth = 2048
 
 	maxWorkers       = 16
-	minSharedFiles   = 64
 	progressInterval = 100 * time.Millisecond
 )
 
@@ -33,17 +34,16 @@ type Options struct {
 }
 
 // A walker calls visit once for each entry of a tree, a folder before its contents.
-// It holds one batch of names per level and worker, whatever the size of the tree.
+// It opens each entry that a tree.Walker finds, and keeps the report.
 type walker struct {
 	Options
-	// visit runs on many goroutines. It may return fs.SkipDir.
+	// visit runs on many goroutines. For a folder it may return fs.SkipDir.
 	visit func(*node) error
 	// pathOnly opens everything but folders with O_PATH.
 	pathOnly bool
 
 	started int64 // by fileClock
 	stop    context.CancelCauseFunc
-	cores   chan struct{} // holds a token for each busy goroutine
 	visited atomic.Int64
 	changed atomic.Int64
 
@@ -88,8 +88,6 @@ func (w *walker) run(ctx context.Context, root *os.File) error {
 		ticker.Go(func() { w.tick(ctx) })
 		defer func() { w.stop(nil); ticker.Wait() }()
 	}
-	w.cores = make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers))
-	w.cores <- struct{}{}
 	w.entered = map[inode]struct{}{top.inode(): {}}
 	w.started = fileClock()
 	w.visited.Add(1)
@@ -97,7 +95,7 @@ func (w *walker) run(ctx context.Context, root *os.File) error {
 		return fmt.Errorf("%s: %w", root.Name(), err)
 	}
 	if top.isDir() {
-		w.descend(ctx, top)
+		w.descend(ctx, root, top)
 	}
 	return context.Cause(ctx)
 }
@@ -115,104 +113,104 @@ func (w *walker) tick(ctx context.Context) {
 	}
 }
 
-// descend returns once everything below dir is done.
-func (w *walker) descend(ctx context.Context, dir *node) {
-	var pending sync.WaitGroup
-	shared := false
-	// visitAll gives entries to an idle core if they are worth it, or else visits them here.
-	visitAll := func(entries []dirent, worthSharing bool) {
-		work := func() {
-			for _, e := range entries {
-				w.step(ctx, dir, e)
-			}
-		}
-		if worthSharing && w.takeCore() {
-			shared = true
-			pending.Go(func() { work(); <-w.cores })
-		} else {
-			work()
-		}
+// descend returns once everything below root, which top stands for, is done.
+func (w *walker) descend(ctx context.Context, root *os.File, top *node) {
+	dir, err := tree.Open(root)
+	if err == nil {
+		defer dir.Close()
+		err = tree.Walker[*node]{
+			MaxDepth: MaxDepth,
+			Workers:  min(runtime.GOMAXPROCS(0), maxWorkers),
+			Visit:    w.visitFile,
+			Enter:    w.visitFolder,
+			Leave:    w.leaveFolder,
+		}.Run(ctx, dir, top)
 	}
-	for ctx.Err() == nil {
-		files, folders, err := readBatch(dir.fd)
-		if err != nil {
-			if !errors.Is(err, errEnd) && !errors.Is(err, unix.ENOENT) {
-				w.fail(dir, err)
-			}
-			break
-		}
-		for i := range folders {
-			visitAll(folders[i:i+1], len(folders) > 1)
-		}
-		visitAll(files, len(files) >= minSharedFiles)
-	}
-	if shared { // waiting needs no core
-		<-w.cores
-		pending.Wait()
-		w.cores <- struct{}{}
+	if err != nil && ctx.Err() == nil {
+		w.fail(top, err)
 	}
 }
 
-func (w *walker) takeCore() bool {
-	select {
-	case w.cores <- struct{}{}:
-		return true
-	default:
-		return false
-	}
+// newNode returns the node for e, not yet open.
+func newNode(e tree.Entry[*node]) *node {
+	parent := e.State
+	return &node{fd: -1, parent: parent, name: e.Name, depth: parent.depth + 1, fenced: parent.fenced}
 }
 
-// step opens, visits and enters one entry.
-func (w *walker) step(ctx context.Context, dir *node, e dirent) {
-	if ctx.Err() != nil {
-		return
+// visitFile opens and visits e, unless it is a folder. Those are left to visitFolder.
+func (w *walker) visitFile(e tree.Entry[*node]) (isFolder bool, _ error) {
+	if e.Listed == tree.Folder {
+		return true, nil
 	}
-	n := &node{parent: dir, name: e.name, depth: dir.depth + 1, fenced: dir.fenced}
-	switch err := w.open(n, e.kind); {
-	case errors.Is(err, unix.ENOENT):
-		return
-	case errors.Is(err, unix.EXDEV):
-		w.list(&w.report.Mounts, n)
-		return
-	case err != nil:
-		w.fail(n, err)
-		return
+	n := newNode(e)
+	if err := n.open(e.Listed == tree.File && !w.pathOnly); err != nil {
+		w.passOver(n, err)
+		return false, nil
 	}
 	defer n.close()
-	if n.isDir() && !w.firstTime(n) {
-		return
+	if n.isDir() {
+		return true, nil
+	}
+	w.visited.Add(1)
+	if err := w.visit(n); err != nil {
+		w.fail(n, err)
+	}
+	return false, nil
+}
+
+// visitFolder visits a folder by the descriptor from which its entries are then read.
+// That descriptor stays the tree.Walker's.
+func (w *walker) visitFolder(e tree.Entry[*node], dir *tree.Dir) (*node, error) {
+	n := newNode(e)
+	n.fd = dir.FD()
+	if err := unix.Fstat(n.fd, &n.stat); err != nil {
+		w.passOver(n, err)
+		return nil, fs.SkipDir
+	}
+	if !w.firstTime(n) {
+		return nil, fs.SkipDir
 	}
 	w.visited.Add(1)
 	if err := w.visit(n); errors.Is(err, fs.SkipDir) {
-		return
+		return nil, fs.SkipDir
 	} else if err != nil {
 		w.fail(n, err)
 	}
-	if n.isDir() && n.depth >= MaxDepth {
-		w.fail(n, errTooDeep)
-	} else if n.isDir() {
-		w.descend(ctx, n)
+	return n, nil
+}
+
+func (w *walker) leaveFolder(e tree.Entry[*node], reason error) error {
+	if reason != nil {
+		w.passOver(newNode(e), reason)
+	}
+	return nil
+}
+
+// passOver reports an entry that could not be opened or read, unless it is gone.
+func (w *walker) passOver(n *node, err error) {
+	switch {
+	case errors.Is(err, unix.ENOENT), errors.Is(err, tree.ErrGone):
+	case errors.Is(err, unix.EXDEV):
+		w.list(&w.report.Mounts, n)
+	default:
+		w.fail(n, err)
 	}
 }
 
-// open opens n by its name in its parent. The kind is only the listing's hint,
-// which saves a call; what n is comes from the descriptor.
-func (w *walker) open(n *node, kind uint8) (err error) {
+// open opens n by its name in its parent: for reading if that is wanted and works,
+// and otherwise with O_PATH. What n is comes from the descriptor. It uses openat2,
+// which refuses a file that is mounted there before opening it, as that may be a device.
+func (n *node) open(forReading bool) (err error) {
 	openWith := func(flags uint64) (int, error) {
 		return unix.Openat2(n.parent.fd, n.name, &unix.OpenHow{
 			Flags:   flags | unix.O_NOFOLLOW | unix.O_CLOEXEC,
 			Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
 		})
 	}
-	readable := false
-	if kind == unix.DT_DIR {
-		n.fd, err = openWith(unix.O_RDONLY | unix.O_DIRECTORY)
-		readable = err == nil
-	} else if kind == unix.DT_REG && !w.pathOnly {
+	if forReading {
 		n.fd, err = openWith(unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY)
-		readable = err == nil
 	}
-	if !readable {
+	if !forReading || err != nil {
 		if n.fd, err = openWith(unix.O_PATH); err != nil {
 			return err
 		}
@@ -220,13 +218,6 @@ func (w *walker) open(n *node, kind uint8) (err error) {
 	if err := unix.Fstat(n.fd, &n.stat); err != nil {
 		n.close()
 		return err
-	}
-	if n.isDir() && !readable {
-		// If this fails too, the folder is still visited, and reading it reports why.
-		if fd, err := unix.Openat(n.fd, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
-			n.close()
-			n.fd = fd
-		}
 	}
 	return nil
 }
@@ -242,7 +233,7 @@ func (w *walker) firstTime(dir *node) bool {
 // fail lists an entry that could not be handled. A fault that is not about one
 // entry, such as a full disk, ends the walk instead.
 func (w *walker) fail(n *node, err error) {
-	for _, local := range []error{fs.ErrPermission, errTooDeep, errSetgid, unix.ESTALE, unix.E2BIG} {
+	for _, local := range []error{fs.ErrPermission, tree.ErrUnreadable, tree.ErrTooDeep, errSetgid, unix.ESTALE, unix.E2BIG} {
 		if errors.Is(err, local) {
 			w.list(&w.report.Failed, n)
 			return
@@ -251,7 +242,4 @@ func (w *walker) fail(n *node, err error) {
 	w.stop(fmt.Errorf("%q: %w", n.path(), err))
 }
 
-var (
-	errTooDeep = errors.New("folders are nested too deeply")
-	errSetgid  = errors.New("changing the ACL would clear the setgid bit, as the owner is not in the folder's group")
-)
+var errSetgid = errors.New("changing the ACL would clear the setgid bit, as the owner is not in the folder's group")
