@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -64,7 +65,7 @@ func TestABindMountOfTheSameFilesystemIsNotEntered(t *testing.T) {
 
 func TestADeepAndWideTreeNeedsFewDescriptors(t *testing.T) {
 	tree := t.TempDir()
-	for i := range 2*batch + 1 {
+	for i := range 2049 {
 		must(t, os.WriteFile(filepath.Join(tree, fmt.Sprint(i)), nil, 0o600))
 	}
 	dir, err := unix.Open(tree, unix.O_PATH, 0)
@@ -80,4 +81,49 @@ func TestADeepAndWideTreeNeedsFewDescriptors(t *testing.T) {
 	must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 2 * maxDepth, Max: limit.Max}))
 	defer func() { must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
 	removeFully(t, tree)
+}
+
+func TestAChildOfTheRootIsRemovedInAChroot(t *testing.T) {
+	root := t.TempDir()
+	must(t, os.MkdirAll(filepath.Join(root, "name", strings.Repeat("d/", 2*maxDepth)), 0o700))
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread() // the thread ends with the goroutine, and the chroot with it
+		err := unix.Unshare(unix.CLONE_FS)
+		if err == nil {
+			err = unix.Chroot(root)
+		}
+		if err == nil {
+			err = Remove("/name")
+		}
+		done <- err
+	}()
+	must(t, <-done)
+	if left, err := os.ReadDir(root); err != nil || len(left) > 0 {
+		t.Errorf("left %v, %v", left, err)
+	}
+}
+
+func TestAPathThatEndsInNoNameIsRefused(t *testing.T) {
+	dir := outside(t)
+	must(t, os.Mkdir(dir+"/sub", 0o700))
+	t.Chdir(dir)
+	for _, path := range []string{"", ".", "sub/..", dir + "/"} {
+		if err := Remove(path); err == nil {
+			t.Errorf("Remove(%q) succeeded", path)
+		}
+	}
+}
+
+func TestAMountAtTheTopOrOnAFileStopsTheRemoval(t *testing.T) {
+	top, holder, source := t.TempDir(), t.TempDir(), outside(t)
+	file := filepath.Join(holder, "file")
+	must(t, os.WriteFile(file, nil, 0o600))
+	must(t, unix.Mount(source, top, "", unix.MS_BIND, ""), unix.Mount(source+"/precious", file, "", unix.MS_BIND, ""))
+	defer func() { must(t, unix.Unmount(top, 0), unix.Unmount(file, 0)) }()
+	for _, path := range []string{top, holder} {
+		if err := Remove(path); err == nil || !strings.Contains(err.Error(), "something is mounted on") {
+			t.Errorf("Remove(%q) = %v", path, err)
+		}
+	}
 }
