@@ -1,8 +1,9 @@
 package guard
 
 import (
+	"context"
 	"errors"
-	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/tree"
 )
 
 const (
@@ -133,57 +135,68 @@ func (t treeWalk) start() error {
 		return err
 	}
 	defer root.Close()
-	return t.folder(int(root.Fd()), ".", "", t.alias, 0)
-}
-
-// folder searches name in parent. Its path below the root is rel, and it is judged
-// as if that were alias; both start with a slash.
-func (t treeWalk) folder(parent int, name, rel, alias string, depth int) error {
-	if depth > maxSearchDepth {
-		return errors.New("too deep")
-	}
-	dir, err := openFolder(parent, name)
+	top, err := tree.Open(root)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	fd := int(dir.Fd())
-	special := alias != "" && mayHoldCommands(alias)
-	for {
-		entries, err := dir.ReadDir(1024)
-		for _, e := range entries {
-			name := e.Name()
-			if !e.IsDir() && !special && !mayRun(name) {
-				continue
-			}
-			childRel, childAlias := rel+"/"+name, alias+"/"+name
-			if readByGit(name) && !inGitDir(alias) && isGitDir(fd) {
-				childAlias = "/.git/" + name
-			}
-			if !e.IsDir() {
-				if worthNaming(childAlias) {
-					t.offer(Changed, fd, name, childRel)
-				}
-			} else if !strings.HasSuffix(childAlias, "/.git/objects") {
-				err := t.folder(fd, name, childRel, childAlias, depth+1)
-				if err != nil && !errors.Is(err, unix.EXDEV) {
-					t.offer(Unsearched, fd, name, childRel)
-				}
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
+	defer top.Close()
+	return tree.Walker[searchFolder]{
+		MaxDepth: maxSearchDepth + 1, // the entries of the deepest folder
+		Visit:    t.visit,
+		Enter:    t.enter,
+		Leave:    t.leave,
+	}.Run(context.Background(), top, newSearchFolder("", t.alias))
 }
 
-func (t treeWalk) offer(event Event, dir int, name, rel string) {
+// A searchFolder is a folder whose path below the root is rel, and which is judged
+// as if that were alias. Each is empty or starts with a slash.
+type searchFolder struct {
+	rel, alias string
+	special    bool // a file of any name may matter here
+}
+
+func newSearchFolder(rel, alias string) searchFolder {
+	return searchFolder{rel, alias, mayHoldCommands(alias)}
+}
+
+// aliasOf returns the path by which e is judged.
+func aliasOf(e tree.Entry[searchFolder]) string {
+	if readByGit(e.Name) && !inGitDir(e.State.alias) && isGitDir(e.Parent.FD()) {
+		return "/.git/" + e.Name
+	}
+	return e.State.alias + "/" + e.Name
+}
+
+func (t treeWalk) visit(e tree.Entry[searchFolder]) (descend bool, _ error) {
+	if e.Listed == tree.Folder {
+		return true, nil
+	}
+	if (e.State.special || mayRun(e.Name)) && worthNaming(aliasOf(e)) {
+		t.offer(Changed, e)
+	}
+	return false, nil
+}
+
+func (t treeWalk) enter(e tree.Entry[searchFolder], _ *tree.Dir) (searchFolder, error) {
+	alias := aliasOf(e)
+	if strings.HasSuffix(alias, "/.git/objects") {
+		return searchFolder{}, fs.SkipDir
+	}
+	return newSearchFolder(e.State.rel+"/"+e.Name, alias), nil
+}
+
+func (t treeWalk) leave(e tree.Entry[searchFolder], reason error) error {
+	if reason != nil && !errors.Is(reason, tree.ErrMount) {
+		t.offer(Unsearched, e)
+	}
+	return nil
+}
+
+func (t treeWalk) offer(event Event, e tree.Entry[searchFolder]) {
 	var st unix.Stat_t
-	if unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
+	if unix.Fstatat(e.Parent.FD(), e.Name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
 		for _, q := range t.batch {
-			q.offer(event, t.root+rel, st.Ctim.Nano())
+			q.offer(event, t.root+e.State.rel+"/"+e.Name, st.Ctim.Nano())
 		}
 	}
 }
