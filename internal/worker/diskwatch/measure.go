@@ -3,11 +3,12 @@ package diskwatch
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/tree"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 )
 
 // errTooDeep means that a tree could hide any amount below maxDepth.
-var errTooDeep = errors.New("folders are nested too deeply")
+var errTooDeep = tree.ErrTooDeep
 
 // tally adds up what files take on disk, each file once.
 type tally struct {
@@ -41,7 +42,7 @@ func measure(ctx context.Context, p Project, pids []string) (int64, error) {
 		} else if err != nil {
 			return 0, err
 		}
-		if err := errors.Join(t.walk(ctx, dir, 0), dir.Close()); err != nil {
+		if err := errors.Join(t.walk(ctx, dir), dir.Close()); err != nil {
 			return 0, err
 		}
 	}
@@ -67,47 +68,39 @@ func (t *tally) add(stat *unix.Statx_t) {
 
 const statxFields = unix.STATX_TYPE | unix.STATX_NLINK | unix.STATX_INO | unix.STATX_BLOCKS
 
-// walk passes over whatever vanishes or changes kind under it.
-func (t *tally) walk(ctx context.Context, dir *os.File, depth int) error {
-	for ctx.Err() == nil {
-		names, err := dir.Readdirnames(256)
-		if errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for _, name := range names {
-			var stat unix.Statx_t
-			if unix.Statx(int(dir.Fd()), name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_STATX_DONT_SYNC, statxFields, &stat) != nil {
-				continue
-			}
-			t.add(&stat)
-			if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-				if err := t.descend(ctx, dir, name, depth+1); err != nil {
-					return err
-				}
-			}
-		}
+// walk passes over whatever vanishes or changes kind under it. Its errors hold no
+// name from the tree, as those are the agent's text.
+func (t *tally) walk(ctx context.Context, dir *os.File) error {
+	top, err := tree.Open(dir)
+	if err != nil {
+		return err
 	}
-	return ctx.Err()
+	defer top.Close()
+	return tree.Walker[struct{}]{
+		MaxDepth: maxDepth + 1, // the entries of the deepest folder
+		Visit:    t.visit,
+		Leave:    t.leave,
+	}.Run(ctx, top, struct{}{})
 }
 
-func (t *tally) descend(ctx context.Context, parent *os.File, name string, depth int) error {
-	if depth > maxDepth {
+func (t *tally) visit(e tree.Entry[struct{}]) (descend bool, _ error) {
+	const flags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_NO_AUTOMOUNT | unix.AT_STATX_DONT_SYNC
+	var stat unix.Statx_t
+	if unix.Statx(e.Parent.FD(), e.Name, flags, statxFields, &stat) != nil {
+		return false, nil
+	}
+	t.add(&stat)
+	return stat.Mode&unix.S_IFMT == unix.S_IFDIR, nil
+}
+
+func (t *tally) leave(_ tree.Entry[struct{}], reason error) error {
+	switch {
+	case errors.Is(reason, tree.ErrTooDeep):
 		t.tooDeep = true
 		return nil
-	}
-	fd, err := unix.Openat2(int(parent.Fd()), name, &unix.OpenHow{
-		Flags:   unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC,
-		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
-	})
-	switch {
-	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP), errors.Is(err, unix.EXDEV):
+	case errors.Is(reason, tree.ErrGone), errors.Is(reason, tree.ErrMount):
 		return nil
-	case err != nil:
-		return os.NewSyscallError("openat2", err)
+	default:
+		return reason
 	}
-	dir := os.NewFile(uintptr(fd), "folder") // its name is the agent's text, and would end up in errors
-	defer dir.Close()
-	return t.walk(ctx, dir, depth)
 }
