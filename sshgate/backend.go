@@ -13,9 +13,9 @@
 // connections is the caller's job. It sends no keepalives of its own, so a
 // suspended client keeps its sessions.
 //
-// It is built on x/crypto/ssh alone. Frameworks above that package supply
-// sessions and forwarding which act in the server's own process and namespace,
-// and none of that can be used here.
+// The Server of gliderlabs/ssh does the handshake and routes channels and
+// requests. The handlers are this package's own and work on x/crypto's raw
+// channels, because those of gliderlabs act in the server's process and network.
 package sshgate
 
 import (

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"time"
 
+	glider "github.com/gliderlabs/ssh"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -32,54 +33,75 @@ func (c *connection) serveDial(ctx context.Context, opening ssh.NewChannel) {
 	}
 }
 
-// serveRequests answers the requests that belong to no channel, in order. To a
-// keepalive, a refusal is as good as any answer.
-func (c *connection) serveRequests(ctx context.Context, requests <-chan *ssh.Request) {
-	listening := map[endpoint][]net.Listener{}
-	for request := range requests {
-		switch request.Type {
-		case "tcpip-forward":
-			c.listen(ctx, request, listening)
-		case "cancel-tcpip-forward":
-			at, _ := decodeListen(request.Payload) // the zero endpoint is never listening
-			listeners, found := listening[at]
-			closeAll(listeners)
-			delete(listening, at)
-			_ = request.Reply(found, nil)
-		case "no-more-sessions@openssh.com": // taken as a hint, and not enforced
-			c.plain.Store(true)
-			_ = request.Reply(false, nil)
-		default:
-			_ = request.Reply(false, nil)
-		}
-	}
-	for _, listeners := range listening {
-		closeAll(listeners)
+// requestHandlers answers the requests that belong to no channel. gliderlabs
+// calls them in order, and refuses any other request. To a keepalive, a refusal
+// is as good as any answer.
+func (c *connection) requestHandlers(ctx context.Context) map[string]glider.RequestHandler {
+	return map[string]glider.RequestHandler{
+		"tcpip-forward": func(_ glider.Context, _ *glider.Server, request *ssh.Request) (bool, []byte) {
+			return c.listen(ctx, request), nil
+		},
+		"cancel-tcpip-forward": func(_ glider.Context, _ *glider.Server, request *ssh.Request) (bool, []byte) {
+			return c.cancelListen(request), nil
+		},
+		"no-more-sessions@openssh.com": func(glider.Context, *glider.Server, *ssh.Request) (bool, []byte) {
+			c.plain.Store(true) // taken as a hint, and not enforced
+			return false, nil
+		},
 	}
 }
 
 // listen starts an ssh -R. The protocol has no way to give a refusal's reason.
-func (c *connection) listen(ctx context.Context, request *ssh.Request, listening map[endpoint][]net.Listener) {
+func (c *connection) listen(ctx context.Context, request *ssh.Request) bool {
+	c.listeningMu.Lock()
+	defer c.listeningMu.Unlock()
 	at, ok := decodeListen(request.Payload)
-	if !ok || len(listening) == MaxListeners || listening[at] != nil {
-		_ = request.Reply(false, nil)
-		return
+	if !ok || c.listening == nil || len(c.listening) == MaxListeners || c.listening[at] != nil {
+		return false
 	}
 	listeners, err := c.account.Listen(ctx, at.host, at.port)
 	if err != nil {
-		_ = request.Reply(false, nil)
-		return
+		return false
 	}
 	var chosen []byte
 	if at.port == 0 {
 		at.port = addrPort(listeners[0].Addr()).Port()
 		chosen = ssh.Marshal(struct{ Port uint32 }{uint32(at.port)})
 	}
-	listening[at] = append(listening[at], listeners...)
-	_ = request.Reply(true, chosen) // before the first connection, which names the port
+	c.listening[at] = append(c.listening[at], listeners...)
+
+	// The reply must precede the first connection, which names the port.
+	// gliderlabs would send it only after this returns, so it is sent here, and
+	// clearing WantReply keeps gliderlabs from sending a second one.
+	_ = request.Reply(true, chosen)
+	request.WantReply = false
 	for _, listener := range listeners {
 		c.tasks.Go(func() { c.accept(ctx, listener, at) })
 	}
+	return true
+}
+
+// cancelListen ends an ssh -R, and reports whether there was one.
+func (c *connection) cancelListen(request *ssh.Request) bool {
+	c.listeningMu.Lock()
+	defer c.listeningMu.Unlock()
+	at, _ := decodeListen(request.Payload) // the zero endpoint is never listening
+	listeners, found := c.listening[at]
+	closeAll(listeners)
+	delete(c.listening, at)
+	return found
+}
+
+// stopListening ends every ssh -R, including one that is just being started.
+// gliderlabs goes on delivering queued requests after the connection has ended,
+// and listen refuses those.
+func (c *connection) stopListening() {
+	c.listeningMu.Lock()
+	defer c.listeningMu.Unlock()
+	for _, listeners := range c.listening {
+		closeAll(listeners)
+	}
+	c.listening = nil
 }
 
 func (c *connection) accept(ctx context.Context, listener net.Listener, at endpoint) {
@@ -100,7 +122,7 @@ func (c *connection) accept(ctx context.Context, listener net.Listener, at endpo
 			defer c.release(c.forwards)
 			defer conn.Close()
 			origin := addrPort(conn.RemoteAddr())
-			channel, requests, err := c.client.OpenChannel("forwarded-tcpip", ssh.Marshal(forwardMessage{
+			channel, requests, err := c.client().OpenChannel("forwarded-tcpip", ssh.Marshal(forwardMessage{
 				Host: at.host, Port: uint32(at.port),
 				OriginHost: origin.Addr().String(), OriginPort: uint32(origin.Port()),
 			}))

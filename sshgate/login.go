@@ -16,10 +16,10 @@ var errRefused = errors.New("refused")
 // turn, and ends the exchange at the first of withoutKey and keyProved that
 // succeeds. So the account is always that of the last name and key.
 type login struct {
-	ctx  context.Context
-	door Door
+	ctx   context.Context
+	door  Door
+	admit func(Account) // called once, before the client learns that it is in
 
-	account Account
 	// unsaid is why the client needed a key. Every client begins without one,
 	// so that is worth saying only once its keys have failed too.
 	unsaid error
@@ -55,7 +55,7 @@ func (l *login) try(client ssh.ConnMetadata, key ssh.PublicKey) error {
 	account, err := l.door.Login(l.ctx, client.User(), key)
 	switch {
 	case err == nil:
-		l.account = account
+		l.admit(account)
 		return nil
 	case errors.Is(err, ErrKeyRequired):
 		l.unsaid = err

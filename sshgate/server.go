@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	glider "github.com/gliderlabs/ssh"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -66,28 +67,45 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, door Door) error {
 	defer conn.Close()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
+	c := &connection{
+		sessions:  make(slots, MaxSessions),
+		forwards:  make(slots, MaxForwards),
+		refusals:  make(slots, maxRefusals),
+		listening: map[endpoint][]net.Listener{},
+	}
 	timeout := time.AfterFunc(s.LoginTimeout, cancel)
-	login := &login{ctx: ctx, door: door}
-	client, channels, requests, err := ssh.NewServerConn(batched(withQuickAck(conn)), s.config(login))
-	timeout.Stop()
-	if err != nil {
-		return fmt.Errorf("ssh login: %w", err)
+	defer timeout.Stop()
+	login := &login{ctx: ctx, door: door, admit: func(account Account) {
+		timeout.Stop()
+		c.account, c.channels = account, s.channelsOf(account.Person())
+	}}
+
+	// Each connection gets its own gliderlabs server, as it has its own door.
+	//
+	// The login callbacks are x/crypto's, because those of gliderlabs cannot
+	// tell an offered key from a proved one, or give a refusal's reason. With
+	// none of its own set, gliderlabs turns on NoClientAuth, so it is config's
+	// NoClientAuthCallback that keeps out a client who has no key.
+	var loginErr error
+	server := &glider.Server{
+		HostSigners: []glider.Signer{s.hostKey},
+		ServerConfigCallback: func(state glider.Context) *ssh.ServerConfig {
+			c.state = state
+			return config(login)
+		},
+		ConnectionFailedCallback: func(_ net.Conn, err error) { loginErr = err },
+		ChannelHandlers:          c.channelHandlers(ctx),
+		RequestHandlers:          c.requestHandlers(ctx),
+	}
+	server.HandleConn(clientConn{Conn: batched(withQuickAck(conn)), refusals: c.refusals, done: ctx.Done()})
+	if loginErr != nil {
+		return fmt.Errorf("ssh login: %w", loginErr)
 	}
 
-	c := &connection{
-		client:   client,
-		account:  login.account,
-		sessions: make(slots, MaxSessions),
-		forwards: make(slots, MaxForwards),
-		channels: s.channelsOf(login.account.Person()),
-	}
-	c.tasks.Go(func() { c.serveRequests(ctx, requests) })
-	for channel := range channels {
-		c.open(ctx, channel)
-	}
 	cancel()
-	c.tasks.Wait()
-	if err := client.Wait(); !errors.Is(err, io.EOF) {
+	c.stopListening()
+	c.wait()
+	if err := c.client().Wait(); !errors.Is(err, io.EOF) { // HandleConn does not say why it returned
 		return err
 	}
 	return nil
@@ -95,8 +113,8 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, door Door) error {
 
 // config offers no algorithm that rests on SHA-1, and no slow Diffie-Hellman
 // group with which a stranger could keep the server busy.
-func (s *Server) config(l *login) *ssh.ServerConfig {
-	config := &ssh.ServerConfig{
+func config(l *login) *ssh.ServerConfig {
+	return &ssh.ServerConfig{
 		Config: ssh.Config{
 			KeyExchanges: []string{ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeCurve25519, ssh.KeyExchangeECDHP256},
 			Ciphers: []string{
@@ -118,45 +136,94 @@ func (s *Server) config(l *login) *ssh.ServerConfig {
 		VerifiedPublicKeyCallback:   l.keyProved,
 		KeyboardInteractiveCallback: l.lastResort,
 	}
-	config.AddHostKey(s.hostKey)
-	return config
 }
 
-// connection is a client that has logged in.
+// connection is one client. Its handlers run only after the login, which sets
+// account and channels.
 type connection struct {
-	client   ssh.Conn
+	state    glider.Context
 	account  Account
 	sessions slots
 	forwards slots
-	channels slots          // shared with the person's other connections
-	tasks    sync.WaitGroup // every goroutine that Serve must outlast
-	plain    atomic.Bool    // the client is OpenSSH's, and not a ControlMaster
+	channels slots       // shared with the person's other connections
+	refusals slots       // refusals of a channel that are being sent
+	plain    atomic.Bool // the client is OpenSSH's, and not a ControlMaster
+
+	listeningMu sync.Mutex
+	listening   map[endpoint][]net.Listener // nil once the connection has ended
+
+	tasksMu sync.Mutex
+	ended   bool           // no further handler may join tasks
+	tasks   sync.WaitGroup // every goroutine that Serve must outlast
 }
 
-// open routes a new channel. It never waits for the backend, as all of the
-// connection's traffic would wait with it.
-func (c *connection) open(ctx context.Context, channel ssh.NewChannel) {
-	var (
-		serve func(context.Context, ssh.NewChannel)
-		pool  slots
-	)
-	switch channel.ChannelType() {
-	case "session":
-		serve, pool = c.serveSession, c.sessions
-	case "direct-tcpip":
-		serve, pool = c.serveDial, c.forwards
-	default:
-		_ = channel.Reject(ssh.Prohibited, "this server offers only sessions and TCP forwarding")
+// client may be called only after the login.
+func (c *connection) client() *ssh.ServerConn {
+	return c.state.Value(glider.ContextKeyConn).(*ssh.ServerConn)
+}
+
+// channelHandlers replaces all of gliderlabs' own. Its sessions rewrite line
+// ends and drop terminal modes, and its forwards use the server's network.
+func (c *connection) channelHandlers(ctx context.Context) map[string]glider.ChannelHandler {
+	return map[string]glider.ChannelHandler{
+		"session": c.handler(func(opening ssh.NewChannel) {
+			c.open(ctx, opening, c.sessions, c.serveSession)
+		}),
+		"direct-tcpip": c.handler(func(opening ssh.NewChannel) {
+			c.open(ctx, opening, c.forwards, c.serveDial)
+		}),
+		"default": c.handler(func(opening ssh.NewChannel) {
+			c.refuse(opening, ssh.Prohibited, "this server offers only sessions and TCP forwarding")
+		}),
+	}
+}
+
+// handler makes serve one of the connection's tasks. gliderlabs starts a
+// goroutine for each channel and waits for none, so one can begin after the
+// connection has ended. It then does nothing.
+func (c *connection) handler(serve func(ssh.NewChannel)) glider.ChannelHandler {
+	return func(_ *glider.Server, _ *ssh.ServerConn, opening ssh.NewChannel, _ glider.Context) {
+		if c.join() {
+			defer c.tasks.Done()
+			serve(opening)
+		}
+	}
+}
+
+// join adds the caller to tasks, unless the connection has ended.
+func (c *connection) join() bool {
+	c.tasksMu.Lock()
+	defer c.tasksMu.Unlock()
+	if c.ended {
+		return false
+	}
+	c.tasks.Add(1)
+	return true
+}
+
+// wait turns further handlers away, and waits for the tasks that have begun.
+func (c *connection) wait() {
+	c.tasksMu.Lock()
+	c.ended = true
+	c.tasksMu.Unlock()
+	c.tasks.Wait()
+}
+
+// open serves a new channel if there is room for it in pool.
+func (c *connection) open(ctx context.Context, opening ssh.NewChannel, pool slots, serve func(context.Context, ssh.NewChannel)) {
+	if err := c.take(pool, opening.ChannelType()); err != nil {
+		c.refuse(opening, ssh.ResourceShortage, err.Error())
 		return
 	}
-	if err := c.take(pool, channel.ChannelType()); err != nil {
-		_ = channel.Reject(ssh.ResourceShortage, err.Error())
-		return
-	}
-	c.tasks.Go(func() {
-		defer c.release(pool)
-		serve(ctx, channel)
-	})
+	defer c.release(pool)
+	serve(ctx, opening)
+}
+
+// refuse rejects a channel that no other limit counts. See clientConn.Read.
+func (c *connection) refuse(opening ssh.NewChannel, reason ssh.RejectionReason, message string) {
+	c.refusals <- struct{}{}
+	defer c.refusals.release()
+	_ = opening.Reject(reason, message)
 }
 
 // take counts a channel in one of the connection's pools, and as its person's.
