@@ -60,8 +60,7 @@ stress: ## crowds, kills, a full disk, swapped links, junk input and fuzzing
 	scripts/deps test
 	$(end_to_end) -timeout 90m -tags stress -run '^TestStress|AtEachStep|FullDisk|TwentyProvisions' -v
 	go test -count=10 -run '^TestSwappedLinks' ./acl
-	go test -run '^$$' -fuzz '^FuzzRequests$$' -fuzztime 30s ./sshgate
-	go test -run '^$$' -fuzz '^FuzzControlSocket$$' -fuzztime 30s ./internal/root/monitor
+	scripts/fuzz 15s
 
 bench: ## measure against the peers; ROWS='login|draft' picks groups
 	scripts/deps test srt
