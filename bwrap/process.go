@@ -104,12 +104,12 @@ func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 		return nil, err
 	}
 	defer far.Close()
-	fd, err := unix.MemfdCreate("bwrap-stderr", unix.MFD_CLOEXEC)
+	complaints, err := wire.Buffer()
 	if err != nil {
-		return nil, errors.Join(os.NewSyscallError("memfd_create", err), control.Close())
+		return nil, errors.Join(err, control.Close())
 	}
 
-	p := &Process{control: control, complaints: os.NewFile(uintptr(fd), "bwrap-stderr")}
+	p := &Process{control: control, complaints: complaints}
 	p.cmd = &exec.Cmd{
 		Path:        path,
 		Args:        append([]string{"bwrap"}, sandbox.args()...),

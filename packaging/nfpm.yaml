@@ -29,6 +29,9 @@ contents:
   - src: internal/admin/setup/agentuser.service
     dst: /usr/lib/systemd/system/agentuser.service
     file_info: { mode: 0644 }
+  - src: internal/admin/setup/agentuser-projects.service
+    dst: /usr/lib/systemd/system/agentuser-projects.service
+    file_info: { mode: 0644 }
   - src: bin/share/man/man1/*
     dst: /usr/share/man/man1/
     file_info: { mode: 0644 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"agentuser/internal/admin/audit"
-	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/layout"
 )
 
@@ -110,7 +110,7 @@ func TestAuditNamesEachPlantedDrift(t *testing.T) {
 		{"open home", `chmod 755 $H`, "file-mode", "its home", warning, ""},
 		{"no ssh drop-in", `rm ` + layout.SSHDropIn, "layer", "ssh", warning, `agentuser setup`},
 		{"no bubblewrap", `mount --bind /dev/null /usr/bin/bwrap`, "layer", "bubblewrap", warning, `umount /usr/bin/bwrap`},
-		{"unused", `rm /var/log/agentuser/$P.*; sed -i -E 's/"created": "[0-9]{4}/"created": "2001/' ` + record.Path(p.name), "unused", "has not been used", info, `agentuser run $P -- true`},
+		{"unused", `rm /var/log/agentuser/$P.*; sed -i -E 's/"created": "[0-9]{4}/"created": "2001/' ` + store.Path(p.name), "unused", "has not been used", info, `agentuser run $P -- true`},
 	} {
 		t.Run(d.name, func(t *testing.T) {
 			root.command(t, "bash", "-ec", d.plant).in(p.dir).env(variables...).run().ok()

@@ -98,7 +98,7 @@ func TestDraftOutlivesARestartOfTheService(t *testing.T) {
 	p.write("shared", "base\n")
 	session := p.draftSession("fix", "echo work > README; echo agent > shared")
 	p.write("shared", "owner\n")
-	root.sh(t, `pid=$(cat "$1"); kill -9 $pid; while kill -0 $pid; do sleep 0.02; done`, layout.PIDFile)
+	root.sh(t, `pid=$(cat "$1"); kill -9 $pid $(pgrep -x agentuser-keep); while kill -0 $pid; do sleep 0.02; done`, layout.PIDFile)
 	session.wait()
 	root.agentuser(t, "setup").ok()
 	p.draft("fix").ssh("cat README").prints("work")
@@ -152,7 +152,7 @@ func TestDraftListShowsAgeSizeChangesAndSessions(t *testing.T) {
 	p.drafts("list", "--json").prints("[]")
 	defer endDraftSession(p.draftSession("fix", "head -c 2M /dev/urandom > big; touch a.o; echo x > README; git -c user.name=A -c user.email=a@example.com commit -qam x"))
 	d := p.draftList()[0]
-	if d.Name != "fix" || d.Size < 2<<20 || d.Sessions != 1 || d.Created.IsZero() || d.Count != (change.Count{Changed: 2, Ignored: 1, Commits: 1}) {
+	if d.Name != "fix" || d.Size < 2<<20 || d.Sessions != 1 || d.Created.IsZero() || d.DraftCount != (control.DraftCount{Changed: 2, Ignored: 1, Commits: 1}) {
 		t.Errorf("got %+v", d)
 	}
 	p.drafts("list").ok().says("AGE", "fix", "MiB", "2 files, 1 ignored")

@@ -135,7 +135,7 @@ func TestCopiesOfASubmodulesSettingsTakeBoundedMemory(t *testing.T) {
 		p.sh(`{ grep -v '^#' ` + config + `; printf '#'; head -c 768K /dev/urandom | base64 -w0; echo; } >new; mv new ` + config).ok()
 		session.do(`until grep -q '` + config + ` ' /proc/self/mountinfo; do sleep 0.02; done`)
 	}
-	session.do(`stat -fc '(%b-%f)*%S>>20' ` + mounts.Workshop + ` >used; test -w ` + config + ` || touch covered`)
+	session.do(`stat -fc '(%b-%f)*%S>>20' ` + mounts.StagingDir + ` >used; test -w ` + config + ` || touch covered`)
 	session.end()
 	p.sh(`ls covered; test $(($(cat used))) -le 16`).ok()
 }

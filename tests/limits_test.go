@@ -64,7 +64,8 @@ func TestMemoryHogStopsInsideItsProject(t *testing.T) {
 	limitedSession(t, p, hog).wait().exits(137).says("ran out of memory", "64 MiB")
 	other.ssh(hog).ok()
 	alice.agentuser(t, "log", p.name, "--kind", "limit").says("memory")
-	eventually(t, "the cgroup to go with the last session", func() bool { return len(limitFiles(p, "cgroup.procs")) == 0 })
+	alice.agentuser(t, "stop", p.name).ok()
+	eventually(t, "the cgroup to go with the keeper", func() bool { return len(limitFiles(p, "cgroup.procs")) == 0 })
 }
 
 func TestLimitsHaveDefaultsChangeLiveAndShowInPS(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
 	"agentuser/tests/workstation"
@@ -22,7 +23,7 @@ import (
 func (p *project) footprint() string {
 	var b strings.Builder
 	for _, path := range []string{
-		"/etc/passwd", "/etc/group", layout.Ledger, layout.RecordsDir, layout.PoliciesDir, record.Path(p.name),
+		"/etc/passwd", "/etc/group", layout.Ledger, layout.RecordsDir, layout.PoliciesDir, store.Path(p.name),
 		layout.Home(p.name), layout.Tmps(p.name), p.dir, p.path("README"),
 	} {
 		var st unix.Stat_t
@@ -95,7 +96,7 @@ func atEachStep(t *testing.T, signal syscall.Signal, deprovision bool, after fun
 			return
 		}
 		after(p)
-		if record.Exists(p.name) {
+		if store.Exists(p.name) {
 			p.deprovision().ok()
 		}
 		wantSame(t, "the tree", before, permissionsOf(t, p.dir))
@@ -121,7 +122,7 @@ func TestDeprovisionUndoesAProvisionKilledAtEachStep(t *testing.T) {
 	t.Parallel()
 	if alone(t) {
 		atEachStep(t, syscall.SIGKILL, false, func(p *project) {
-			if stored, err := record.Load(p.name); err == nil && stored.State != record.Ready {
+			if stored, err := store.Load(p.name); err == nil && stored.State != record.Ready {
 				p.ssh("true").fails("provision")
 				root.agentuser(t, "audit", p.name).exits(1).says("interrupted", "agentuser provision "+p.name)
 			}
@@ -133,7 +134,7 @@ func TestDeprovisionFinishesAfterAKillAtEachStep(t *testing.T) {
 	t.Parallel()
 	if alone(t) {
 		atEachStep(t, syscall.SIGKILL, true, func(p *project) {
-			if stored, err := record.Load(p.name); err == nil && stored.State != record.Ready {
+			if stored, err := store.Load(p.name); err == nil && stored.State != record.Ready {
 				p.provision().fails("partly removed", "deprovision "+p.name)
 			}
 		})
@@ -144,7 +145,7 @@ func TestCtrlCAtEachStepLeavesAWholeProjectOrNone(t *testing.T) {
 	t.Parallel()
 	if alone(t) {
 		atEachStep(t, syscall.SIGINT, false, func(p *project) {
-			if record.Exists(p.name) {
+			if store.Exists(p.name) {
 				p.ssh("true").ok()
 			}
 		})

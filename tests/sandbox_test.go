@@ -306,12 +306,12 @@ func TestServiceKilledEndsEverySandboxAndSetupRecovers(t *testing.T) {
 	session := p.sshCommand(alice, "trap '' HUP TERM; echo ready; sleep 1000").start()
 	session.expect("ready")
 
-	root.sh(t, "kill -9 $(cat "+layout.PIDFile+")").ok()
+	root.sh(t, "kill -9 $(cat "+layout.PIDFile+") $(pgrep -x agentuser-keep)").ok()
 	if session.wait().status == 0 {
 		t.Error("the client reports success")
 	}
 	eventually(t, "no process of ours", func() bool {
-		return root.run(t, "pgrep", "-u", p.account()+","+layout.GatewayUser+","+layout.FilterUser).stdout == ""
+		return root.run(t, "pgrep", "-u", p.account()+","+strings.Join(layout.ServiceUsers(), ",")).stdout == ""
 	})
 	alice.agentuser(t, "list").fails("not running", "sudo agentuser setup")
 	root.agentuser(t, "list").ok().says(p.name)

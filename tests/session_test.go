@@ -161,9 +161,9 @@ func TestStopEndsOneSessionEvenIfItResists(t *testing.T) {
 func TestADetachedSessionSurvivesItsTerminals(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	const script = `trap 'echo "redrawn at $(stty size)"' WINCH; printf 'earlier \033[6noutput\n'
-		until [ "$word" = quit ]; do read -r -t .1 word && echo "got [$word]"; done; exit 4`
-	id := alice.agentuser(t, "run", p.name, "--detach", "--", "bash", "-c", script).text()
+	const script = `$| = 1; $SIG{WINCH} = sub { print "redrawn at ", qx(stty size) }; print "earlier \e[6noutput\n";
+		while (<STDIN>) { chomp; print "got [$_]\n"; exit 4 if $_ eq "quit" }`
+	id := alice.agentuser(t, "run", p.name, "--detach", "--", "perl", "-e", script).text()
 	state := func(want control.SessionState) {
 		t.Helper()
 		eventually(t, "the state "+string(want), func() bool { list := p.sessions(); return len(list) == 1 && list[0].State == want })

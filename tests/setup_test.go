@@ -48,7 +48,7 @@ func TestSetupRecoversFromAKilledService(t *testing.T) {
 	}
 }
 
-func TestSetupRestartsAnOlderServiceAndProvisionSparesItsSessions(t *testing.T) {
+func TestSetupRestartsAnOlderServiceAndKeepsItsSessions(t *testing.T) {
 	t.Parallel()
 	if !alone(t) {
 		return
@@ -58,10 +58,9 @@ func TestSetupRestartsAnOlderServiceAndProvisionSparesItsSessions(t *testing.T) 
 	session.expect("ready")
 	root.sh(t, `installed=$(command -v agentuser); cp "$installed" /root/new; echo newer >>/root/new; install /root/new "$installed"`).ok()
 
-	newFolder(t, alice).provision().ok().says("older agentuser")
+	root.agentuser(t, "setup").ok().says("restarted the service")
 	session.send("still here\n")
 	session.expect("still here")
-	root.agentuser(t, "setup").ok().says("restarted the service")
 	p.ssh("true").ok()
 }
 

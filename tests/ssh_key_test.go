@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"agentuser/internal/model/keys"
 	"agentuser/internal/model/policy"
-	"agentuser/internal/root/keys"
 	"agentuser/internal/sys/layout"
 )
 

@@ -139,7 +139,7 @@ func (a *app) draftPaths(ctx context.Context, project string, typed []string) ([
 }
 
 func draftDiffCommand(a *app) *cobra.Command {
-	var query control.DiffQuery
+	var query change.DiffQuery
 	var asJSON, noPager bool
 	var color string
 	cmd := &cobra.Command{
@@ -159,7 +159,7 @@ the owner's side come first. Files that git ignores are only counted.`,
 			if query.Paths, err = a.draftPaths(cmd.Context(), args[0], args[2:]); err != nil {
 				return err
 			}
-			report, err := a.client.Diff(cmd.Context(), query)
+			report, err := change.Diff(cmd.Context(), a.client, query)
 			switch {
 			case err != nil:
 				return err

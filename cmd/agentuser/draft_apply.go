@@ -9,13 +9,12 @@ import (
 
 	"agentuser/internal/client/render"
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/control"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 )
 
 func draftApplyCommand(a *app) *cobra.Command {
-	var req control.DraftApply
+	var req change.DraftApply
 	cmd := &cobra.Command{
 		Use:   "apply NAME DRAFT [PATH...]",
 		Short: "Bring a draft's changes into its project",
@@ -46,9 +45,9 @@ need a confirmation. After an interruption, run the command again.`,
 	return cmd
 }
 
-func (a *app) applyDraft(ctx context.Context, req control.DraftApply) error {
+func (a *app) applyDraft(ctx context.Context, req change.DraftApply) error {
 	for {
-		outcome, err := control.ApplyDraft.Call(ctx, a.client, req)
+		outcome, err := change.ApplyDraft.Call(ctx, a.client, req)
 		switch {
 		case err != nil:
 			return err
@@ -89,7 +88,7 @@ func (a *app) printSample(heading string, sample change.Sample) {
 	}
 }
 
-func (a *app) explainConflicts(req control.DraftApply, outcome change.Outcome) error {
+func (a *app) explainConflicts(req change.DraftApply, outcome change.Outcome) error {
 	a.printSample("Conflicts:", outcome.Conflicts)
 	next := fmt.Sprintf("Name the paths to apply, or apply all others with: agentuser draft apply %s %s --skip-conflicts", req.Project, req.Draft)
 	if outcome.Branch != "" {
@@ -100,7 +99,7 @@ func (a *app) explainConflicts(req control.DraftApply, outcome change.Outcome) e
 	return hint.Errorf("%s, so no file was changed", render.Plural(outcome.Conflicts.Count, "conflict")).Next("%s", next)
 }
 
-func (a *app) printApplied(req control.DraftApply, o change.Outcome) {
+func (a *app) printApplied(req change.DraftApply, o change.Outcome) {
 	a.printSample("Conflicts, left in the draft:", o.Conflicts)
 	a.printSample("Never applied:", o.LeftOut)
 	switch {

@@ -14,7 +14,7 @@ import (
 
 	"agentuser/internal/client/pubkey"
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/keys"
+	"agentuser/internal/model/keys"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 )

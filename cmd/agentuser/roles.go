@@ -9,12 +9,16 @@ import (
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/agent/plant"
 	"agentuser/internal/agent/reader"
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/owner/discover"
+	"agentuser/internal/owner/guard"
 	"agentuser/internal/owner/seed"
 	"agentuser/internal/owner/writer"
-	"agentuser/internal/root/monitor"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/worker/console"
+	"agentuser/internal/worker/diskwatch"
+	"agentuser/internal/worker/draftfiles"
 	"agentuser/internal/worker/editor"
 	"agentuser/internal/worker/egress"
 	"agentuser/internal/worker/gateway"
@@ -33,25 +37,34 @@ func role(args []string) func() error {
 		return proxyRole
 	case bwrap.InitRole:
 		return func() error { return bwrap.Init(sshgate.ApplyModes) }
-	case monitor.SFTPRole:
+	case keeper.SFTPRole:
 		return sftpServerRole
-	case reader.Role:
-		return func() error { return reader.Main(os.Stdin, os.Stdout) }
+	case job.ReaderRole:
+		return readerRole
 	case child.Role:
 		return func() error { return child.Main(children()...) }
 	}
 	return nil
 }
 
+func readerRole() error {
+	if !reader.Main(os.Stdin, os.Stdout, os.Stderr) {
+		return statusError(exitFailure)
+	}
+	return nil
+}
+
 // children lists all that root may start this binary as.
 func children() []child.Handler {
-	return append(slices.Concat(provision.Handlers(), provision.ServiceHandlers(), editor.Handlers()),
-		discover.Handler(),
-		seed.Handler(),
-		plant.Handler(),
-		writer.Handler(),
-		logreader.Handler(),
-		monitor.Gateway.Handler(func(call *child.Call, _ control.None) error { return gateway.Main(call.Parent) }),
-		monitor.Filter.Handler(func(call *child.Call, _ control.None) error { return egress.Main(call.Parent) }),
+	return slices.Concat(
+		// As root.
+		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime})},
+		provision.Handlers(), provision.ServiceHandlers(),
+		// As a service account.
+		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler()},
+		editor.Handlers(),
+		// As the owner, or the agent.
+		[]child.Handler{discover.Handler(), seed.Handler(), writer.Handler(), plant.Handler()},
+		guard.Handlers(),
 	)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -116,22 +117,34 @@ func psCommand(a *app) *cobra.Command {
 				a.notef("No session is running.\n")
 				return nil
 			}
-			rows := [][]string{{"ID", "PROJECT", "PERSON", "STATE", "AGE", "MEMORY", "CPU", "TASKS", "COMMAND"}}
-			for _, s := range sessions {
-				memory, cpu, tasks := "-", "-", "-"
-				if u := s.Usage; u != nil {
-					memory, cpu, tasks = byteSize(u.Memory), fmt.Sprintf("%.1fs", u.CPUSeconds), fmt.Sprint(u.Processes)
-				}
-				rows = append(rows, []string{
-					s.ID, strings.TrimSuffix(s.Project+"+"+s.Draft, "+"), s.Human, string(s.State),
-					time.Since(s.Started).Round(time.Second).String(), memory, cpu, tasks, safetext.Clip(s.Command, 60),
-				})
-			}
-			return a.printTable(rows)
+			return a.printSessions(sessions)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func (a *app) printSessions(sessions []control.SessionInfo) error {
+	var outdated []string
+	rows := [][]string{{"ID", "PROJECT", "PERSON", "STATE", "AGE", "MEMORY", "CPU", "TASKS", "COMMAND"}}
+	for _, s := range sessions {
+		if s.Outdated && !slices.Contains(outdated, s.Project) {
+			outdated = append(outdated, s.Project)
+		}
+		memory, cpu, tasks := "-", "-", "-"
+		if u := s.Usage; u != nil {
+			memory, cpu, tasks = byteSize(u.Memory), fmt.Sprintf("%.1fs", u.CPUSeconds), fmt.Sprint(u.Processes)
+		}
+		rows = append(rows, []string{
+			s.ID, strings.TrimSuffix(s.Project+"+"+s.Draft, "+"), s.Human, string(s.State),
+			time.Since(s.Started).Round(time.Second).String(), memory, cpu, tasks, safetext.Clip(s.Command, 60),
+		})
+	}
+	err := a.printTable(rows)
+	if len(outdated) > 0 {
+		a.notef("These projects run on an older agentuser until their last session ends: %s\n", strings.Join(outdated, ", "))
+	}
+	return err
 }
 
 func stopCommand(a *app) *cobra.Command {

@@ -9,7 +9,8 @@ import (
 
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/setup"
-	"agentuser/internal/model/record"
+	"agentuser/internal/model/control"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -19,22 +20,28 @@ func adminCommands(a *app) []*cobra.Command {
 }
 
 func setupCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var yes bool
+	cmd := &cobra.Command{
 		Use:   "setup",
 		Short: "Prepare this machine and start the service",
 		Long: `Add the service's users, folders and host key and the ssh drop-in, and start the service: under
 systemd if it runs here, else detached. provision does this by itself when it is needed.
 
 Only what is missing or wrong is changed. A service that runs another binary than this one is
-restarted, which ends its sessions.`,
+restarted, and its sessions go on. If they cannot, setup names them first, and asks at a terminal.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.asRoot(cmd.Context(), func(ctx context.Context, pr provision.Provisioner) error {
-				result, err := setup.Run(ctx, setup.Options{})
+				result, err := setup.Run(ctx, setup.Options{MayEnd: func(sessions []control.SessionInfo) (bool, error) {
+					return a.mayEndSessions(ctx, sessions, yes)
+				}})
 				a.printChanges(result)
 				pr.LogService("setup", result.Changes)
 				if err != nil {
 					return err
+				}
+				if result.Outdated {
+					return hint.Errorf("the service still runs the older agentuser").Next("When its sessions have ended, run: sudo agentuser setup")
 				}
 				a.printf("agentuser is set up, and its service is running.\n")
 				if err := setup.CheckSSH(ctx, layout.Account("any"), false); err != nil {
@@ -44,6 +51,16 @@ restarted, which ends its sessions.`,
 			})
 		},
 	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before ending sessions")
+	return cmd
+}
+
+func (a *app) mayEndSessions(ctx context.Context, sessions []control.SessionInfo, yes bool) (bool, error) {
+	a.printf("The running service cannot hand its sessions to this release, so the restart ends these:\n")
+	if err := a.printSessions(sessions); err != nil || yes || !isTerminal(a.in) {
+		return err == nil, err
+	}
+	return a.agree(ctx, false, "End them and restart?") == nil, nil
 }
 
 func (a *app) printChanges(result *setup.Result) {
@@ -73,7 +90,7 @@ A binary that you or a package installed stays too.`,
 }
 
 func (a *app) uninstall(ctx context.Context, pr provision.Provisioner, yes, purge bool) error {
-	projects, err := record.All()
+	projects, err := store.All()
 	if err != nil {
 		return err
 	}

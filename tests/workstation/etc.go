@@ -25,6 +25,7 @@ const (
 func resetEtc() error {
 	for _, path := range []string{
 		"/etc/agentuser", "/etc/ssh/ssh_config.d/agentuser.conf", "/etc/systemd/system/agentuser.service",
+		"/etc/systemd/system/agentuser-projects.service",
 		"/var/log/agentuser", "/etc/sudoers.d",
 	} {
 		if err := os.RemoveAll(path); err != nil {

@@ -27,6 +27,7 @@ import (
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/logwriter"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -92,7 +93,7 @@ func repair(ctx context.Context, findings []Finding) (tried []Finding, failures 
 
 func logRepair(log *logwriter.Writer, human string, f Finding) {
 	stream := journal.Machine()
-	if p, err := record.Load(f.Project); err == nil {
+	if p, err := store.Load(f.Project); err == nil {
 		stream = journal.Of(p.Name, p.UID)
 	}
 	entry := journal.Entry{Kind: journal.Provision, Action: "fix", Human: human, Items: []string{f.Check}, Detail: f.Message}
@@ -160,7 +161,7 @@ func (s *survey) gather(ctx context.Context) (chosen []*record.Project, err erro
 	if s.config, err = policy.LoadConfig(layout.Config); err != nil {
 		s.config = policy.DefaultConfig() // checkMachine reports it
 	}
-	s.projects, err = record.All()
+	s.projects, err = store.All()
 	if damaged, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range damaged.Unwrap() {
 			s.addError("", "record", err)
@@ -170,7 +171,7 @@ func (s *survey) gather(ctx context.Context) (chosen []*record.Project, err erro
 	}
 	chosen = s.projects
 	if s.opts.Project != "" {
-		p, err := record.Load(s.opts.Project)
+		p, err := store.Load(s.opts.Project)
 		if err != nil {
 			return nil, err
 		}
@@ -195,8 +196,8 @@ func (s *survey) gather(ctx context.Context) (chosen []*record.Project, err erro
 	}
 	// A project whose record is damaged has not been removed, and --fix must leave its ACLs.
 	for name, uid := range latest {
-		if project := strings.TrimPrefix(name, layout.AccountPrefix); s.byUID[uid] == nil && record.Exists(project) {
-			if _, err := record.Load(project); err != nil {
+		if project := strings.TrimPrefix(name, layout.AccountPrefix); s.byUID[uid] == nil && store.Exists(project) {
+			if _, err := store.Load(project); err != nil {
 				delete(s.spent, uid)
 			}
 		}

@@ -14,7 +14,7 @@ import (
 
 	"agentuser/internal/admin/doctor"
 	"agentuser/internal/admin/setup"
-	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/layout"
 )
 
@@ -45,7 +45,7 @@ func (s *survey) checkOrphans() {
 	for _, user := range s.census.Users {
 		name, isAgentName := strings.CutPrefix(user.Name, layout.AccountPrefix)
 		switch {
-		case isAgentName && !record.Exists(name):
+		case isAgentName && !store.Exists(name):
 			s.add(Warning, name, "orphan-account", "the account %s (uid %d) has no record", user.Name, user.UID).
 				remedy("If nobody needs it, run: userdel %s. Otherwise rename it, or run `agentuser setup` so that ssh treats it as any other.", user.Name)
 		case s.isAgent(user.UID) && s.byUID[user.UID] == nil:

@@ -15,6 +15,7 @@ import (
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/model/secret"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
 )
@@ -45,7 +46,7 @@ func (s *survey) checkProject(ctx context.Context, p *record.Project) Item {
 	s.checkPolicy(p, owner, &item)
 	s.checkUse(p, &item)
 	s.checkTrees(ctx, p, owner)
-	s.checkPlace(p.Name, setup.Place{Path: record.Path(p.Name), Mode: 0o600})
+	s.checkPlace(p.Name, setup.Place{Path: store.Path(p.Name), Mode: 0o600})
 	var err error
 	if item.Secrets, err = secretNames(p, item.Secrets); err != nil {
 		s.addError(p.Name, "secrets", err)
@@ -94,7 +95,7 @@ func (s *survey) checkDeviations(project string, user accounts.User) {
 		finding := s.add(severity, project, string(d.Kind), "%s %s", user.Name, d.Detail)
 		if d.Repairable() {
 			finding = finding.fixedBy(func(ctx context.Context) error {
-				unlock, err := record.LockMachine()
+				unlock, err := store.LockMachine()
 				if err != nil {
 					return err
 				}
@@ -176,11 +177,11 @@ func secretNames(p *record.Project, names []string) ([]string, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return names, err
 	}
-	store, err := secret.Open(layout.Secrets(p.Name), data)
+	secrets, err := secret.Open(layout.Secrets(p.Name), data)
 	if err != nil {
 		return names, err
 	}
-	for _, info := range store.List() {
+	for _, info := range secrets.List() {
 		names = append(names, info.Name)
 	}
 	return names, nil

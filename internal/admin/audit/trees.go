@@ -14,6 +14,7 @@ import (
 	"agentuser/acl"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
@@ -148,12 +149,12 @@ func agentAlone(uid uint32) acl.Parties { return acl.Parties{Agent: acl.ID{UID: 
 // locked keeps a repair from running beside, or after, the project's removal.
 func (t tree) locked(fix func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		unlock, err := record.LockTrees(t.project.Name)
+		unlock, err := store.LockTrees(t.project.Name)
 		if err != nil {
 			return err
 		}
 		defer unlock()
-		if now, err := record.Load(t.project.Name); err != nil || now.UID != t.project.UID || now.State != record.Ready {
+		if now, err := store.Load(t.project.Name); err != nil || now.UID != t.project.UID || now.State != record.Ready {
 			return errors.Join(err, errors.New("the project is being removed"))
 		}
 		return fix(ctx)

@@ -33,6 +33,7 @@ const (
 	OK      Status = "ok"
 	Skipped Status = "skipped" // it needs root, or setup
 	Absent  Status = "absent"  // a convenience is missing
+	Old     Status = "old"     // some sessions have outlived an upgrade
 	Weak    Status = "weak"    // sessions run, with less protection than their policy asks for
 	Failed  Status = "failed"  // sessions cannot run, or ssh cannot reach them
 )
@@ -52,7 +53,7 @@ func (s skipError) Error() string { return string(s) }
 
 // Run makes every check.
 func Run(ctx context.Context) []Check {
-	return append(Layers(ctx), judge("learn", Absent, checkStrace(), "strace is installed"))
+	return append(Layers(ctx), judge("keepers", Old, checkKeepers(ctx), "none runs an older binary"), judge("learn", Absent, checkStrace(), "strace is installed"))
 }
 
 // Layers makes the checks of what confines a session and of the way to it.
@@ -113,6 +114,17 @@ func checkConfig() error {
 		return errNeedsRoot
 	}
 	return err
+}
+
+func checkKeepers(ctx context.Context) error {
+	service, err := setup.Ping(ctx)
+	if err != nil {
+		return skipError("the service does not answer")
+	} else if len(service.Outdated) == 0 {
+		return nil
+	}
+	return hint.Errorf("these projects still run on an older binary: %s", strings.Join(service.Outdated, ", ")).
+		Next("Each changes over when its last session ends. To end those now: agentuser stop NAME")
 }
 
 func checkLimits(monitorPID int) error {

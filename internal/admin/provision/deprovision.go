@@ -16,9 +16,11 @@ import (
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/draft"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/rmtree"
 	"agentuser/internal/sys/safetext"
 )
@@ -39,11 +41,11 @@ func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*Dep
 		if result.Sessions, err = countSessions(ctx, p.Name); err != nil {
 			return nil, err
 		}
-		result.Drafts, err = unappliedDrafts(p)
+		result.Drafts, err = unappliedDrafts(ctx, p)
 		return result, err
 	}
 
-	unlock, err := record.LockLife(p.Name)
+	unlock, err := store.LockLife(p.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -63,15 +65,24 @@ func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*Dep
 	return result, nil
 }
 
-func unappliedDrafts(p *record.Project) ([]string, error) {
-	drafts, err := draft.List(p.Name)
-	var names []string
-	for _, d := range drafts {
-		if d.Unapplied {
-			names = append(names, d.Name)
+func unappliedDrafts(ctx context.Context, p *record.Project) (unapplied []string, err error) {
+	names, err := draft.Names(p.Name)
+	if len(names) == 0 {
+		return nil, err
+	}
+	helper, err := child.Account(ctx, new(people.Cache), layout.HelperUser)
+	if err != nil {
+		return nil, err
+	}
+	drafts := draft.Store{Project: p.Name, Helper: draft.NewHelper(helper)}
+	for _, name := range names {
+		if _, found, err := drafts.Describe(name); err != nil && !errors.Is(err, draft.ErrNotFound) {
+			return nil, fmt.Errorf("draft %s: %w", name, err)
+		} else if found.Unapplied {
+			unapplied = append(unapplied, name)
 		}
 	}
-	return names, err
+	return unapplied, nil
 }
 
 func asLine(sentence string) string {
@@ -92,9 +103,9 @@ func (pr Provisioner) removable(ctx context.Context, req Deprovisioning) (*recor
 			return nil, err
 		}
 	}
-	p, err := record.Load(req.Name)
+	p, err := store.Load(req.Name)
 	switch {
-	case !pr.Caller.isRoot() && (errors.Is(err, record.ErrNotFound) || err == nil && !p.ManagedBy(pr.Caller.User)):
+	case !pr.Caller.isRoot() && (errors.Is(err, store.ErrNotFound) || err == nil && !p.ManagedBy(pr.Caller.User)):
 		return nil, hint.Errorf("you own no project called %s", req.Name).Next("See your projects with: agentuser list")
 	case err != nil:
 		return nil, err
@@ -110,7 +121,7 @@ type removal struct{ keepHome, keepPolicy bool }
 // dismantle undoes provisioning, however far that came. The caller holds the
 // project's LockLife.
 func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal) (notes []string, err error) {
-	p, err := record.Load(name)
+	p, err := store.Load(name)
 	if err != nil {
 		return nil, err
 	}
@@ -129,12 +140,12 @@ func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal)
 	case err != nil:
 		return nil, err
 	}
-	unlock, err := record.Lock(name)
+	unlock, err := store.Lock(name)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	return notes, record.Remove(name)
+	return notes, store.Remove(name)
 }
 
 // shut writes down the intent, which keeps new sessions out, and ends all of the
@@ -146,7 +157,7 @@ func (pr Provisioner) shut(ctx context.Context, p *record.Project, spare removal
 				return err
 			}
 		}
-		_, err := record.Update(p.Name, func(p *record.Project) error { p.State = record.Deprovisioning; return nil })
+		_, err := store.Update(p.Name, func(p *record.Project) error { p.State = record.Deprovisioning; return nil })
 		return err
 	}
 	err := mark()
@@ -196,12 +207,12 @@ func (pr Provisioner) endProcesses(ctx context.Context, p *record.Project) error
 }
 
 func (pr Provisioner) restoreTrees(ctx context.Context, name string) (notes []string, err error) {
-	unlock, err := record.LockTrees(name)
+	unlock, err := store.LockTrees(name)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	p, err := record.Load(name) // a session's start may have granted a path until now
+	p, err := store.Load(name) // a session's start may have granted a path until now
 	if err != nil {
 		return nil, err
 	}
@@ -237,7 +248,7 @@ func removeState(p *record.Project, spare removal) error {
 	if !spare.keepPolicy {
 		doomed = append(doomed, layout.Policy(p.Name))
 	}
-	for _, file := range []string{record.Path(p.Name), layout.Policy(p.Name), keptNote(p.Name)} {
+	for _, file := range []string{store.Path(p.Name), layout.Policy(p.Name), keptNote(p.Name)} {
 		// What a kill left of an atomic write. A valid name makes a valid pattern.
 		litter, _ := filepath.Glob(filepath.Join(filepath.Dir(file), "."+filepath.Base(file)+".*~"))
 		doomed = append(doomed, litter...)

@@ -9,6 +9,7 @@ import (
 
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -80,7 +81,7 @@ func chooseOwner(ctx context.Context, caller Caller, named string, old *record.P
 // checkOwner makes sure that the folder is the owner's to give.
 func checkOwner(ctx context.Context, owner people.User, dir folder) error {
 	project, isAgent := strings.CutPrefix(owner.Name, layout.AccountPrefix)
-	if isAgent && record.Exists(project) || slices.Contains(layout.ServiceUsers(), owner.Name) {
+	if isAgent && store.Exists(project) || slices.Contains(layout.ServiceUsers(), owner.Name) {
 		return hint.Errorf("%s is one of agentuser's own accounts, and cannot own a project", owner.Name).Next("Name a person with --owner.")
 	}
 	for _, link := range dir.links {

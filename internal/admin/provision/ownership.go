@@ -13,6 +13,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/mounts"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 )
 
@@ -92,7 +93,7 @@ func (p *plan) grantAndDiscover(ctx context.Context) error {
 func (p *plan) grant(ctx context.Context) error {
 	dryRun := p.request.DryRun
 	if !dryRun {
-		unlock, err := record.LockTrees(p.project.Name)
+		unlock, err := store.LockTrees(p.project.Name)
 		if err != nil {
 			return err
 		}
@@ -123,9 +124,8 @@ func (p *plan) grant(ctx context.Context) error {
 	return nil
 }
 
-// countSessions returns 0 if the service is not running.
 func countSessions(ctx context.Context, name string) (int, error) {
-	sessions, err := control.PS.Call(ctx, control.Dial(), control.None{})
+	sessions, err := control.PS.Call(ctx, Provisioner{}.service(), control.None{})
 	if errors.Is(err, control.ErrStopped) {
 		return 0, nil
 	}

@@ -12,6 +12,7 @@ import (
 	"agentuser/internal/model/discovery"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -81,11 +82,11 @@ func (p *plan) planName(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	old, err := record.Load(name)
+	old, err := store.Load(name)
 	switch {
-	case errors.Is(err, record.ErrNotFound) && taken:
+	case errors.Is(err, store.ErrNotFound) && taken:
 		return p.nameTaken(ctx, "a user or group called %s exists, and is not agentuser's", layout.Account(name))
-	case errors.Is(err, record.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound):
 		p.result.New = true
 		return nil
 	case err != nil:
@@ -104,7 +105,7 @@ func (p *plan) nameTaken(ctx context.Context, format string, args ...any) error 
 	for n := 2; ; n++ {
 		suffix := fmt.Sprintf("-%d", n)
 		free := name[:min(len(name), record.MaxName-len(suffix))] + suffix
-		if taken, _ := accounts.Exists(ctx, layout.Account(free)); taken || record.Exists(free) {
+		if taken, _ := accounts.Exists(ctx, layout.Account(free)); taken || store.Exists(free) {
 			continue
 		}
 		command := []string{"agentuser", "provision", free}
@@ -167,7 +168,7 @@ func (p *plan) checkLinks(ctx context.Context, dir folder) error {
 	if len(dir.links) == 0 {
 		return nil
 	}
-	all, _ := record.All() // a damaged record has no sessions
+	all, _ := store.All() // a damaged record has no sessions
 	writable := WritableBy(ctx, all, p.config)
 	for _, link := range dir.links {
 		if writable.Holds(link.path) {
@@ -251,7 +252,7 @@ func (p *plan) checkRoot(root *os.File) error {
 // checkNeighbours compares the project with all others. A damaged record is the
 // audit's to report, and does not hold up everybody else.
 func (p *plan) checkNeighbours() error {
-	p.neighbours, _ = record.All()
+	p.neighbours, _ = store.All()
 	if err := checkOverlap(p.project, p.neighbours, p.Caller.User); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
@@ -152,7 +153,7 @@ func (p *plan) writePolicy(context.Context) error {
 
 func (p *plan) replacePolicy() (fresh []string, err error) {
 	name := p.project.Name
-	unlock, err := record.Lock(name)
+	unlock, err := store.Lock(name)
 	if err != nil {
 		return nil, err
 	}

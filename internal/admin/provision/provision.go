@@ -25,6 +25,8 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/logwriter"
+	"agentuser/internal/root/monitor"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -57,13 +59,13 @@ func (pr Provisioner) Provision(ctx context.Context, req Provisioning) (*Provisi
 	}
 	installed := new(setup.Result)
 	if pr.Caller.isRoot() { // anybody else is talking to a service that is set up
-		if installed, err = setup.Run(ctx, setup.Options{SpareSessions: true}); err != nil {
+		if installed, err = setup.Run(ctx, setup.Options{}); err != nil {
 			return nil, err
 		}
 		pr.LogService("setup", installed.Changes)
 	}
 
-	unlock, err := record.LockLife(req.Name)
+	unlock, err := store.LockLife(req.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +88,7 @@ func (pr Provisioner) Provision(ctx context.Context, req Provisioning) (*Provisi
 
 // reserve claims the name, the folder and a uid by writing the record.
 func (p *plan) reserve(ctx context.Context) error {
-	unlock, err := record.LockMachine()
+	unlock, err := store.LockMachine()
 	if err != nil {
 		return err
 	}
@@ -110,12 +112,12 @@ func (p *plan) reserve(ctx context.Context) error {
 		return fmt.Errorf("allocate a uid: %w", err)
 	}
 	p.project.UID, p.project.GID, p.project.Created = id, id, time.Now().UTC().Truncate(time.Second)
-	unlockRecord, err := record.Lock(p.project.Name)
+	unlockRecord, err := store.Lock(p.project.Name)
 	if err != nil {
 		return err
 	}
 	defer unlockRecord()
-	return p.project.Save()
+	return store.Save(p.project)
 }
 
 func (p *plan) carryOut(ctx context.Context) error {
@@ -152,7 +154,7 @@ func (p *plan) open(context.Context) error {
 }
 
 func (p *plan) update(change func(*record.Project)) error {
-	updated, err := record.Update(p.project.Name, func(r *record.Project) error {
+	updated, err := store.Update(p.project.Name, func(r *record.Project) error {
 		change(r)
 		return nil
 	})
@@ -176,10 +178,10 @@ func (p *plan) rollBack(ctx context.Context, cause error) error {
 	return fmt.Errorf("%s was not provisioned: %w", p.project.Name, cause)
 }
 
-// service is the way to the monitor, also for code that runs within it.
+// service is the way to the monitor or, while that is stopped, to the keepers.
 func (pr Provisioner) service() control.Client {
 	client := control.Dial()
-	client.Human = pr.Caller.Human()
+	client.Human, client.Direct = pr.Caller.Human(), monitor.Direct
 	return client
 }
 

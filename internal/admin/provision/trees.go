@@ -70,7 +70,7 @@ func Parties(p *record.Project) acl.Parties {
 }
 
 // Grant lays the agent's entries on one of the trees of p, as its owner. The
-// caller holds record.LockTrees.
+// caller holds store.LockTrees.
 func Grant(ctx context.Context, p *record.Project, owner people.User, path string) (acl.Report, error) {
 	root, err := OpenAs(owner, path)
 	if err != nil {

@@ -9,19 +9,20 @@ import (
 	"agentuser/acl"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/people"
 )
 
 // upkeep is job.Upkeep.
 func upkeep(ctx context.Context, _ *child.Call, pass job.UpkeepPass) (entries int64, err error) {
-	unlock, err := record.LockTrees(pass.Project)
+	unlock, err := store.LockTrees(pass.Project)
 	if err != nil {
 		return 0, err
 	}
 	defer unlock()
-	p, err := record.Load(pass.Project)
-	if errors.Is(err, record.ErrNotFound) || err == nil && (p.UID != pass.UID || p.State != record.Ready) {
+	p, err := store.Load(pass.Project)
+	if errors.Is(err, store.ErrNotFound) || err == nil && (p.UID != pass.UID || p.State != record.Ready) {
 		return 0, nil // deprovisioning has taken over
 	} else if err != nil {
 		return 0, err
@@ -67,7 +68,7 @@ func repair(ctx context.Context, p *record.Project, owner people.User, write []s
 		}
 	}
 	if !slices.Equal(p.Granted, write) {
-		if p, err = record.Update(p.Name, func(p *record.Project) error { p.Granted = write; return nil }); err != nil {
+		if p, err = store.Update(p.Name, func(p *record.Project) error { p.Granted = write; return nil }); err != nil {
 			return 0, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/sandbox"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
@@ -70,6 +71,6 @@ func (w Writable) Holds(path string) bool {
 // agentWritable is job.AgentWritable.
 func agentWritable(ctx context.Context, _ *child.Call, _ control.None) ([]wire.Text, error) {
 	config, err := policy.LoadConfig(layout.Config)
-	all, _ := record.All() // a damaged record has no sessions
+	all, _ := store.All() // a damaged record has no sessions
 	return wire.Strings[wire.Text](WritableBy(ctx, all, config)), err
 }

@@ -25,7 +25,7 @@ import (
 const (
 	systemPath   = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	pollInterval = 5 * time.Millisecond
-	stopTime     = 20 * time.Second
+	stopTime     = 30 * time.Second
 )
 
 // MonitorPID returns the pid of the running monitor, or 0. The pid file alone
@@ -59,8 +59,9 @@ func runsBinary(pid int, path string) bool {
 	return err == nil && os.SameFile(running, installed)
 }
 
-// stopMonitor ends the monitor, if there is one, and with it every session.
-func stopMonitor(ctx context.Context) error {
+// stopMonitor ends the monitor, if there is one. With SIGTERM it ends every
+// session first, and with SIGHUP they go on.
+func stopMonitor(ctx context.Context, how syscall.Signal) error {
 	pid := MonitorPID()
 	if pid == 0 {
 		return nil
@@ -70,7 +71,7 @@ func stopMonitor(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = process.Release() }()
-	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+	for _, sig := range []os.Signal{how, syscall.SIGKILL} {
 		if isMonitor(pid) {
 			if err := process.Signal(sig); err != nil && !errors.Is(err, os.ErrProcessDone) {
 				return fmt.Errorf("stop the service: %w", err)

@@ -12,12 +12,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"agentuser/accounts"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
-	"agentuser/internal/model/record"
+	"agentuser/internal/root/keeper"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -29,9 +31,9 @@ const (
 
 // Options adjust Run.
 type Options struct {
-	// SpareSessions leaves an outdated service running while it has sessions,
-	// which a restart would end.
-	SpareSessions bool
+	// MayEnd is asked before a restart that cannot keep the sessions, if there are
+	// any. Without it, or if it says no, the outdated service goes on running.
+	MayEnd func([]control.SessionInfo) (bool, error)
 }
 
 // Result says what was done.
@@ -60,7 +62,7 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	if _, err := policy.LoadConfig(layout.Config); err != nil {
 		return r, err
 	}
-	unlock, err := record.LockMachine()
+	unlock, err := store.LockMachine()
 	if err != nil {
 		return r, err
 	}
@@ -134,42 +136,68 @@ func (r *Result) addUsers(ctx context.Context) error {
 }
 
 // startService starts the service, or restarts one that does not answer or
-// runs another binary than the installed one.
+// runs another binary than the installed one. Sessions go on, unless the old
+// service has no keepers that the new one can talk to.
 func (r *Result) startService(ctx context.Context, opts Options) error {
 	service, err := Ping(ctx)
-	if err == nil {
-		if !r.staleService && !keyIsNewer() && runsBinary(service.PID, r.Binary) {
-			return nil
-		}
-		if opts.SpareSessions && hasSessions(ctx) {
-			r.Outdated = true
-			return nil
-		}
+	if err == nil && !r.staleService && !keyIsNewer() && runsBinary(service.PID, r.Binary) {
+		return nil
 	}
 	change := "started the service"
 	if MonitorPID() != 0 {
 		change = "restarted the service"
 	}
-	if hasSystemd() {
-		if err := systemctl(ctx, "stop", unitName); err != nil && systemctl(ctx, "is-active", unitName) == nil {
+	if err == nil && service.Protocol != keeper.Protocol {
+		if may, err := mayEndSessions(ctx, opts); err != nil || !may {
+			r.Outdated = true
+			return err
+		}
+		if err := stopService(ctx); err != nil {
 			return err
 		}
 	}
-	if err := stopMonitor(ctx); err != nil { // under systemd, one that was started by hand
+	if err := restartService(ctx, r.Binary); err != nil {
 		return err
 	}
-	if err := os.Remove(layout.PIDFile); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
+	r.did(change)
+	return nil
+}
+
+func mayEndSessions(ctx context.Context, opts Options) (bool, error) {
+	sessions, err := control.PS.Call(ctx, control.Dial(), control.None{})
+	switch {
+	case err != nil:
+		return false, fmt.Errorf("list the sessions: %w", err)
+	case len(sessions) == 0:
+		return true, nil
+	case opts.MayEnd == nil:
+		return false, nil
+	}
+	return opts.MayEnd(sessions)
+}
+
+// stopService ends the service with every session.
+func stopService(ctx context.Context) error {
+	if unitIsActive(ctx) {
+		return systemctl(ctx, "stop", unitName)
+	}
+	return stopMonitor(ctx, syscall.SIGTERM)
+}
+
+func restartService(ctx context.Context, binary string) error {
+	if !unitIsActive(ctx) { // under systemd, a monitor may have been started by hand
+		if err := stopMonitor(ctx, syscall.SIGHUP); err != nil {
+			return err
+		}
 	}
 	if hasSystemd() {
-		err = startUnit(ctx)
-	} else {
-		err = startDetached(ctx, r.Binary)
+		return restartUnit(ctx)
 	}
-	if err == nil {
-		r.did(change)
-	}
-	return err
+	return startDetached(ctx, binary)
+}
+
+func unitIsActive(ctx context.Context) bool {
+	return hasSystemd() && systemctl(ctx, "is-active", unitName) == nil
 }
 
 // keyIsNewer reports whether the host key was written after the service read it.
@@ -191,9 +219,4 @@ func awaitService(ctx context.Context) bool {
 		_, err := Ping(ctx)
 		return err == nil
 	})
-}
-
-func hasSessions(ctx context.Context) bool {
-	sessions, err := control.PS.Call(ctx, control.Dial(), control.None{})
-	return err != nil || len(sessions) > 0
 }

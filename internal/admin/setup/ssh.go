@@ -11,7 +11,7 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/internal/admin/sshconfig"
-	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -57,7 +57,7 @@ func foreignAccounts(ctx context.Context) ([]string, error) {
 	}
 	var foreign []string
 	for _, u := range users {
-		if name, ok := strings.CutPrefix(u.Name, layout.AccountPrefix); ok && !record.Exists(name) {
+		if name, ok := strings.CutPrefix(u.Name, layout.AccountPrefix); ok && !store.Exists(name) {
 			foreign = append(foreign, u.Name)
 		}
 	}

@@ -3,7 +3,7 @@ package setup
 import (
 	"bytes"
 	"context"
-	_ "embed" // for the unit
+	"embed"
 	"os"
 	"os/exec"
 	"strings"
@@ -13,36 +13,41 @@ import (
 
 const (
 	unitName       = "agentuser.service"
-	localUnit      = "/etc/systemd/system/" + unitName
+	localUnits     = "/etc/systemd/system/"
 	packagedBinary = "/usr/bin/agentuser"
 	seeJournal     = "See why with: sudo journalctl -u agentuser"
 	unitBanner     = "# Written by \"agentuser setup\", which replaces it. To change it: systemctl edit agentuser\n\n"
 )
 
-// packagedUnit is the unit as packages ship it.
+// packagedUnits are the units as packages ship them.
 //
-//go:embed agentuser.service
-var packagedUnit string
+//go:embed *.service
+var packagedUnits embed.FS
+
+func unitNames() []string { return []string{unitName, "agentuser-projects.service"} }
 
 // hasSystemd makes the test that sd_booted(3) documents.
 func hasSystemd() bool { return exists("/run/systemd/system") }
 
-func unitFor(binary string) []byte {
-	return []byte(unitBanner + strings.Replace(packagedUnit, "="+packagedBinary+" ", "="+binary+" ", 1))
+func unitFor(name, binary string) []byte {
+	packaged, _ := packagedUnits.ReadFile(name) // it is embedded
+	return []byte(unitBanner + strings.Replace(string(packaged), "="+packagedBinary+" ", "="+binary+" ", 1))
 }
 
 // installUnit makes systemd start r.Binary at boot. Where a package's unit does
 // that already, it writes none of its own.
 func (r *Result) installUnit(ctx context.Context) error {
 	before := len(r.Changes)
-	if r.Binary == packagedBinary && (exists("/usr/lib/systemd/system/"+unitName) || exists("/lib/systemd/system/"+unitName)) {
-		if wroteLocalUnit() {
-			if err := r.remove(localUnit); err != nil {
-				return err
-			}
+	for _, name := range unitNames() {
+		var err error
+		if r.Binary == packagedBinary && (exists("/usr/lib/systemd/system/"+name) || exists("/lib/systemd/system/"+name)) {
+			err = r.removeLocalUnit(name)
+		} else {
+			err = r.write(Place{localUnits + name, 0o644}, unitFor(name, r.Binary))
 		}
-	} else if err := r.write(Place{localUnit, 0o644}, unitFor(r.Binary)); err != nil {
-		return err
+		if err != nil {
+			return err
+		}
 	}
 	if len(r.Changes) > before {
 		r.staleService = true
@@ -57,26 +62,32 @@ func (r *Result) removeUnit(ctx context.Context) error {
 	if systemctl(ctx, "cat", unitName) != nil {
 		return nil
 	}
-	if err := systemctl(ctx, "disable", "--now", unitName); err != nil || !wroteLocalUnit() {
+	if err := systemctl(ctx, "disable", "--now", unitName); err != nil {
 		return err
 	}
-	if err := r.remove(localUnit); err != nil {
-		return err
+	for _, name := range unitNames() {
+		poll(ctx, stopTime, func() bool { return systemctl(ctx, "is-active", name) != nil })
+		if err := r.removeLocalUnit(name); err != nil {
+			return err
+		}
 	}
 	return systemctl(ctx, "daemon-reload")
 }
 
-func wroteLocalUnit() bool {
-	text, err := os.ReadFile(localUnit)
-	return err == nil && bytes.HasPrefix(text, []byte(unitBanner))
+// removeLocalUnit removes a unit that setup has written, and leaves an admin's own.
+func (r *Result) removeLocalUnit(name string) error {
+	if text, err := os.ReadFile(localUnits + name); err != nil || !bytes.HasPrefix(text, []byte(unitBanner)) {
+		return nil
+	}
+	return r.remove(localUnits + name)
 }
 
-func startUnit(ctx context.Context) error {
+// restartUnit starts the unit if it is not running.
+func restartUnit(ctx context.Context) error {
 	if err := systemctl(ctx, "daemon-reload"); err != nil {
 		return err
 	}
-	_ = systemctl(ctx, "reset-failed", unitName) // lifts the start limit; fails if the unit was never loaded
-	if err := systemctl(ctx, "start", unitName); err != nil {
+	if err := systemctl(ctx, "restart", unitName); err != nil {
 		return err
 	}
 	if !awaitService(ctx) {

@@ -9,7 +9,8 @@ import (
 	"syscall"
 
 	"agentuser/accounts"
-	"agentuser/internal/model/record"
+	"agentuser/internal/root/keeper"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/rmtree"
@@ -22,12 +23,12 @@ import (
 // installation still reuses no uid.
 func Remove(ctx context.Context, purge bool) (*Result, error) {
 	r := new(Result)
-	unlock, err := record.LockMachine()
+	unlock, err := store.LockMachine()
 	if err != nil {
 		return r, err
 	}
 	defer unlock()
-	if projects, err := record.All(); err != nil {
+	if projects, err := store.All(); err != nil {
 		return r, err
 	} else if len(projects) > 0 {
 		return r, hint.Errorf("the project %s still exists", projects[0].Name).Next("Run this again: sudo agentuser uninstall")
@@ -38,8 +39,13 @@ func Remove(ctx context.Context, purge bool) (*Result, error) {
 			return r, err
 		}
 	}
-	if err := stopMonitor(ctx); err != nil {
+	if err := stopMonitor(ctx, syscall.SIGTERM); err != nil {
 		return r, err
+	}
+	for _, project := range keeper.Projects() { // if the monitor was killed
+		if err := keeper.Quit(ctx, project); err != nil {
+			return r, err
+		}
 	}
 	if err := r.removeUsers(ctx); err != nil {
 		return r, err
@@ -54,7 +60,7 @@ func (r *Result) removeUsers(ctx context.Context) error {
 		} else if !found {
 			continue
 		}
-		// The gateway and the filter outlive the monitor by a moment, and userdel refuses until then.
+		// The workers outlive the monitor by a moment, and userdel refuses until then.
 		var err error
 		poll(ctx, stopTime, func() bool { err = Accounts().Remove(ctx, name, 0); return !errors.Is(err, accounts.ErrBusy) })
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/model/job"
 	"agentuser/internal/sys/tree"
 )
 
@@ -33,8 +34,8 @@ type comparison struct {
 	touched, stamped map[change.Path][]string // names, by folder
 	buffers          [2][32 << 10]byte
 
-	report     change.Report
-	settlement change.Settlement
+	report         change.Report
+	reconciliation change.Reconciliation
 }
 
 // pair is one path on both sides.
@@ -50,7 +51,7 @@ type pair struct {
 
 func (c *comparison) compare() error {
 	c.whole, c.touched, c.stamped = change.Set{}, map[change.Path][]string{}, map[change.Path][]string{}
-	for _, touch := range c.query.Ledger.Touched {
+	for _, touch := range c.query.Inventory.Touched {
 		c.whole[touch.Path] = touch.Whole
 		c.touched[touch.Path.Parent()] = append(c.touched[touch.Path.Parent()], touch.Path.Name())
 	}
@@ -74,7 +75,7 @@ func (c *comparison) entries(folder change.Path, names []string, like pair) erro
 			return change.TooMany()
 		}
 		if !like.whole && len(c.report.Changes) == before {
-			c.settlement.Spent = append(c.settlement.Spent, p.path)
+			c.reconciliation.Spent = append(c.reconciliation.Spent, p.path)
 		}
 	}
 	return nil
@@ -140,8 +141,8 @@ func (c *comparison) insert(at int, found change.Change) {
 }
 
 func (c *comparison) agree(p pair) {
-	if c.query.Task == Settle {
-		c.settlement.Equal = append(c.settlement.Equal, change.Agreement{Path: p.path, Copy: change.CopyOf(p.new)})
+	if c.query.Task == job.ReadReconciliation {
+		c.reconciliation.Equal = append(c.reconciliation.Equal, change.Agreement{Path: p.path, Copy: change.CopyOf(p.new)})
 	}
 }
 

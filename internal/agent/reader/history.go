@@ -119,10 +119,10 @@ func (h *history) close() {
 	}
 }
 
-// settle lets the draft follow the project's branch again if both stand at the
+// reconcile lets the draft follow the project's branch again if both stand at the
 // same commit of it. What the draft had staged is in its files too.
-func (h *history) settle(ctx context.Context, s *change.Settlement) {
-	if h == nil || h.tip != h.head || len(s.Spent) < len(h.query.Ledger.Touched) {
+func (h *history) reconcile(ctx context.Context, s *change.Reconciliation) {
+	if h == nil || h.tip != h.head || len(s.Spent) < len(h.query.Inventory.Touched) {
 		return
 	}
 	branch, _ := h.project.Branch(ctx)

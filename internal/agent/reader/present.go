@@ -180,7 +180,7 @@ func (c *comparison) gitSettings() []change.Change {
 			g.rules.Hide = append(g.rules.Hide, change.Path(rel))
 		}
 	}
-	g.query.Ledger = change.Ledger{Touched: []change.Touch{{Path: "config", Whole: true}, {Path: "hooks", Whole: true}}}
+	g.query.Inventory = change.Inventory{Touched: []change.Touch{{Path: "config", Whole: true}, {Path: "hooks", Whole: true}}}
 	_ = g.compare() // what it found up to an error is still worth showing
 	budget := maxText
 	found := slices.DeleteFunc(g.report.Changes, func(c change.Change) bool { return !isFile(c) || c.LeftOut == change.IsHidden })

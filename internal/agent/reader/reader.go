@@ -10,38 +10,23 @@ package reader
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/tree"
 )
 
-// Role is the first argument that makes the binary call Main.
-const Role = "__draft-reader"
-
-// Task is what a reader is to write.
-type Task string
-
-// The tasks, each with its output.
-const (
-	Count  Task = "count"  // a change.Count
-	Diff   Task = "diff"   // a change.Report, with renames and folds
-	Export Task = "export" // for a change.Importer
-	Settle Task = "settle" // a change.Settlement
-)
-
-// Trees are the absolute paths of one side. Common is a linked worktree's
-// common directory, and otherwise empty.
-type Trees struct{ Dir, Common string }
-
 // Query is a reader's input.
 type Query struct {
-	Task Task
+	Task job.ReaderTask
 	// Project must be at its usual paths, which its git settings may name.
-	Project, Draft Trees
-	Ledger         change.Ledger
+	Project, Draft job.Trees
+	Inventory      change.Inventory
 	Rules          change.Rules
 
 	Paths       []change.Path // for Diff and Export; none means all
@@ -49,18 +34,33 @@ type Query struct {
 	NoPatches   bool          // for Diff: only count lines
 }
 
-// Main answers the Query on in.
-func Main(in io.Reader, out io.Writer) error {
-	var q Query
-	if err := json.NewDecoder(in).Decode(&q); err != nil {
-		return fmt.Errorf("read the query: %w", err)
+// Main answers the request on in. It writes a failure to complaints, for the keeper.
+func Main(in io.Reader, out, complaints io.Writer) (ok bool) {
+	q, err := readQuery(in)
+	if err == nil {
+		err = Run(context.Background(), q, out)
 	}
-	return Run(context.Background(), q, out)
+	if err != nil {
+		_ = json.NewEncoder(complaints).Encode(hint.Pack(err))
+	}
+	return err == nil
+}
+
+func readQuery(in io.Reader) (q Query, err error) {
+	var request job.DraftRequest
+	var args change.DiffQuery // an apply's paths have the same name
+	input := json.NewDecoder(in)
+	if err := errors.Join(input.Decode(&request), input.Decode(&q.Inventory), json.Unmarshal(request.Rules, &q.Rules), json.Unmarshal(request.Args, &args)); err != nil {
+		return q, fmt.Errorf("read the query: %w", err)
+	}
+	q.Task, q.Project, q.Draft = request.Task, request.Project, request.Draft
+	q.Paths, q.ShowIgnored, q.NoPatches = args.Paths, args.ShowIgnored, args.NoPatches
+	return q, change.CheckPaths(q.Paths)
 }
 
 // Run answers q.
 func Run(ctx context.Context, q Query, out io.Writer) error {
-	c := &comparison{query: q, rules: q.Rules.Resolve(q.Project.Dir), stamps: change.Index(q.Ledger.Stamps)}
+	c := &comparison{query: q, rules: q.Rules.Resolve(q.Project.Dir), stamps: change.Index(q.Inventory.Stamps)}
 	var err error
 	if c.project, err = tree.OpenPath(q.Project.Dir); err != nil {
 		return err
@@ -76,9 +76,9 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 	if err := c.compare(); err != nil {
 		return err
 	}
-	if q.Task == Settle {
-		history.settle(ctx, &c.settlement)
-		return json.NewEncoder(out).Encode(c.settlement)
+	if q.Task == job.ReadReconciliation {
+		history.reconcile(ctx, &c.reconciliation)
+		return json.NewEncoder(out).Encode(c.reconciliation)
 	}
 	if err := c.choose(q.Paths); err != nil {
 		return err
@@ -87,14 +87,14 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 		return err
 	}
 	switch q.Task {
-	case Count:
+	case job.ReadCount:
 		return json.NewEncoder(out).Encode(c.count())
-	case Diff:
+	case job.ReadDiff:
 		if err := c.present(); err != nil {
 			return err
 		}
 		return json.NewEncoder(out).Encode(c.report)
-	case Export:
+	case job.ReadExport:
 		return c.export(ctx, history, out)
 	default:
 		return fmt.Errorf("unknown task %q", q.Task)
@@ -120,8 +120,8 @@ func (c *comparison) choose(paths []change.Path) error {
 	return nil
 }
 
-func (c *comparison) count() change.Count {
-	count := change.Count{Commits: c.report.Commits.Count}
+func (c *comparison) count() control.DraftCount {
+	count := control.DraftCount{Commits: c.report.Commits.Count}
 	for _, found := range c.report.Changes {
 		switch {
 		case !isFile(found):

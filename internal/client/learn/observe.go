@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
@@ -48,7 +49,7 @@ type Observation struct {
 	Misses Misses
 	// Refusals are those of the whole project while the command ran, as its
 	// sessions share one network.
-	Refusals map[netrule.Dest]netrule.Reason
+	Refusals map[netrule.Dest]netreason.Reason
 	// Incomplete says that there was more than could be kept.
 	Incomplete bool
 }

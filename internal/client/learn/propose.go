@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/settings"
@@ -71,15 +72,15 @@ func Propose(seen Observation, place Place) Proposal {
 
 // addHosts proposes each public host that only lacked an entry. Letting an
 // agent into a private network, or undoing a denial, takes a deliberate `allow`.
-func (p *Proposal) addHosts(refusals map[netrule.Dest]netrule.Reason) {
+func (p *Proposal) addHosts(refusals map[netrule.Dest]netreason.Reason) {
 	byName := func(a, b netrule.Dest) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port)) }
 	for _, dest := range slices.SortedFunc(maps.Keys(refusals), byName) {
 		reason := refusals[dest]
 		if addr, isAddr := dest.Addr(); dest.Host == netrule.Localhost || isAddr && netrule.Classify(addr) != netrule.Internet {
-			reason = netrule.NotPublic
+			reason = netreason.NotPublic
 		}
 		rule, ok := dest.Rule()
-		if ok && (reason == netrule.NotAllowed || reason == netrule.Unwatched || reason == netrule.Unanswered) {
+		if ok && (reason == netreason.NotAllowed || reason == netreason.Unwatched || reason == netreason.Unanswered) {
 			p.add(Change{Key: Allow, Value: rule.String(), Why: "was refused"})
 		} else {
 			p.withhold(dest.String(), "was refused: "+cmp.Or(reason.Explain(), string(reason)))

@@ -11,6 +11,7 @@ import (
 
 	"agentuser/internal/client/learn"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/settings"
@@ -139,15 +140,15 @@ func TestAReadGrantIsNotProposedAgainButCanBecomeAWrite(t *testing.T) {
 }
 
 func TestOnlyPublicHostsThatLackAnEntryAreProposed(t *testing.T) {
-	got := learn.Propose(learn.Observation{Refusals: map[netrule.Dest]netrule.Reason{
-		{Host: "a.test", Port: 80}:    netrule.NotAllowed,
-		{Host: "a.test", Port: 443}:   netrule.Unwatched,
-		{Host: "b.test", Port: 22}:    netrule.NotAllowed,
-		{Host: "c.test", Port: 443}:   netrule.Blocked,
-		{Host: "d.test", Port: 443}:   netrule.DeniedByAdmin,
-		{Host: "e.test", Port: 443}:   netrule.NotPublic,
-		{Host: "10.0.0.1", Port: 80}:  netrule.NotAllowed,
-		{Host: "localhost", Port: 22}: netrule.NotAllowed,
+	got := learn.Propose(learn.Observation{Refusals: map[netrule.Dest]netreason.Reason{
+		{Host: "a.test", Port: 80}:    netreason.NotAllowed,
+		{Host: "a.test", Port: 443}:   netreason.Unwatched,
+		{Host: "b.test", Port: 22}:    netreason.NotAllowed,
+		{Host: "c.test", Port: 443}:   netreason.Blocked,
+		{Host: "d.test", Port: 443}:   netreason.DeniedByAdmin,
+		{Host: "e.test", Port: 443}:   netreason.NotPublic,
+		{Host: "10.0.0.1", Port: 80}:  netreason.NotAllowed,
+		{Host: "localhost", Port: 22}: netreason.NotAllowed,
 	}}, newPlace(t))
 	want := []string{
 		"network.allow a.test", "network.allow b.test:22",
@@ -159,9 +160,9 @@ func TestOnlyPublicHostsThatLackAnEntryAreProposed(t *testing.T) {
 }
 
 func TestAFloodOfMissesGivesABoundedProposal(t *testing.T) {
-	refusals := map[netrule.Dest]netrule.Reason{}
+	refusals := map[netrule.Dest]netreason.Reason{}
 	for n := range 1000 {
-		refusals[netrule.Dest{Host: fmt.Sprintf("h%d.test", n), Port: 443}] = netrule.NotAllowed
+		refusals[netrule.Dest{Host: fmt.Sprintf("h%d.test", n), Port: 443}] = netreason.NotAllowed
 	}
 	if got := learn.Propose(learn.Observation{Refusals: refusals}, newPlace(t)); len(got.Changes) != learn.MaxChanges || !got.Incomplete {
 		t.Errorf("%d changes, incomplete: %t", len(got.Changes), got.Incomplete)

@@ -9,6 +9,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 )
 
@@ -25,14 +26,14 @@ type watcher struct {
 	changed chan struct{}
 
 	mu       sync.Mutex
-	refusals map[netrule.Dest]netrule.Reason
+	refusals map[netrule.Dest]netreason.Reason
 	dropped  bool
 	ended    map[string]bool // by session
 }
 
 // watch returns once nothing more can be missed. Watching ends with ctx.
 func watch(ctx context.Context, client control.Client, project string) (*watcher, error) {
-	w := &watcher{changed: make(chan struct{}, 1), refusals: map[netrule.Dest]netrule.Reason{}, ended: map[string]bool{}}
+	w := &watcher{changed: make(chan struct{}, 1), refusals: map[netrule.Dest]netreason.Reason{}, ended: map[string]bool{}}
 	failed := make(chan error, 1)
 	go func() { failed <- control.Watch.Each(ctx, client, control.Watching{Project: project}, w.note) }()
 	select {
@@ -52,7 +53,7 @@ func (w *watcher) note(event control.Event) error {
 		w.ended[e.Session] = true
 	case e.Kind != journal.Network || e.Verdict != journal.Refused || e.Draft != "" || e.Host == "":
 	case len(w.refusals) < maxRefusals:
-		w.refusals[netrule.Dest{Host: e.Host, Port: e.Port}] = netrule.Reason(e.Reason)
+		w.refusals[netrule.Dest{Host: e.Host, Port: e.Port}] = netreason.Reason(e.Reason)
 	default:
 		w.dropped = true
 	}
@@ -64,7 +65,7 @@ func (w *watcher) note(event control.Event) error {
 }
 
 // after returns the refusals up to the end of a session, and whether that is all of them.
-func (w *watcher) after(session string) (refusals map[netrule.Dest]netrule.Reason, complete bool) {
+func (w *watcher) after(session string) (refusals map[netrule.Dest]netreason.Reason, complete bool) {
 	deadline := time.After(logDelay)
 	for late := false; ; {
 		w.mu.Lock()

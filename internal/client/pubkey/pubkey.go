@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"agentuser/internal/model/keys"
 	"agentuser/internal/model/policy"
-	"agentuser/internal/root/keys"
 	"agentuser/internal/sys/hint"
 )
 

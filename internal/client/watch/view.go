@@ -7,6 +7,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/sys/safetext"
 )
@@ -46,7 +47,7 @@ func describe(e journal.Entry) happening {
 		h.what = safetext.Line(fmt.Sprintf("%s %s ", e.Human, e.Kind)) + e.Summary()
 		return h
 	}
-	why := netrule.Reason(e.Reason).Explain()
+	why := netreason.Reason(e.Reason).Explain()
 	if why == "" { // an answer to a question
 		why = fmt.Sprintf("%s answered: %s", e.Human, e.Reason)
 	}
@@ -57,7 +58,7 @@ func describe(e journal.Entry) happening {
 		why += " → " + e.Items[0] // the command that would permit it
 	}
 	outcome := string(e.Verdict)
-	if e.Reason == string(netrule.Unreachable) {
+	if e.Reason == string(netreason.Unreachable) {
 		outcome = "failed " // no rule is against it
 	}
 	h.what = safetext.Line(fmt.Sprintf("%s %s  %s", outcome, netrule.Dest{Host: e.Host, Port: e.Port}, why))

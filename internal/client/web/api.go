@@ -30,7 +30,7 @@ func (d *Dashboard) api() http.Handler {
 	mux.Handle("POST /api/answer", forward(d, control.Answer))
 	mux.Handle("POST /api/drafts", forward(d, control.ListDrafts))
 	mux.Handle("POST /api/diff", handle(func(ctx context.Context, name control.DraftName) (change.Report, error) {
-		return d.client.Diff(ctx, control.DiffQuery{DraftName: name})
+		return change.Diff(ctx, d.client, change.DiffQuery{DraftName: name})
 	}))
 	mux.Handle("POST /api/audit", handle(d.runAudit))
 	mux.HandleFunc("POST /api/feed", d.feed)

@@ -9,6 +9,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logquery"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/sys/hint"
 )
@@ -51,7 +52,7 @@ func itemOf(e journal.Entry) feedItem {
 	dest := netrule.Dest{Host: e.Host, Port: e.Port}
 	c := &connection{
 		Time: e.Time, Project: e.Project, Dest: dest.String(), Allowed: e.Verdict == journal.Allowed,
-		Why: netrule.Reason(e.Reason).Explain(), Count: max(e.Count, 1),
+		Why: netreason.Reason(e.Reason).Explain(), Count: max(e.Count, 1),
 	}
 	if rule, ok := dest.Rule(); ok && c.Allowed {
 		c.Rule = rule.String()

@@ -6,6 +6,7 @@
 package cast
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 )
 
 const (
+	maxRecording = 64 << 20
 	// maxChunk is the most output in one event.
 	maxChunk = 32 << 10
 	// maxLine exceeds an event of maxChunk bytes that each need an escape.
@@ -46,8 +48,8 @@ type header struct {
 
 // Writer records one session. It is safe for concurrent use.
 type Writer struct {
-	store   *Store
-	project *project
+	reserve func(bytes int64) error
+	limit   int64
 	start   time.Time
 
 	mu      sync.Mutex
@@ -55,6 +57,20 @@ type Writer struct {
 	size    int64
 	partial []byte // the start of a character whose end has not come yet
 	err     error  // why recording stopped
+}
+
+// NewWriter takes over an empty file, and starts a recording in it. reserve is
+// asked before each write, and ends the recording by failing.
+func NewWriter(file *os.File, h Header, reserve func(bytes int64) error) (*Writer, error) {
+	w := &Writer{file: file, reserve: reserve, limit: maxRecording, start: time.Now()}
+	err := w.put(encode(header{
+		Version: 2, Width: cmp.Or(h.Width, 80), Height: cmp.Or(h.Height, 24), Timestamp: w.start.Unix(),
+		Command: safetext.Clip(h.Command, 4096), Env: map[string]string{"TERM": safetext.Clip(h.Term, 256)},
+	}))
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return w, nil
 }
 
 // Write records output. It never fails, so that a session outlives its
@@ -95,8 +111,8 @@ func (w *Writer) event(code, text string) {
 		return
 	}
 	line := encode([]any{w.elapsed(), code, text})
-	if w.size+int64(len(line)) > w.store.maxRecording {
-		w.stop(fmt.Errorf("%w: it reached the limit of %d MiB", ErrTruncated, w.store.maxRecording>>20))
+	if w.size+int64(len(line)) > w.limit {
+		w.stop(fmt.Errorf("%w: it reached the limit of %d MiB", ErrTruncated, w.limit>>20))
 	} else if err := w.put(line); err != nil {
 		w.stop(fmt.Errorf("%w: %w", ErrTruncated, err))
 	}
@@ -106,7 +122,7 @@ func (w *Writer) elapsed() float64 { return float64(time.Since(w.start).Microsec
 
 // put appends a line, or after an error nothing.
 func (w *Writer) put(line []byte) error {
-	if err := w.store.reserve(w.project, int64(len(line))); err != nil {
+	if err := w.reserve(int64(len(line))); err != nil {
 		return err
 	}
 	if _, err := w.file.Write(line); err != nil {
@@ -132,9 +148,7 @@ func (w *Writer) Close() error {
 	if len(w.partial) > 0 {
 		w.event("o", string(w.partial))
 	}
-	file := w.file
-	w.file, w.err = nil, errors.Join(w.err, file.Close())
-	w.store.finish(w.project, file.Name())
+	w.file, w.err = nil, errors.Join(w.err, w.file.Close())
 	return w.err
 }
 

@@ -21,19 +21,18 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func create(t *testing.T, s *Store, project, session string) *Writer {
+func create(t *testing.T) (w *Writer, content func() []byte) {
 	t.Helper()
-	w, err := s.Create(project, session, Header{Width: 100, Height: 30, Term: "xterm", Command: "top"})
+	file, err := os.Create(filepath.Join(t.TempDir(), "s.cast"))
+	must(t, err)
+	w, err = NewWriter(file, Header{Width: 100, Height: 30, Term: "xterm", Command: "top"}, func(int64) error { return nil })
 	must(t, err)
 	t.Cleanup(func() { _ = w.Close() })
-	return w
-}
-
-func content(t *testing.T, s *Store, session string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(s.dir, "p.1", session+extension))
-	must(t, err)
-	return data
+	return w, func() []byte {
+		data, err := os.ReadFile(file.Name())
+		must(t, err)
+		return data
+	}
 }
 
 func play(ctx context.Context, recording []byte, pace Pace) (string, error) {
@@ -48,8 +47,7 @@ func play(ctx context.Context, recording []byte, pace Pace) (string, error) {
 
 func TestRecordingIsAsciicastV2(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := NewStore(t.TempDir())
-		w := create(t, s, "p.1", "s")
+		w, content := create(t)
 		time.Sleep(1500 * time.Millisecond)
 		fmt.Fprint(w, "hi\x1b[m\u009b\xff\r\n")
 		w.Resize(90, 20)
@@ -58,67 +56,38 @@ func TestRecordingIsAsciicastV2(t *testing.T) {
 [1.5,"o","hi\u001b[m\u009b\ufffd\r\n"]
 [1.5,"r","90x20"]
 `
-		if got := string(content(t, s, "s")); got != want {
+		if got := string(content()); got != want {
 			t.Errorf("got:\n%s", got)
 		}
 	})
 }
 
 func TestCharactersSplitBetweenWritesSurvive(t *testing.T) {
-	s := NewStore(t.TempDir())
 	text := strings.Repeat("aä日😀", 5000)
 	for _, size := range []int{1, 2, 3, 7, len(text)} {
-		session := fmt.Sprint(size)
-		w := create(t, s, "p.1", session)
+		w, content := create(t)
 		for rest := text; rest != ""; rest = rest[min(size, len(rest)):] {
 			fmt.Fprint(w, rest[:min(size, len(rest))])
 		}
 		must(t, w.Close())
-		if got, err := play(t.Context(), content(t, s, session), Pace{}); err != nil || got != text {
+		if got, err := play(t.Context(), content(), Pace{}); err != nil || got != text {
 			t.Errorf("in pieces of %d: %.40q, %v", size, got, err)
 		}
 	}
 }
 
 func TestLongRecordingIsCutAndSaysSo(t *testing.T) {
-	s := NewStore(t.TempDir())
-	s.maxRecording = 1 << 20
-	w := create(t, s, "p.1", "s")
+	w, content := create(t)
+	w.limit = 1 << 20
 	if n, err := w.Write(make([]byte, 4<<20)); n != 4<<20 || err != nil {
 		t.Errorf("the session was disturbed: %d, %v", n, err)
 	}
 	if err := w.Close(); !errors.Is(err, ErrTruncated) {
 		t.Errorf("Close: %v", err)
 	}
-	data := content(t, s, "s")
+	data := content()
 	if got, err := play(t.Context(), data, Pace{}); err != nil || len(data) > 1<<20+200 || !strings.Contains(got, "limit of 1 MiB") {
 		t.Errorf("%d bytes play as %q, %v", len(data), got, err)
-	}
-}
-
-func TestProjectMakesRoomFromItsOwnFinishedRecordings(t *testing.T) {
-	s := NewStore(t.TempDir())
-	s.maxProject = 1 << 20
-	output := bytes.Repeat([]byte("x"), 300<<10)
-	for i, name := range []string{"other.2/kept", "p.1/running", "p.1/oldest", "p.1/older", "p.1/newest"} {
-		project, session, _ := strings.Cut(name, "/")
-		w := create(t, s, project, session)
-		_, _ = w.Write(output)
-		if session != "running" {
-			must(t, w.Close())
-		}
-		at := time.Now().Add(time.Duration(i-10) * time.Minute)
-		must(t, os.Chtimes(filepath.Join(s.dir, name+extension), at, at))
-	}
-	for session, want := range map[string]bool{"kept": true, "running": true, "oldest": false, "older": true, "newest": true} {
-		if matches, _ := filepath.Glob(filepath.Join(s.dir, "*", session+extension)); (len(matches) == 1) != want {
-			t.Errorf("%s: found %v", session, matches)
-		}
-	}
-	greedy := create(t, s, "p.1", "greedy")
-	_, _ = greedy.Write(bytes.Repeat(output, 4))
-	if err := greedy.Close(); !errors.Is(err, ErrTruncated) || len(content(t, s, "greedy"))+len(content(t, s, "running")) > 1<<20 {
-		t.Errorf("running sessions exceeded the project's bound: %v", err)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/sys/tree"
 )
 
@@ -15,7 +16,7 @@ const (
 	// MaxPathBytes is how long their paths may be together.
 	MaxPathBytes = 64 << 20
 	// MaxReport is the most bytes of JSON in a Report.
-	MaxReport = 256 << 20
+	MaxReport = job.MaxReport
 )
 
 // Mode is nine permission bits, written in octal.
@@ -121,13 +122,6 @@ func (r Report) IgnoredFiles() (files int) {
 		files += fold.Files
 	}
 	return files
-}
-
-// Count is a draft's line in a list.
-type Count struct {
-	Changed int `json:"changed"` // files and links that git does not ignore
-	Ignored int `json:"ignored"`
-	Commits int `json:"commits"`
 }
 
 // Select returns the changes at or beneath paths, with the folders that those

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"agentuser/internal/owner/guard"
+	"agentuser/internal/model/ownerside"
 	"agentuser/internal/sys/tree"
 )
 
@@ -81,14 +81,14 @@ func (r Rules) Runs(path Path, was, kind tree.Kind, sides ...*tree.Dir) bool {
 		return false
 	}
 	// With a HEAD, git takes any folder for a repository and obeys its config.
-	return path.Name() == "HEAD" || guard.RunsOnOwnerSide(string(path)) || affects(path, kind, r.Protect) || affects(path, kind, r.Git) ||
+	return path.Name() == "HEAD" || ownerside.Runs(string(path)) || affects(path, kind, r.Protect) || affects(path, kind, r.Git) ||
 		runsInBareRepo(path, sides)
 }
 
 // runsInBareRepo reports whether path is among the hooks or settings of a folder
 // that has a HEAD, or may have one.
 func runsInBareRepo(path Path, sides []*tree.Dir) bool {
-	if !guard.RunsOnOwnerSide(".git/any/" + string(path)) {
+	if !ownerside.Runs(".git/any/" + string(path)) {
 		return false // as for most names, wherever the repository begins
 	}
 	for repo := path; repo != ""; {
@@ -97,7 +97,7 @@ func runsInBareRepo(path Path, sides []*tree.Dir) bool {
 			head, err := side.Find(string(repo.Join("HEAD")))
 			return err != nil || head.Kind != tree.Absent
 		}
-		if guard.RunsOnOwnerSide(".git/"+string(path[len(repo):])) && slices.ContainsFunc(sides, hasHead) {
+		if ownerside.Runs(".git/"+string(path[len(repo):])) && slices.ContainsFunc(sides, hasHead) {
 			return true
 		}
 	}

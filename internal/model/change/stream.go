@@ -10,6 +10,7 @@ import (
 	"net/textproto"
 	"strings"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/tree"
 )
@@ -47,9 +48,6 @@ func (e *Exporter) Next() (io.Writer, error) { return e.parts.CreatePart(textpro
 // Close ends the last part.
 func (e *Exporter) Close() error { return errors.Join(e.parts.Close(), e.out.Flush()) }
 
-// ErrCutShort means that a reader stopped early; its own error says why.
-var ErrCutShort = hint.Coded("cut-short", "the draft's reader stopped early")
-
 // Importer reads an export.
 type Importer struct{ parts *multipart.Reader }
 
@@ -58,7 +56,7 @@ func NewImporter(r io.Reader) (*Importer, Report, error) {
 	in := bufio.NewReaderSize(r, 64<<10)
 	boundary, err := in.ReadSlice('\n')
 	if err != nil {
-		return nil, Report{}, ErrCutShort
+		return nil, Report{}, job.ErrCutShort
 	}
 	i := &Importer{multipart.NewReader(in, strings.TrimSpace(string(boundary)))}
 	part, err := i.Next()
@@ -73,7 +71,7 @@ func NewImporter(r io.Reader) (*Importer, Report, error) {
 func (i *Importer) Next() (io.Reader, error) {
 	part, err := i.parts.NextRawPart()
 	if err != nil {
-		return nil, ErrCutShort
+		return nil, job.ErrCutShort
 	}
 	return part, nil
 }
@@ -85,7 +83,7 @@ func ReadReport(r io.Reader) (report Report, err error) {
 	case err != nil && limited.N == 0, len(report.Changes) > MaxChanges:
 		return Report{}, TooMany()
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return Report{}, ErrCutShort
+		return Report{}, job.ErrCutShort
 	case err != nil:
 		return Report{}, fmt.Errorf("the draft's reader sent nonsense: %w", err)
 	}

@@ -15,10 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"syscall"
-	"time"
 
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -46,8 +44,12 @@ type Reply struct {
 // None is the argument or result of a request that has none.
 type None struct{}
 
-// ErrStopped means that no monitor is listening.
-var ErrStopped = errors.New("the agentuser service is not running")
+var (
+	// ErrStopped means that no monitor is listening.
+	ErrStopped = hint.Coded("stopped", "the agentuser service is not running")
+	// ErrHungUp means that the other side ended before it had answered.
+	ErrHungUp = hint.Coded("hung-up", "the agentuser service hung up")
+)
 
 // Client makes requests. It is safe for concurrent use and holds nothing open.
 type Client struct {
@@ -58,6 +60,9 @@ type Client struct {
 	Direct func(op string) *wire.Conn
 	// Human names, for the log, the person whom root acts for. It defaults to whoever ran sudo.
 	Human string
+	// Files go with the request, and Limit raises the bound on its size. Only a keeper takes either.
+	Files []syscall.Conn
+	Limit int
 }
 
 // Dial returns a client for the machine's control socket. It connects only
@@ -65,22 +70,11 @@ type Client struct {
 func Dial() Client { return Client{Connect: dialSocket} }
 
 func dialSocket(ctx context.Context) (*wire.Conn, error) {
-	for {
-		socket, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: layout.ControlSocket})
-		switch {
-		case err == nil:
-			return wire.New(socket), nil
-		case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
-			return nil, hint.Errorf("%w", ErrStopped).Next("Start it with: sudo agentuser setup")
-		case !errors.Is(err, syscall.EAGAIN): // the queue of connections is full
-			return nil, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(10 * time.Millisecond):
-		}
+	conn, err := wire.Dial(ctx, layout.ControlSocket)
+	if wire.Absent(err) {
+		err = hint.Errorf("%w", ErrStopped).Next("Start it with: sudo agentuser setup")
 	}
+	return conn, err
 }
 
 // exchange is a request in progress.
@@ -95,7 +89,7 @@ func (c Client) begin(ctx context.Context, op string, args any) (*exchange, erro
 	if err != nil {
 		return nil, err
 	}
-	if len(encoded) > wire.DefaultLimit-1024 {
+	if len(encoded) > max(c.Limit, wire.DefaultLimit)-1024 {
 		return nil, hint.Errorf("the request has %d bytes, and the limit is 1 MiB", len(encoded)).Next("Pass large input in a file or on standard input.")
 	}
 	conn, err := c.Connect(ctx)
@@ -109,7 +103,7 @@ func (c Client) begin(ctx context.Context, op string, args any) (*exchange, erro
 	}
 	conn.SetLimit(replyLimit)
 	// If sending fails, the monitor has hung up, and receiving tells why.
-	_ = conn.Send(Request{Op: op, Args: encoded, Sudo: cmp.Or(c.Human, os.Getenv("SUDO_USER"))})
+	_ = conn.Send(Request{Op: op, Args: encoded, Sudo: cmp.Or(c.Human, os.Getenv("SUDO_USER"))}, c.Files...)
 	return &exchange{ctx: ctx, conn: conn, stop: context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
 }
 
@@ -126,7 +120,7 @@ func (e *exchange) next(value any) (files []*os.File, done bool, err error) {
 	case err != nil && e.ctx.Err() != nil:
 		err = context.Cause(e.ctx)
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
-		err = hint.Errorf("the agentuser service hung up").Next("Check it with: agentuser doctor")
+		err = hint.Errorf("%w", ErrHungUp).Next("Check it with: agentuser doctor")
 	case err != nil:
 		err = fmt.Errorf("talk to the agentuser service: %w", err)
 	case reply.Failure != nil:
@@ -191,13 +185,4 @@ func (s Stream[Args, Item]) EachWithFiles(ctx context.Context, c Client, args Ar
 			return err
 		}
 	}
-}
-
-// SendItem is the serving side of a Stream. It blocks while the caller does not read.
-func SendItem(conn *wire.Conn, item any, files ...*os.File) error {
-	value, err := json.Marshal(item)
-	if err != nil {
-		return err
-	}
-	return conn.Send(Reply{Value: value}, wire.Files(files)...)
 }

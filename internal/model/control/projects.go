@@ -36,6 +36,10 @@ const (
 type Service struct {
 	Version string `json:"version"`
 	PID     int    `json:"pid"`
+	// Protocol is that of its keepers. A monitor without keepers says 0.
+	Protocol int `json:"protocol"`
+	// Outdated names the caller's projects whose keepers run another binary.
+	Outdated []string `json:"outdated,omitempty"`
 }
 
 // Project is one line of `list`.

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"agentuser/internal/sys/wire"
 )
 
@@ -63,6 +65,11 @@ type Size struct {
 	Height uint16 `json:"height,omitempty"`
 }
 
+// Winsize returns the size as the kernel takes it.
+func (s Size) Winsize() unix.Winsize {
+	return unix.Winsize{Row: s.Rows, Col: s.Cols, Xpixel: s.Width, Ypixel: s.Height}
+}
+
 // Terminal asks for a pseudo-terminal.
 type Terminal struct {
 	Term  string `json:"term"`
@@ -76,7 +83,7 @@ type Attachment struct {
 	Size Size   `json:"size"`
 }
 
-// SessionEvent is what the monitor says when a client gets a session, with the
+// SessionEvent is what the keeper says when a client gets a session, with the
 // descriptors of its input, output and error, and again when it loses it.
 type SessionEvent struct {
 	ID string `json:"id"`
@@ -116,6 +123,8 @@ type SessionInfo struct {
 	State   SessionState `json:"state"`
 	Started time.Time    `json:"started"`
 	Usage   *Usage       `json:"usage,omitempty"` // of the whole project
+	// Outdated says that the project's keeper runs another binary than the service.
+	Outdated bool `json:"outdated,omitempty"`
 }
 
 // Usage is what a project's sessions use together.

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"agentuser/internal/model/netreason"
 )
 
 // Set is all the rules of one project. The administrator's denials outrank the
@@ -22,23 +24,23 @@ func (s Set) Decide(d Dest) Verdict {
 	t := targetOf(d)
 	switch {
 	case s.denies(t):
-		return Verdict{Reason: DeniedByAdmin}
+		return Verdict{Reason: netreason.DeniedByAdmin}
 	case s.Mode != Allowlist && s.Mode != Ask && s.Mode != Public:
-		return Verdict{Reason: NetworkOff}
+		return Verdict{Reason: netreason.NetworkOff}
 	case matchAny(s.Block, t):
-		return refuse(Blocked, d)
+		return refuse(netreason.Blocked, d)
 	case d.Host == Localhost && !s.names(t), t.addr.IsValid() && !s.mayDial(t, false):
-		return refuse(NotPublic, d)
+		return refuse(netreason.NotPublic, d)
 	case matchAny(s.Allow, t):
-		return Verdict{Reason: Granted}
+		return Verdict{Reason: netreason.Granted}
 	case matchAny(s.Secret, t):
-		return Verdict{Reason: SecretHost}
+		return Verdict{Reason: netreason.SecretHost}
 	case s.Mode == Public:
-		return Verdict{Reason: PublicMode}
+		return Verdict{Reason: netreason.PublicMode}
 	case s.Mode == Ask:
-		return refuse(NeedsAnswer, d)
+		return refuse(netreason.NeedsAnswer, d)
 	}
-	return refuse(NotAllowed, d)
+	return refuse(netreason.NotAllowed, d)
 }
 
 // DecideAddress judges the address that an allowed destination resolved to.
@@ -49,15 +51,15 @@ func (s Set) DecideAddress(address netip.AddrPort, own bool) Verdict {
 	t := &target{d, addr}
 	switch {
 	case s.denies(t):
-		return Verdict{Reason: DeniedByAdmin}
+		return Verdict{Reason: netreason.DeniedByAdmin}
 	case matchAny(s.Block, t):
-		return refuse(Blocked, d)
+		return refuse(netreason.Blocked, d)
 	case s.mayDial(t, own):
-		return Verdict{Reason: Granted}
+		return Verdict{Reason: netreason.Granted}
 	case own && !addr.IsLoopback():
-		return refuse(OwnAddress, d)
+		return refuse(netreason.OwnAddress, d)
 	}
-	return refuse(NotPublic, d)
+	return refuse(netreason.NotPublic, d)
 }
 
 // AllowsNameless reports whether an allowed connection to d may open TLS with

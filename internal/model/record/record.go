@@ -1,4 +1,4 @@
-// Package record stores what root knows about each project. Only root reads
+// Package record describes what root knows about each project. Only root reads
 // and writes records; an owner's wishes go in the policy.
 package record
 

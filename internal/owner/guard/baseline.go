@@ -89,3 +89,13 @@ func (v *view) hooksSince(dir string, since int64) (paths []string) {
 	}
 	return paths
 }
+
+// usualPlaces are compared before and after every session, however large the tree.
+// A HEAD at the top would let git take the project itself for a git directory.
+func usualPlaces() []string {
+	return []string{
+		"HEAD", ".git", ".git/config", ".git/hooks", ".envrc", ".mcp.json", ".pre-commit-config.yaml",
+		".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml",
+		".gemini/settings.json", ".gemini/.env", ".vscode/tasks.json", ".vscode/settings.json",
+	}
+}

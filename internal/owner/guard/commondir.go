@@ -1,10 +1,9 @@
 package guard
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -16,7 +15,7 @@ import (
 // wherever that says.
 type mainDir struct {
 	path string
-	fd   int
+	file *os.File
 }
 
 // holdMainDirs keeps those that belong to the owner or the agent open, so that no
@@ -32,30 +31,25 @@ func holdMainDirs(v *view, git gitLayout) (dirs []mainDir) {
 			v.fail(fmt.Errorf("keep %s open: %w", safetext.Line(r.gitDir), err))
 			break
 		}
-		dirs = append(dirs, mainDir{r.gitDir, fd})
+		dirs = append(dirs, mainDir{r.gitDir, os.NewFile(uintptr(fd), r.gitDir)})
 	}
 	return dirs
 }
 
-// setAside renames each commondir. This is the one thing done with root's access,
-// as the agent could take the owner's away with a chmod: it is a fixed name, in a
-// folder that the owner opened and could unlock, and nothing is overwritten.
+// setAside has each commondir renamed. Root does that, as the agent could take the
+// owner's access away with a chmod.
 func (s *Session) setAside() error {
 	var failures []error
 	for _, dir := range s.mainDirs {
-		path, name := dir.path+"/commondir", "commondir.set-aside-"+strings.ToLower(rand.Text()[:8])
 		var st unix.Stat_t
-		err := unix.Fstatat(dir.fd, "commondir", &st, unix.AT_SYMLINK_NOFOLLOW)
-		if err == nil {
-			err = unix.Renameat2(dir.fd, "commondir", dir.fd, name, unix.RENAME_NOREPLACE)
+		if errors.Is(unix.Fstatat(int(dir.file.Fd()), "commondir", &st, unix.AT_SYMLINK_NOFOLLOW), unix.ENOENT) {
+			continue
 		}
-		if errors.Is(err, unix.EINVAL) { // no such flag on this filesystem; nobody can guess the name
-			err = unix.Renameat(dir.fd, "commondir", dir.fd, name)
-		}
-		if err == nil {
-			s.note(Notice{Event: SetAside, Path: s.cfg.shown(path), Detail: name})
-		} else if !errors.Is(err, unix.ENOENT) {
+		path := dir.path + "/commondir"
+		if name, err := s.cfg.SetAside(dir.file); err != nil {
 			failures = append(failures, fmt.Errorf("set aside %s: %w", safetext.Line(path), err))
+		} else if name != "" {
+			s.note(Notice{Event: SetAside, Path: s.cfg.shown(path), Detail: name})
 		}
 	}
 	return errors.Join(failures...)

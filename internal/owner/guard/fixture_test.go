@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"slices"
@@ -16,11 +17,31 @@ import (
 
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/covers"
+	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 	"agentuser/tests/workstation"
 )
 
-func TestMain(m *testing.M) { workstation.Main(m) }
+// The tests have alice's access to files, as the helper has the owner's.
+func TestMain(m *testing.M) {
+	os.Exit(workstation.Run(workstation.Options{}, func() int {
+		if err := errors.Join(syscall.Setgroups([]int{alice}), syscall.Setegid(alice), syscall.Seteuid(alice)); err != nil {
+			panic(err)
+		}
+		return m.Run()
+	}))
+}
+
+// asRoot calls f on a thread that has root's ids again.
+func asRoot(f func() error) error {
+	return osthread.Run(func() error {
+		if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 0, 0, 0); errno != 0 {
+			return errno
+		}
+		return f()
+	})
+}
 
 const (
 	alice    = workstation.AliceUID
@@ -67,7 +88,7 @@ func newFixture(t testing.TB, script string) *fixture {
 	t.Helper()
 	home, err := os.MkdirTemp("", "guard")
 	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(home)) })
+	t.Cleanup(func() { must(t, asRoot(func() error { return os.RemoveAll(home) })) })
 	f := &fixture{t: t, cfg: Config{
 		Project: &record.Project{Name: "p", Dir: home + "/p", UID: 70000},
 		Owner:   people.User{Name: "alice", UID: alice, GID: alice, Groups: []uint32{alice}, Home: home},
@@ -79,8 +100,13 @@ func newFixture(t testing.TB, script string) *fixture {
 		f.logged = append(f.logged, n)
 	}
 	must(t, os.Mkdir(f.cfg.Project.Dir, 0o755))
-	must(t, os.Chown(home, alice, alice))
-	must(t, os.Chown(f.cfg.Project.Dir, alice, alice))
+	f.cfg.SetAside = func(dir *os.File) (name string, err error) {
+		err = asRoot(func() error {
+			name, err = covers.SetAside(dir, alice, f.cfg.Project.UID)
+			return err
+		})
+		return name, err
+	}
 	f.watcher, err = NewWatcher()
 	must(t, err)
 	t.Cleanup(func() { must(t, f.watcher.Close()) })
@@ -95,7 +121,11 @@ func (f *fixture) sh(script string) string {
 	cmd := exec.Command("/bin/sh", "-ec", script)
 	cmd.Dir, cmd.Env = f.cfg.Project.Dir, []string{"HOME=" + f.cfg.Owner.Home, "PATH=/usr/bin:/bin"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: alice, Gid: alice}}
-	out, err := cmd.CombinedOutput()
+	var out []byte
+	err := asRoot(func() (err error) {
+		out, err = cmd.CombinedOutput()
+		return err
+	})
 	if err != nil {
 		f.t.Fatalf("%s: %v\n%s", script, err, out)
 	}

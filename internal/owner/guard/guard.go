@@ -10,8 +10,9 @@
 // drops a cover when the owner replaces its file, so the session watches and covers
 // again. End names the files that no cover could protect and that have changed.
 //
-// This runs in the monitor. It reads with the owner's credentials, by descriptor and
-// within fixed limits, follows no link out of the project, and runs no program.
+// This runs in a helper that has the owner's access to files and no privilege; the
+// keeper makes the mounts. It reads by descriptor and within fixed limits, follows
+// no link out of the project, and runs no program.
 //
 // It is best effort. Between the owner's replacing a file and the new cover, the
 // agent can open it. A file that does not exist cannot be covered. Below the top of
@@ -22,6 +23,7 @@ package guard
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -32,7 +34,6 @@ import (
 
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/record"
-	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
 )
@@ -63,6 +64,8 @@ type Config struct {
 	HideOnly bool
 	// Log gets every notice once, from any goroutine, and some after End has returned.
 	Log func(Notice)
+	// SetAside has root rename the commondir in a folder, and returns its new name, if there was one.
+	SetAside func(dir *os.File) (string, error)
 
 	writeRepos []string // the real paths of the repositories in Write
 }
@@ -105,6 +108,7 @@ type Session struct {
 	hookDirs map[string]bool
 	notices  []Notice
 	partial  bool
+	searched <-chan struct{} // after End: closed once all is logged
 }
 
 // Begin applies a session's covers, and goes on applying them until End, whenever
@@ -148,7 +152,7 @@ func (s *Session) look(first bool) (covers []cover.Cover, err error) {
 		}
 		return err
 	}
-	err = osthread.AsUser(s.cfg.Owner, func() error {
+	err = func() error {
 		if first && s.cfg.guardsGit() {
 			s.cfg.writeRepos = findWriteRepos(&s.cfg)
 		}
@@ -174,7 +178,7 @@ func (s *Session) look(first bool) (covers []cover.Cover, err error) {
 			}
 		}
 		return v.err
-	})
+	}()
 	before := s.watched
 	if err != nil { // what could not be seen now must still be heard of
 		for wd, names := range before {
@@ -197,7 +201,7 @@ func (s *Session) wake() {
 
 func (s *Session) keepCovered(ctx context.Context) {
 	defer close(s.stopped)
-	// The agent can cause events at will, and must not keep root busy with them.
+	// The agent can cause events at will, and must not keep the keeper busy with them.
 	pace := rate.NewLimiter(50, 50)
 	for {
 		select {
@@ -234,7 +238,7 @@ func (s *Session) note(n Notice) {
 func (s *Session) release() {
 	s.watcher.rewatch(s, s.watched, nil)
 	for _, dir := range s.mainDirs {
-		_ = unix.Close(dir.fd)
+		_ = dir.file.Close()
 	}
 }
 
@@ -252,8 +256,9 @@ func (s *Session) End(wait time.Duration) []Notice {
 	if s.cfg.HideOnly {
 		return s.notices
 	}
-	q := &search{cfg: &s.cfg, since: s.started, settled: map[string]bool{}, done: make(chan struct{})}
-	notices := slices.Concat(s.notices, s.compare(q.settled))
+	q := &search{cfg: &s.cfg, since: s.started, compared: map[string]bool{}, done: make(chan struct{})}
+	s.searched = q.done
+	notices := slices.Concat(s.notices, s.compare(q.compared))
 	if s.watcher.enqueue(q) <= wait {
 		select {
 		case <-q.done:
@@ -268,10 +273,10 @@ func (s *Session) End(wait time.Duration) []Notice {
 // Partial reports whether End returned without the search's results.
 func (s *Session) Partial() bool { return s.partial }
 
-// compare logs and returns the changes to the baseline and to hooks, and fills settled for a search.
-func (s *Session) compare(settled map[string]bool) (notices []Notice) {
+// compare logs and returns the changes to the baseline and to hooks, and fills compared for a search.
+func (s *Session) compare(compared map[string]bool) (notices []Notice) {
 	var changed []string
-	err := osthread.AsUser(s.cfg.Owner, func() error {
+	err := func() error {
 		v := newView(&s.cfg, nil)
 		defer v.close()
 		changed = s.baseline.changed(v)
@@ -279,13 +284,13 @@ func (s *Session) compare(settled map[string]bool) (notices []Notice) {
 			changed = append(changed, v.hooksSince(dir, s.started)...)
 		}
 		return v.err
-	})
+	}()
 	for _, before := range s.baseline {
-		settled[before.path] = true
+		compared[before.path] = true
 	}
 	slices.Sort(changed)
 	for _, path := range slices.Compact(changed) {
-		settled[path] = true
+		compared[path] = true
 		notices = append(notices, Notice{Event: Changed, Path: s.cfg.shown(path)})
 	}
 	sortByUrgency(notices)

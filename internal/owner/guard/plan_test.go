@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -120,8 +121,8 @@ func TestLinksAreCoveredAndNeverFollowedOut(t *testing.T) {
 func TestSettingsAreReadWithTheOwnersAccess(t *testing.T) {
 	f := newFixture(t, `repo .; mkdir h; printf '[core]\nhooksPath=h\n' >../inc; git config include.path ~/inc`)
 	f.wantCovers("read-only h")
-	must(t, os.Chown(f.cfg.Owner.Home+"/inc", 0, 0))
-	must(t, os.Chmod(f.cfg.Owner.Home+"/inc", 0o600))
+	inc := f.cfg.Owner.Home + "/inc"
+	must(t, asRoot(func() error { return errors.Join(os.Chown(inc, 0, 0), os.Chmod(inc, 0o600)) }))
 	same(t, "covers", f.planned(), []string{"pin .git", "read-only .git/config", "read-only .git/hooks"})
 }
 

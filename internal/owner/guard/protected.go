@@ -5,17 +5,16 @@ import (
 	"slices"
 
 	"agentuser/internal/model/record"
-	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 )
 
 // Protected returns the paths in a project, relative and sorted, that a session with
 // this protect list would keep the agent from changing, whether or not they exist:
-// the list itself, the targets of links, and what git's settings name. It needs root.
+// the list itself, the targets of links, and what git's settings name.
 func Protected(project *record.Project, owner people.User, protect []string) ([]string, error) {
 	cfg := &Config{Project: project, Owner: owner, Protect: protect}
 	paths := slices.Clone(protect)
-	err := osthread.AsUser(owner, func() error {
+	err := func() error {
 		v := newView(cfg, nil)
 		defer v.close()
 		p := makePlan(v, findRepos(v))
@@ -26,7 +25,7 @@ func Protected(project *record.Project, owner people.User, protect []string) ([]
 			paths = append(paths, cfg.shown(v.resolve(path).path))
 		}
 		return v.err
-	})
+	}()
 	slices.Sort(paths)
 	return slices.DeleteFunc(slices.Compact(paths), filepath.IsAbs), err
 }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/sys/osthread"
+	"agentuser/internal/model/ownerside"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/tree"
 )
@@ -26,8 +26,8 @@ const (
 type search struct {
 	cfg   *Config
 	since int64 // nanoseconds, on the clock that stamps files
-	// settled holds what the session has compared itself.
-	settled map[string]bool
+	// compared holds what the session has compared itself.
+	compared map[string]bool
 
 	found []Notice
 	extra int
@@ -68,7 +68,7 @@ func (w *Watcher) serve(queue *searchQueue) {
 			return
 		}
 		start := time.Now()
-		err := osthread.AsUser(batch[0].cfg.Owner, func() error { return walkTrees(batch) })
+		err := walkTrees(batch)
 		took := time.Since(start)
 		w.mu.Lock()
 		queue.took = took
@@ -84,7 +84,7 @@ func (w *Watcher) serve(queue *searchQueue) {
 }
 
 func (q *search) offer(event Event, path string, changed int64) {
-	if q.settled[path] || changed < q.since {
+	if q.compared[path] || changed < q.since {
 		return
 	}
 	if q.found = append(q.found, Notice{Event: event, Path: q.cfg.shown(path)}); len(q.found) >= 2*maxNotices {
@@ -115,7 +115,7 @@ func (q *search) finish(err error) {
 type treeWalk struct {
 	batch []*search
 	root  string
-	alias string // what the root counts as, for RunsOnOwnerSide
+	alias string // what the root counts as, for ownerside.Runs
 }
 
 func walkTrees(batch []*search) error {
@@ -204,7 +204,7 @@ func (t treeWalk) offer(event Event, e tree.Entry[searchFolder]) {
 // mayHoldCommands and mayRun spare most files the full test: every tool's folder
 // starts with a dot, and outside those a name decides alone.
 func mayHoldCommands(dir string) bool { return strings.Contains(dir, "/.") }
-func mayRun(name string) bool         { return readByGit(name) || runsByName(name) }
+func mayRun(name string) bool         { return readByGit(name) || ownerside.RunsByName(name) }
 
 func readByGit(name string) bool {
 	return slices.Contains([]string{"config", "config.worktree", "commondir", "hooks"}, name)
@@ -212,7 +212,7 @@ func readByGit(name string) bool {
 
 // worthNaming leaves out the editor settings that packages ship by accident.
 func worthNaming(alias string) bool {
-	return RunsOnOwnerSide(alias) && (inGitDir(alias) || !strings.Contains(alias, "/node_modules/"))
+	return ownerside.Runs(alias) && (inGitDir(alias) || !strings.Contains(alias, "/node_modules/"))
 }
 
 // isGitDir reports whether git could take a folder of any name for a repository.

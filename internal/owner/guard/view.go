@@ -27,7 +27,7 @@ const (
 
 // A view is one look at the files around a project. It takes a path one name at a
 // time, from descriptors, and remembers what it found, so its answers agree with
-// each other. Use it on one thread that has the owner's credentials.
+// each other.
 type view struct {
 	cfg *Config
 	// watch, if set, is called before a name inside the trees is first looked up.

@@ -15,7 +15,7 @@ import (
 // anyName asks to hear of every name in a folder. No file can have it.
 const anyName = "/"
 
-// A Watcher guards all of a service's sessions. They share one inotify instance,
+// A Watcher guards all of a project's sessions. They share one inotify instance,
 // because instances are few and closing one takes milliseconds.
 type Watcher struct {
 	inotify *os.File
@@ -65,7 +65,7 @@ func (w *Watcher) watch(s *Session, dir int, name string) (int, error) {
 	// IN_MASK_ADD, since replacing a watch's mask can lose an event.
 	wd, err := unix.InotifyAddWatch(w.fd, fdPath(dir), events|unix.IN_ONLYDIR|unix.IN_MASK_ADD)
 	if errors.Is(err, unix.ENOSPC) {
-		return 0, hint.Errorf("cannot watch protected files: root has used up its inotify watches").
+		return 0, hint.Errorf("cannot watch protected files: the inotify watches are used up").
 			Next("Raise the limit with: sudo sysctl fs.inotify.max_user_watches=524288")
 	} else if err != nil {
 		return 0, os.NewSyscallError("inotify_add_watch", err)

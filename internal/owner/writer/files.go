@@ -12,7 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/model/job"
 	"agentuser/internal/sys/tree"
+	"agentuser/internal/sys/xattr"
 )
 
 var errOvertaken = errors.New("it changed in the project during the apply")
@@ -216,7 +218,7 @@ func (f *files) putFile(dir *tree.Dir, name string, s step, content io.Reader) e
 	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, s.New.Size+1))
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return change.ErrCutShort
+		return job.ErrCutShort
 	case err != nil:
 		return err
 	case size != s.New.Size, s.New.SHA256 != "" && s.New.SHA256 != fmt.Sprintf("%x", hash.Sum(nil)):
@@ -250,7 +252,7 @@ func (f *files) putFile(dir *tree.Dir, name string, s step, content io.Reader) e
 func inherit(file *os.File, dir *tree.Dir, name string, found tree.Info) {
 	_ = file.Chown(-1, int(found.GID))
 	if old, err := dir.Read(name); err == nil {
-		_ = tree.CopyAttribute(file, old, "system.posix_acl_access")
+		_ = xattr.Copy(file, old, "system.posix_acl_access")
 		_ = old.Close()
 	}
 }

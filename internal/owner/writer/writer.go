@@ -14,24 +14,40 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/model/job"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/git"
 	"agentuser/internal/sys/hint"
 )
 
-// Job applies the export that is its first file. The second holds the stamps, as JSON.
-const Job child.Job[Request, change.Outcome] = "draft-apply"
-
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return Job.Handler(func(ctx context.Context, call *child.Call, req Request) (change.Outcome, error) {
-		var stamps []change.Stamp
-		if err := json.NewDecoder(call.Files[1]).Decode(&stamps); err != nil {
-			return change.Outcome{}, fmt.Errorf("read the draft's ledger: %w", err)
+	return job.ApplyDraft.Handler(func(ctx context.Context, call *child.Call, in job.DraftRequest) (applied job.Applied, err error) {
+		var inventory change.Inventory
+		var args change.DraftApply
+		req := Request{Dir: in.Project.Dir, Common: in.Project.Common}
+		if err := errors.Join(json.NewDecoder(call.Files[1]).Decode(&inventory), json.Unmarshal(in.Rules, &req.Rules), json.Unmarshal(in.Args, &args)); err != nil {
+			return applied, fmt.Errorf("read what is to be applied: %w", err)
 		}
-		return Apply(ctx, req, change.Index(stamps), call.Files[0])
+		if err := change.CheckPaths(args.Paths); err != nil {
+			return applied, err
+		}
+		req.Draft, req.Choice = args.Draft, args.Choice
+		o, err := Apply(ctx, req, change.Index(inventory.Stamps), call.Files[0])
+		if err != nil {
+			return applied, err
+		}
+		if applied.Done = o.Done; o.Done && in.InUse {
+			o.Notes = append(o.Notes, "The draft is in use: what was applied may be newer than a diff that you have read.")
+		}
+		if o.Done || o.Branch != "" {
+			applied.Summary = strings.TrimSpace(fmt.Sprintf("files: %d, conflicts: %d, commits: %d %s", o.Applied, o.Conflicts.Count, o.Commits, o.Branch))
+		}
+		applied.Outcome, err = json.Marshal(o)
+		return applied, err
 	})
 }
 

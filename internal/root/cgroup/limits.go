@@ -48,7 +48,7 @@ const (
 )
 
 // apply writes the limits that t can enforce, where they differ from old.
-func (t tree) apply(dir string, old, l Limits) error {
+func (t Tree) apply(dir string, old, l Limits) error {
 	var errs []error
 	if t.has("memory") && l.Memory != old.Memory {
 		errs = append(errs, t.limitMemory(dir, l.Memory))
@@ -69,8 +69,8 @@ func bound(n int64, none string) string {
 	return strconv.FormatInt(n, 10)
 }
 
-func (t tree) limitMemory(dir string, bytes int64) error {
-	if t.v2 {
+func (t Tree) limitMemory(dir string, bytes int64) error {
+	if t.V2 {
 		swap := "0"
 		if bytes <= 0 {
 			swap = "max"
@@ -97,12 +97,12 @@ func ifPresent(err error) error {
 	return err
 }
 
-func (t tree) limitCPU(dir string, cpus float64) error {
+func (t Tree) limitCPU(dir string, cpus float64) error {
 	var quota int64
 	if cpus > 0 {
 		quota = max(int64(min(cpus, 1<<16)*cpuPeriod), minQuota)
 	}
-	if t.v2 {
+	if t.V2 {
 		return set(dir, "cpu.max", fmt.Sprintf("%s %d", bound(quota, "max"), cpuPeriod))
 	}
 	err := set(dir, "cpu.cfs_quota_us", bound(quota, "-1"))
@@ -121,16 +121,16 @@ type Usage struct {
 	Processes int64         `json:"processes"`
 }
 
-func (t tree) addUsage(dir string, u *Usage) {
+func (t Tree) addUsage(dir string, u *Usage) {
 	if t.has("pids") {
 		u.Processes = number(dir, "pids.current", "")
 	}
-	if t.v2 && t.has("memory") {
+	if t.V2 && t.has("memory") {
 		u.Memory = max(0, number(dir, "memory.current", "")-number(dir, "memory.stat", "inactive_file"))
 	} else if t.has("memory") {
 		u.Memory = max(0, number(dir, "memory.usage_in_bytes", "")-number(dir, "memory.stat", "total_inactive_file"))
 	}
-	if t.v2 {
+	if t.V2 {
 		u.CPU = time.Duration(number(dir, "cpu.stat", "usage_usec")) * time.Microsecond
 	} else if t.has("cpuacct") {
 		u.CPU = time.Duration(number(dir, "cpuacct.usage", ""))
@@ -140,11 +140,11 @@ func (t tree) addUsage(dir string, u *Usage) {
 // events are the kernel's counts of what the limits have stopped.
 type events struct{ killed, refused int64 }
 
-func (t tree) addEvents(dir string, e *events) {
+func (t Tree) addEvents(dir string, e *events) {
 	if t.has("pids") {
 		e.refused = number(dir, "pids.events", "max")
 	}
-	if t.v2 && t.has("memory") {
+	if t.V2 && t.has("memory") {
 		e.killed = number(dir, "memory.events", "oom_kill")
 	} else if t.has("memory") {
 		e.killed = number(dir, "memory.oom_control", "oom_kill")

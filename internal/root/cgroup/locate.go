@@ -16,26 +16,30 @@ const (
 	// serviceLeaf holds the service's own processes on v2, where a group that
 	// hands controllers down may hold none.
 	serviceLeaf = "_service"
+	// Under systemd the groups belong to a unit of their own, beside the monitor's:
+	// systemd cannot start a process in a unit whose group hands controllers down,
+	// so the monitor could not be restarted while projects run.
+	monitorUnit, projectsUnit = "agentuser.service", "agentuser-projects.service"
 )
 
-// tree is the service's own group in one mounted hierarchy.
-type tree struct {
-	own         string
-	v2          bool
-	controllers []string // those that this package uses
+// Tree is the service's own group in one mounted hierarchy.
+type Tree struct {
+	Own         string
+	V2          bool
+	Controllers []string // those that this package uses
 }
 
-func (t tree) folder() string { return filepath.Join(t.own, folderName) }
+func (t Tree) folder() string { return filepath.Join(t.Own, folderName) }
 
 // group is never named just like a project, which may be called "tasks".
-func (t tree) group(project string) string { return filepath.Join(t.folder(), groupPrefix+project) }
+func (t Tree) group(project string) string { return filepath.Join(t.folder(), groupPrefix+project) }
 
 const groupPrefix = "agent-"
 
-func (t tree) has(controller string) bool { return slices.Contains(t.controllers, controller) }
+func (t Tree) has(controller string) bool { return slices.Contains(t.Controllers, controller) }
 
 // treesOf finds the groups of the process that /proc calls pid.
-func treesOf(pid string) ([]tree, error) {
+func treesOf(pid string) ([]Tree, error) {
 	membership, err := os.ReadFile("/proc/" + pid + "/cgroup")
 	if err != nil {
 		return nil, err
@@ -49,25 +53,28 @@ func treesOf(pid string) ([]tree, error) {
 
 // locate leaves out hierarchies that are not mounted or have nothing of use.
 // The kernel gives a controller to one hierarchy at most.
-func locate(membership string, mounts []*mountinfo.Info) []tree {
-	var trees []tree
+func locate(membership string, mounts []*mountinfo.Info) []Tree {
+	var trees []Tree
 	for line := range strings.Lines(membership) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		if len(fields) != 3 {
 			continue
 		}
-		t := tree{v2: fields[1] == "", controllers: strings.Split(fields[1], ",")}
-		if t.own = mounted(mounts, t.controllers[0], fields[2]); t.own == "" {
+		t := Tree{V2: fields[1] == "", Controllers: strings.Split(fields[1], ",")}
+		if t.Own = mounted(mounts, t.Controllers[0], fields[2]); t.Own == "" {
 			continue
 		}
-		if t.v2 {
-			t.own = strings.TrimSuffix(t.own, "/"+folderName+"/"+serviceLeaf)
-			t.controllers = words(t.own, "cgroup.controllers")
+		if beside := filepath.Join(filepath.Dir(t.Own), projectsUnit); filepath.Base(t.Own) == monitorUnit && words(beside, "cgroup.procs") != nil {
+			t.Own = beside
 		}
-		t.controllers = slices.DeleteFunc(t.controllers, func(c string) bool {
+		if t.V2 {
+			t.Own = strings.TrimSuffix(t.Own, "/"+folderName+"/"+serviceLeaf)
+			t.Controllers = words(t.Own, "cgroup.controllers")
+		}
+		t.Controllers = slices.DeleteFunc(t.Controllers, func(c string) bool {
 			return c != "memory" && c != "pids" && c != "cpu" && c != "cpuacct"
 		})
-		if len(t.controllers) > 0 {
+		if len(t.Controllers) > 0 {
 			trees = append(trees, t)
 		}
 	}
@@ -89,9 +96,12 @@ func mounted(mounts []*mountinfo.Info, controller, group string) (dir string) {
 	return dir
 }
 
-// words returns the content of a control file, or nothing if it has none.
+// words returns the content of a control file, or nil if it has none.
 func words(dir, file string) []string {
-	data, _ := os.ReadFile(filepath.Join(dir, file))
+	data, err := os.ReadFile(filepath.Join(dir, file))
+	if err != nil {
+		return nil
+	}
 	return strings.Fields(string(data))
 }
 

@@ -25,11 +25,11 @@ func (g Gap) String() string {
 }
 
 // gaps returns the limits that no tree provides, or whose tree fails check.
-func gaps(trees []tree, check func(tree) error) []Gap {
+func gaps(trees []Tree, check func(Tree) error) []Gap {
 	reasons := map[string]error{}
 	for _, t := range trees {
 		err := check(t)
-		for _, controller := range t.controllers {
+		for _, controller := range t.Controllers {
 			reasons[controller] = err
 		}
 	}
@@ -58,16 +58,16 @@ func Probe(pid int) []Gap {
 		mounts, _ := mountinfo.GetMounts(nil)
 		trees = append(trees, locate("0::/\n", mounts)...)
 	}
-	return gaps(trees, func(t tree) error {
-		if err := unix.Access(t.own, unix.W_OK); errors.Is(err, unix.EROFS) {
-			return fmt.Errorf("%s is read-only", t.own)
+	return gaps(trees, func(t Tree) error {
+		if err := unix.Access(t.Own, unix.W_OK); errors.Is(err, unix.EROFS) {
+			return fmt.Errorf("%s is read-only", t.Own)
 		}
 		if pid == 0 {
 			return nil
 		}
 		_, err := os.Stat(t.folder())
 		switch {
-		case t.v2 && len(words(t.folder(), "cgroup.subtree_control")) == 0:
+		case t.V2 && len(words(t.folder(), "cgroup.subtree_control")) == 0:
 			return errShared(t)
 		case err != nil:
 			return fmt.Errorf("the service could not make %s", t.folder())
@@ -76,35 +76,36 @@ func Probe(pid int) []Gap {
 	})
 }
 
-func errShared(t tree) error {
-	return fmt.Errorf("the service does not have the cgroup %s to itself (systemd gives it one, with Delegate=yes)", t.own)
+func errShared(t Tree) error {
+	return fmt.Errorf("the service does not have the cgroup %s to itself (systemd gives it one, with Delegate=yes)", t.Own)
 }
 
-// prepare makes the folder, and removes the groups that a crash left in it.
-func (t tree) prepare() error {
-	if t.v2 && !t.isRoot() && slices.ContainsFunc(words(t.own, "cgroup.procs"), func(pid string) bool { return pid != strconv.Itoa(os.Getpid()) }) {
+// prepare makes the folder, if an earlier monitor has not.
+func (t Tree) prepare() error {
+	processes := words(t.Own, "cgroup.procs")
+	if t.V2 && !t.isRoot() && !t.isUnit() && slices.ContainsFunc(processes, func(pid string) bool { return pid != strconv.Itoa(os.Getpid()) }) {
 		return errShared(t)
 	}
 	if _, err := makeGroup(t.folder()); err != nil {
 		return err
 	}
-	t.sweep()
-	if !t.v2 {
+	if !t.V2 {
 		if t.has("memory") && number(t.folder(), "memory.oom_control", "oom_kill_disable") != 0 {
 			return set(t.folder(), "memory.oom_control", "0") // inherited, and would make a hog hang instead
 		}
 		return nil
 	}
 	if !t.isRoot() {
-		leaf := filepath.Join(t.folder(), serviceLeaf)
-		if _, err := makeGroup(leaf); err != nil {
+		if _, err := makeGroup(t.service()); err != nil {
 			return err
 		}
-		if err := set(leaf, "cgroup.procs", "0"); err != nil {
-			return err
+		for _, pid := range processes {
+			if err := set(t.service(), "cgroup.procs", pid); err != nil {
+				return err
+			}
 		}
 	}
-	if err := t.handDown(t.own, "+"); err != nil {
+	if err := t.handDown(t.Own, "+"); err != nil {
 		return err
 	}
 	return t.handDown(t.folder(), "+")
@@ -112,17 +113,28 @@ func (t tree) prepare() error {
 
 // isRoot reports whether the service is in the machine's root group on v2,
 // which alone may have both processes and controllers for its children.
-func (t tree) isRoot() bool {
-	_, err := os.Stat(filepath.Join(t.own, "cgroup.type"))
+func (t Tree) isRoot() bool {
+	_, err := os.Stat(filepath.Join(t.Own, "cgroup.type"))
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func (t tree) handDown(dir, sign string) error {
-	return set(dir, "cgroup.subtree_control", sign+strings.Join(t.controllers, " "+sign))
+// isUnit reports whether systemd keeps the group for the projects.
+func (t Tree) isUnit() bool { return filepath.Base(t.Own) == projectsUnit }
+
+// service is the group of the keepers and the workers.
+func (t Tree) service() string {
+	if t.V2 && !t.isRoot() {
+		return filepath.Join(t.folder(), serviceLeaf)
+	}
+	return t.Own
 }
 
-// sweep removes the groups that are empty. Others are taken over by Join.
-func (t tree) sweep() {
+func (t Tree) handDown(dir, sign string) error {
+	return set(dir, "cgroup.subtree_control", sign+strings.Join(t.Controllers, " "+sign))
+}
+
+// sweep removes the groups that are empty.
+func (t Tree) sweep() {
 	entries, _ := os.ReadDir(t.folder())
 	for _, entry := range entries {
 		if entry.IsDir() && strings.HasPrefix(entry.Name(), groupPrefix) {
@@ -132,11 +144,14 @@ func (t tree) sweep() {
 }
 
 // restore undoes prepare, as far as processes that are still there allow.
-func (t tree) restore() error {
+func (t Tree) restore() error {
 	t.sweep()
-	if t.v2 && !t.isRoot() {
-		err := errors.Join(t.handDown(t.folder(), "-"), t.handDown(t.own, "-"), set(t.own, "cgroup.procs", "0"),
-			os.Remove(filepath.Join(t.folder(), serviceLeaf)))
+	if t.isUnit() {
+		return nil // systemd removes it
+	}
+	if t.V2 && !t.isRoot() {
+		err := errors.Join(t.handDown(t.folder(), "-"), t.handDown(t.Own, "-"), set(t.Own, "cgroup.procs", "0"),
+			os.Remove(t.service()))
 		if err != nil {
 			return err
 		}

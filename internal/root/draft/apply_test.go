@@ -121,9 +121,8 @@ func TestTheDraftFollowsTheProjectAgainAfterAnApply(t *testing.T) {
 	r.want("fast-forward", r.apply().Forwarded, "main")
 	r.owner(`echo owner > f; echo owner > e/f; git commit -qam third`)
 	r.want("the draft", r.agent(`cat f e/f; git status --short; git log -1 --format=%s`), "owner\nowner\nthird")
-	infos, err := draft.List(r.project)
-	if err != nil || len(infos) != 1 || infos[0].Unapplied {
-		t.Errorf("got %+v, %v", infos, err)
+	if _, found, err := r.store.Describe(r.name); err != nil || found.Unapplied {
+		t.Errorf("got %+v, %v", found, err)
 	}
 }
 
@@ -351,7 +350,7 @@ func TestStore(t *testing.T) {
 	r.must(draft.Probe())
 	s := r.enter()
 	s.run(`for i in $(seq 30); do d=$(printf %0200d 0); mkdir $d; cd $d; done; touch deep`)
-	if err := r.store.Discard(r.project, r.name); !errors.Is(err, draft.ErrInUse) {
+	if err := r.store.Discard(r.name); err == nil || !strings.Contains(err.Error(), "in use") {
 		t.Errorf("discarding a draft in use: %v", err)
 	}
 	s.leave()
@@ -361,15 +360,15 @@ func TestStore(t *testing.T) {
 
 	marker := layout.Drafts(r.project) + "/fix/format"
 	r.must(errors.Join(os.Remove(marker), os.Symlink("2", marker)))
-	if _, err := r.store.Mount(r.project, r.name, nil); err == nil || !strings.Contains(err.Error(), "has format 2") {
+	if _, err := r.store.Mount(r.name, nil); err == nil || !strings.Contains(err.Error(), "has format 2") {
 		t.Errorf("entering a later release's draft: %v", err)
 	}
-	if _, err := r.store.Mount(r.project, "../fix", nil); err == nil || !strings.Contains(err.Error(), "not a valid name") {
+	if _, err := r.store.Mount("../fix", nil); err == nil || !strings.Contains(err.Error(), "not a valid name") {
 		t.Errorf("entering by a bad name: %v", err)
 	}
 
-	r.must(r.store.Discard(r.project, r.name))
-	if err := r.store.Discard(r.project, r.name); !errors.Is(err, draft.ErrNotFound) {
+	r.must(r.store.Discard(r.name))
+	if err := r.store.Discard(r.name); !errors.Is(err, draft.ErrNotFound) {
 		t.Errorf("discarding twice: %v", err)
 	}
 	r.want("what is left", r.sh(layout.Drafts(r.project), `ls -A`), "")

@@ -13,7 +13,7 @@ func BenchmarkEnterNewDraft(b *testing.B) {
 		r.name = "d" + strconv.Itoa(i)
 		r.enterAtOnce().leave()
 		b.StopTimer()
-		r.must(r.store.Discard(r.project, r.name))
+		r.must(r.store.Discard(r.name))
 		b.StartTimer()
 	}
 }

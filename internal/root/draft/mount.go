@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"agentuser/internal/model/cover"
+	"agentuser/internal/model/job"
 	"agentuser/internal/root/mounts"
-	"agentuser/internal/sys/rmtree"
 )
 
 // Handle keeps a draft mounted, and so in use.
@@ -23,12 +23,12 @@ type Handle struct {
 // Mount opens a draft for sessions, and makes it if it does not exist. Handles
 // of one draft share one overlay. Whatever changes the project's files at the
 // start of a session, such as a repair of ACLs, must come first.
-func (s *Store) Mount(project, name string, lowers Lowers) (*Handle, error) {
-	return s.mount(project, name, lowers, true)
+func (s *Store) Mount(name string, lowers Lowers) (*Handle, error) {
+	return s.mount(name, lowers, true)
 }
 
-func (s *Store) mount(project, name string, lowers Lowers, mayCreate bool) (*Handle, error) {
-	d, err := s.hold(project, name)
+func (s *Store) mount(name string, lowers Lowers, mayCreate bool) (*Handle, error) {
+	d, err := s.hold(name)
 	if err != nil {
 		return nil, err
 	}
@@ -36,12 +36,12 @@ func (s *Store) mount(project, name string, lowers Lowers, mayCreate bool) (*Han
 	defer d.mu.Unlock()
 	var made bool
 	if d.users == 0 {
-		made, err = d.mount(lowers, mayCreate)
+		made, err = s.mountOverlay(d, lowers, mayCreate)
 	} else {
 		err = d.live.refresh() // a new session sees what the owner has saved since
 	}
 	if err != nil {
-		s.letGo(d)
+		s.release(d)
 		return nil, err
 	}
 	d.users++
@@ -49,9 +49,9 @@ func (s *Store) mount(project, name string, lowers Lowers, mayCreate bool) (*Han
 	return &Handle{store: s, draft: d, overlay: d.live, Created: made}, nil
 }
 
-func (d *state) mount(lowers Lowers, mayCreate bool) (made bool, err error) {
+func (s *Store) mountOverlay(d *state, lowers Lowers, mayCreate bool) (made bool, err error) {
 	if _, err = created(d.dir); mayCreate && errors.Is(err, ErrNotFound) {
-		made, err = true, create(d.dir)
+		made, err = true, s.create(d.dir)
 	}
 	if err != nil {
 		return false, err
@@ -61,7 +61,7 @@ func (d *state) mount(lowers Lowers, mayCreate bool) (made bool, err error) {
 		d.live, err = mountOverlay(d.dir, lowers, writable)
 	}
 	if err != nil && made {
-		err = errors.Join(err, rmtree.Remove(d.dir))
+		err = errors.Join(err, s.Helper.Remove(d.dir))
 	}
 	return made, err
 }
@@ -86,12 +86,12 @@ func (h *Handle) Fresh(apply func([]cover.Cover) error) func([]cover.Cover) erro
 	}
 }
 
-// Close is called once, when the last session that got a Clone has ended. It is
-// quick: the unmount goes on in the background. An error means only that the
-// ledger is behind, which can make later conflicts needlessly many.
+// Close is called once, when the last session that got a Clone has ended. The
+// unmount goes on in the background. An error means only that the
+// inventory is behind, which can make later conflicts needlessly many.
 func (h *Handle) Close() error {
 	d := h.draft
-	defer h.store.letGo(d)
+	defer h.store.release(d)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.users--; d.users > 0 {
@@ -99,6 +99,5 @@ func (h *Handle) Close() error {
 	}
 	defer h.overlay.close()
 	d.live = nil
-	_, err := d.account(h.overlay.project)
-	return err
+	return h.store.work(d, h.overlay, job.DraftTask{Op: job.TakeInventory})
 }

@@ -14,8 +14,7 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
-	"agentuser/internal/sys/rmtree"
-	"agentuser/internal/sys/tree"
+	"agentuser/internal/sys/xattr"
 )
 
 // Layer names one of the trees that a draft overlays.
@@ -55,7 +54,6 @@ const (
 type overlay struct {
 	dir       string
 	namespace *os.File
-	project   *tree.Dir // the lower side of Tree
 }
 
 func mountOverlay(dir string, lowers Lowers, options string) (*overlay, error) {
@@ -73,10 +71,7 @@ func mountOverlay(dir string, lowers Lowers, options string) (*overlay, error) {
 				return err
 			}
 		}
-		if o.namespace, err = os.Open("/proc/thread-self/ns/mnt"); err != nil {
-			return err
-		}
-		o.project, err = tree.Open(lowers[Tree])
+		o.namespace, err = os.Open("/proc/thread-self/ns/mnt")
 		return err
 	})
 	if err != nil {
@@ -132,8 +127,8 @@ func mirror(to, from string) error {
 	}
 	return errors.Join(
 		target.Chown(int(st.Uid), int(st.Gid)),
-		tree.CopyAttribute(target, source, "system.posix_acl_access"),
-		tree.CopyAttribute(target, source, "system.posix_acl_default"),
+		xattr.Copy(target, source, "system.posix_acl_access"),
+		xattr.Copy(target, source, "system.posix_acl_default"),
 		syscall.Fchmod(int(target.Fd()), st.Mode&^syscall.S_IFMT),
 	)
 }
@@ -178,7 +173,6 @@ func (o *overlay) refresh() error {
 // close does not wait, because unmounting a writable overlay syncs the whole
 // filesystem beneath it. The draft can be mounted again meanwhile.
 func (o *overlay) close() {
-	o.project.Close()
 	go o.namespace.Close()
 }
 
@@ -192,7 +186,7 @@ func Probe() (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, rmtree.Remove(dir)) }()
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }() // no agent has written there
 	project := filepath.Join(dir, "project")
 	if err := os.Mkdir(project, 0o700); err != nil {
 		return err

@@ -18,10 +18,12 @@ import (
 
 	"agentuser/internal/agent/reader"
 	"agentuser/internal/model/change"
+	"agentuser/internal/model/job"
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/safepath"
+	"agentuser/internal/worker/draftfiles"
 	"agentuser/tests/workstation"
 )
 
@@ -35,7 +37,7 @@ type tester interface {
 	Cleanup(func())
 }
 
-// rig joins a real overlay, reader and writer as the monitor does, but within
+// rig joins a real overlay, reader and writer as a keeper does, but within
 // one process and all as root. The tests in tests/ add accounts and sandboxes.
 type rig struct {
 	t             tester
@@ -46,9 +48,21 @@ type rig struct {
 }
 
 func newRig(t tester) *rig {
-	r := &rig{t: t, store: new(draft.Store), project: strings.ToLower(rand.Text()), name: "fix"}
-	r.dir = r.tempDir()
+	r := &rig{t: t, project: strings.ToLower(rand.Text()), name: "fix"}
+	r.dir, r.store = r.tempDir(), &draft.Store{Project: r.project, Helper: inProcess}
 	return r
+}
+
+func inProcess(dir string, task job.DraftTask, files ...*os.File) (job.DraftResult, error) {
+	return draftfiles.Draft{DraftTask: task, Dir: dir, Marks: draft.MarksOf}.Do(files)
+}
+
+func (r *rig) inventory(v *draft.View) (inventory change.Inventory) {
+	file, err := v.Inventory()
+	r.must(err)
+	defer file.Close()
+	r.must(json.NewDecoder(file).Decode(&inventory))
+	return inventory
 }
 
 func (r *rig) must(err error) {
@@ -98,7 +112,7 @@ func (r *rig) enterAtOnce() session {
 	r.t.Helper()
 	lowers := r.lowers()
 	defer lowers.Close()
-	h, err := r.store.Mount(r.project, r.name, lowers)
+	h, err := r.store.Mount(r.name, lowers)
 	r.must(err)
 	at, detach := r.attach(h.Clone(draft.Tree))
 	return session{r, at, func() { detach(); r.must(h.Close()) }}
@@ -131,7 +145,7 @@ func (r *rig) view() *draft.View {
 	r.t.Helper()
 	lowers := r.lowers()
 	defer lowers.Close()
-	v, err := r.store.View(r.project, r.name, lowers)
+	v, err := r.store.View(r.name, lowers)
 	r.must(err)
 	return v
 }
@@ -140,11 +154,9 @@ func (r *rig) read(v *draft.View, q reader.Query) *bytes.Buffer {
 	r.t.Helper()
 	at, detach := r.attach(v.Draft(draft.Tree))
 	defer detach()
-	q.Project, q.Draft, q.Ledger, q.Rules = reader.Trees{Dir: r.dir}, reader.Trees{Dir: at}, v.Ledger, r.rules
-	query, err := json.Marshal(q)
-	r.must(err)
+	q.Project, q.Draft, q.Inventory, q.Rules = job.Trees{Dir: r.dir}, job.Trees{Dir: at}, r.inventory(v), r.rules
 	var out bytes.Buffer
-	r.must(reader.Main(bytes.NewReader(query), &out))
+	r.must(reader.Run(context.Background(), q, &out))
 	return &out
 }
 
@@ -152,7 +164,7 @@ func (r *rig) diff() change.Report {
 	r.t.Helper()
 	v := r.view()
 	defer v.Close()
-	report, err := change.ReadReport(r.read(v, reader.Query{Task: reader.Diff}))
+	report, err := change.ReadReport(r.read(v, reader.Query{Task: job.ReadDiff}))
 	r.must(err)
 	return report
 }
@@ -181,20 +193,24 @@ func (r *rig) applyThrough(choice change.Choice, through func(export *bytes.Buff
 	r.t.Helper()
 	lowers := r.lowers()
 	defer lowers.Close()
-	r.must(r.store.CopyRenamed(r.project, r.name, lowers))
+	r.must(r.store.CopyRenamed(r.name, lowers))
 	v := r.view()
-	export := r.read(v, reader.Query{Task: reader.Export, Paths: choice.Paths})
+	export := r.read(v, reader.Query{Task: job.ReadExport, Paths: choice.Paths})
+	stamps := change.Index(r.inventory(v).Stamps)
 	v.Close()
-	outcome, err := writer.Apply(context.Background(), writer.Request{Draft: r.name, Dir: r.dir, Rules: r.rules, Choice: choice}, change.Index(v.Ledger.Stamps), through(export))
+	outcome, err := writer.Apply(context.Background(), writer.Request{Draft: r.name, Dir: r.dir, Rules: r.rules, Choice: choice}, stamps, through(export))
 	if err != nil || !outcome.Done {
 		return outcome, err
 	}
 	draft.AwaitTick()
 	v = r.view()
 	defer v.Close()
-	var settlement change.Settlement
-	r.must(json.NewDecoder(r.read(v, reader.Query{Task: reader.Settle})).Decode(&settlement))
-	r.must(v.Settle(settlement))
+	found := filepath.Join(r.tempDir(), "found")
+	r.must(os.WriteFile(found, r.read(v, reader.Query{Task: job.ReadReconciliation}).Bytes(), 0o600))
+	file, err := os.Open(found)
+	r.must(err)
+	defer file.Close()
+	r.must(v.Reconcile(file))
 	return outcome, nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
 )
@@ -37,7 +38,7 @@ func (s *Server) authorize(c *call) error {
 	if err != nil || about.all {
 		return err
 	}
-	p, err := record.Load(about.project)
+	p, err := store.Load(about.project)
 	switch {
 	case err != nil:
 	case !belongs(c.user, p):
@@ -74,7 +75,7 @@ func checkReady(p *record.Project) error {
 
 // ownerOf returns the project's owner, with today's groups.
 func (s *Server) ownerOf(p *record.Project) (people.User, error) {
-	owner, err := s.users.ByUID(s.ctx, p.OwnerUID)
+	owner, err := s.users.ByUID(s.background, p.OwnerUID)
 	if errors.Is(err, people.ErrUnknown) || err == nil && owner.Name != p.Owner {
 		return owner, hint.Errorf("the owner of %s, %s, no longer has that account on this machine", p.Name, p.Owner).
 			Next("Remove the project with: sudo agentuser deprovision %s", p.Name)
@@ -82,9 +83,9 @@ func (s *Server) ownerOf(p *record.Project) (people.User, error) {
 	return owner, err
 }
 
-// change runs f while nobody else changes, removes or enters the caller's project.
+// change runs f while nobody else changes or removes the caller's project.
 func (s *Server) change(c *call, f func() error) error {
-	unlock, err := record.Lock(c.project.Name)
+	unlock, err := store.Lock(c.project.Name)
 	if err != nil {
 		return err
 	}
@@ -105,7 +106,7 @@ func visibleTo(c *call) func(project string) bool {
 	return func(project string) bool {
 		visible, ok := seen[project]
 		if !ok {
-			p, err := record.Load(project)
+			p, err := store.Load(project)
 			visible = err == nil && belongs(c.user, p)
 			seen[project] = visible
 		}

@@ -1,10 +1,7 @@
 package monitor
 
 import (
-	"strconv"
 	"testing"
-
-	"agentuser/internal/model/record"
 )
 
 func TestLogReadersAreBoundedForEachPerson(t *testing.T) {
@@ -25,24 +22,5 @@ func TestLogReadersAreBoundedForEachPerson(t *testing.T) {
 	done()
 	if _, err := q.beginLogRead(1); err != nil {
 		t.Errorf("after one has ended: %v", err)
-	}
-}
-
-func TestAProjectsSpacesAreBounded(t *testing.T) {
-	var all spaces
-	enters := func(uid uint32, draft string) bool {
-		_, err := all.enter(&record.Project{UID: uid}, draft, "ann")
-		return err == nil
-	}
-	for i := range maxDraftSpaces {
-		if !enters(1, strconv.Itoa(i)) {
-			t.Fatalf("draft %d was refused", i)
-		}
-	}
-	if enters(1, "more") {
-		t.Error("no limit")
-	}
-	if !enters(1, "0") || !enters(1, "") || !enters(2, "more") {
-		t.Error("a live draft, the project itself or another project was refused")
 	}
 }

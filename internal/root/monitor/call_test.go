@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -13,7 +14,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/keys"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
 	"agentuser/tests/workstation"
@@ -30,7 +31,7 @@ func FuzzControlSocket(f *testing.F) {
 	if _, err := s.users.ByUID(f.Context(), workstation.BobUID); err != nil {
 		f.Fatal(err)
 	}
-	s.keys, _ = keys.Open(f.TempDir())
+	s.keys, _ = store.OpenKeys(f.TempDir())
 	f.Cleanup(func() { _ = s.journal.Close() })
 	for _, row := range s.table {
 		for _, args := range []string{`{}`, `"../x"`, `null`, `[{}]`, `{"project":"x","draft":"../y","hosts":[""],"terminal":{}}`} {
@@ -59,7 +60,7 @@ func FuzzControlSocket(f *testing.F) {
 		_ = raw.(*net.UnixConn).CloseWrite()
 		for reply := (control.Reply{}); !reply.Done; {
 			files, err := client.ReceiveFiles(&reply)
-			if err != nil || len(files) > 0 || reply.Failure != nil && reply.Failure.Message == errFault.Error() {
+			if err != nil || len(files) > 0 || errors.Is(reply.Failure.Err(), control.ErrFault) {
 				t.Fatalf("got %+v with %d descriptors, %v", reply.Failure, len(files), err)
 			}
 		}

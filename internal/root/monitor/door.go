@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/record"
+	"agentuser/internal/model/job"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/wire"
 )
 
@@ -30,7 +34,7 @@ type gateway struct {
 
 // arrival is a client on its way to the gateway.
 type arrival struct {
-	control.Arrival
+	job.Arrival
 	files []syscall.Conn
 	sent  chan error
 }
@@ -39,34 +43,31 @@ type arrival struct {
 // through it is that client's request, and can be nobody else's.
 type door struct {
 	conn *wire.Conn
+	// anonymous can be read while a login holds mu, and waits for its keeper.
+	anonymous atomic.Bool
 
-	mu          sync.Mutex
-	uid         uint32 // nobodyYet until a TCP client has logged in
-	ticket      ticket
-	fingerprint string
-	project     *record.Project // nil until Login
-	draft       string
-	space       *visit // held from the first forward on
-	closed      bool
+	mu sync.Mutex
+	// Door's Person is nobodyYet until a TCP client has logged in, and the rest is empty until any has.
+	keeper.Door
+	keeper *followed // which holds a copy of conn from then on
+	ticket ticket
+	closed bool
 }
 
-// feeder returns the function that serves one gateway process.
-func (g *gateway) feeder(hostKey []byte) func(*wire.Conn) error {
-	return func(feed *wire.Conn) error {
-		gone := make(chan error, 1)
-		feed.SetLimit(0)
-		go func() { gone <- feed.Receive(&control.None{}) }() // the gateway says nothing here
-		err := feed.Send(control.GatewayConfig{HostKey: hostKey})
-		for err == nil {
-			select {
-			case a := <-g.arrivals:
-				err = feed.Send(a.Arrival, a.files...)
-				a.sent <- err
-			case err = <-gone:
-			}
+// feed serves one gateway process.
+func (g *gateway) feed(conn *wire.Conn) (err error) {
+	gone := make(chan error, 1)
+	conn.SetLimit(0)
+	go func() { gone <- conn.Receive(&control.None{}) }() // the gateway says nothing here
+	for err == nil {
+		select {
+		case a := <-g.arrivals:
+			err = conn.Send(a.Arrival, a.files...)
+			a.sent <- err
+		case err = <-gone:
 		}
-		return err
 	}
+	return err
 }
 
 func (s *Server) admitLocal(client net.Conn) {
@@ -86,12 +87,33 @@ func (s *Server) admitTCP(client net.Conn) { s.admit(client, nobodyYet) }
 func (s *Server) admit(client net.Conn, uid uint32) {
 	d, err := s.openDoor(client, uid)
 	_ = client.Close()
+	if err == nil {
+		s.serveDoor(d)
+	}
+}
+
+// resumeDoor serves a door that an earlier monitor has left with a keeper.
+func (s *Server) resumeDoor(k *followed, held keeper.Door, file *os.File) {
+	conn, err := wire.FromFile(file)
 	if err != nil {
 		return
 	}
+	d := &door{conn: conn, Door: held, keeper: k}
+	if d.ticket, err = s.quota.take(held.Person); err != nil {
+		conn.Shutdown()
+		return
+	}
+	s.gateway.add(d)
+	go s.serveDoor(d)
+}
+
+func (s *Server) serveDoor(d *door) {
+	d.conn.SetLimit(0)
+	// When the monitor ends it only lets go. Requests then wait at the door for the next one.
+	defer context.AfterFunc(s.ctx, func() { _ = d.conn.Close() })()
 	defer s.closeDoor(d)
 	for {
-		files, err := d.conn.ReceiveFiles(&control.None{})
+		files, err := d.conn.ReceiveFiles(nil)
 		if err != nil || len(files) != 1 {
 			wire.CloseAll(files)
 			return
@@ -100,7 +122,11 @@ func (s *Server) admit(client net.Conn, uid uint32) {
 		if err != nil {
 			return
 		}
-		go s.serveCall(conn, d.who(), byDoor, d)
+		go func() {
+			_ = conn.SetWriteDeadline(time.Now().Add(requestTime))
+			_, _ = conn.Send(nil), conn.SetWriteDeadline(time.Time{}) // if it fails, so does reading the request
+			s.serveCall(conn, d.who(), byDoor, d)
+		}()
 	}
 }
 
@@ -115,11 +141,11 @@ func (s *Server) openDoor(client net.Conn, uid uint32) (*door, error) {
 		return nil, err
 	}
 	defer far.Close()
-	conn.SetLimit(actionLimit)
-	d := &door{conn: conn, uid: uid, ticket: t}
+	d := &door{conn: conn, Door: keeper.Door{Person: uid}, ticket: t}
+	d.anonymous.Store(uid == nobodyYet)
 	s.gateway.add(d)
 
-	a := arrival{control.Arrival{TCP: uid == nobodyYet}, []syscall.Conn{client.(syscall.Conn), far}, make(chan error, 1)}
+	a := arrival{job.Arrival{TCP: uid == nobodyYet}, []syscall.Conn{client.(syscall.Conn), far}, make(chan error, 1)}
 	ctx, cancel := context.WithTimeout(s.ctx, requestTime) // the gateway may be restarting
 	defer cancel()
 	select {
@@ -139,12 +165,12 @@ func (g *gateway) add(d *door) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.doors = append(g.doors, d)
-	if d.who() != nobodyYet {
+	if !d.anonymous.Load() {
 		return
 	}
 	anonymous := 0
 	for _, other := range slices.Backward(g.doors) {
-		if other.who() == nobodyYet {
+		if other.anonymous.Load() {
 			if anonymous++; anonymous > maxAnonymous {
 				_ = other.conn.Close()
 			}
@@ -155,22 +181,22 @@ func (g *gateway) add(d *door) {
 func (d *door) who() uint32 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.uid
+	return d.Person
 }
 
 // target returns what Login tied the door to.
-func (d *door) target() (project *record.Project, draft string, err error) {
+func (d *door) target() (*keeper.Door, subject, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.project == nil {
-		return nil, "", errors.New("not logged in")
+	if d.keeper == nil {
+		return nil, subject{}, errors.New("not logged in")
 	}
-	return d.project, d.draft, nil
+	return new(d.Door), subject{project: d.keeper.project, uid: d.keeper.uid.Load()}, nil
 }
 
 // closeDoor makes the gateway drop the client. It may be called again.
 func (s *Server) closeDoor(d *door) {
-	_ = d.conn.Close()
+	d.conn.Shutdown()
 	s.gateway.mu.Lock()
 	s.gateway.doors = slices.DeleteFunc(s.gateway.doors, func(other *door) bool { return other == d })
 	s.gateway.mu.Unlock()
@@ -182,25 +208,19 @@ func (s *Server) closeDoor(d *door) {
 	}
 	d.closed = true
 	d.ticket.release()
-	if d.space != nil {
-		s.leaveSpace(d.space)
-	}
 }
 
-// findDoors returns the doors for which match holds. It may read their fields.
-func (s *Server) findDoors(match func(*door) bool) []*door {
+// shutDoors closes the doors for which match holds. It may read their fields.
+func (s *Server) shutDoors(match func(*door) bool) {
 	s.gateway.mu.Lock()
 	doors := slices.Clone(s.gateway.doors)
 	s.gateway.mu.Unlock()
-	return slices.DeleteFunc(doors, func(d *door) bool {
+	for _, d := range doors {
 		d.mu.Lock()
-		defer d.mu.Unlock()
-		return !match(d)
-	})
-}
-
-func (s *Server) shutDoors(match func(*door) bool) {
-	for _, d := range s.findDoors(match) {
-		s.closeDoor(d)
+		matches := match(d)
+		d.mu.Unlock()
+		if matches {
+			s.closeDoor(d)
+		}
 	}
 }

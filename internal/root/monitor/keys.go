@@ -6,9 +6,10 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/root/keys"
+	"agentuser/internal/model/keys"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/wire"
 )
 
 func holder(c *call) keys.Holder { return keys.Holder{UID: c.user.UID, Name: c.user.Name} }
@@ -41,7 +42,7 @@ func (s *Server) removeKey(c *call, fingerprint string) (control.Keys, error) {
 		return control.Keys{}, err
 	}
 	s.log(nil, journal.Entry{Kind: journal.Key, Action: "remove", Human: c.human, Items: []string{removed.Fingerprint}})
-	s.shutDoors(func(d *door) bool { return d.fingerprint == removed.Fingerprint })
+	s.shutDoors(func(d *door) bool { return d.Fingerprint == removed.Fingerprint })
 	address, _ := s.syncTCP()
 	return control.Keys{Entries: []keys.Entry{removed}, Address: address}, nil
 }
@@ -69,7 +70,7 @@ func (s *Server) syncTCP() (string, error) {
 				Next("Free the port or set another in %s, then run: agentuser key list", layout.Config)
 		}
 		g.tcp = listener
-		go accept(listener, s.admitTCP)
+		go wire.Accept(listener, s.admitTCP)
 	}
 	return g.tcp.Addr().String(), nil
 }

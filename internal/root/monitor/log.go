@@ -11,7 +11,6 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/record"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
@@ -28,7 +27,7 @@ func (s *Server) maySee(c *call, stream journal.Stream) bool {
 	if c.user.UID == 0 {
 		return true
 	}
-	p, err := record.Load(stream.Project)
+	p, err := store.Load(stream.Project)
 	if err != nil || p.UID != stream.UID {
 		return false
 	}

@@ -4,22 +4,22 @@ package monitor
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
 	"errors"
-	"net"
-
-	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/draft"
+	"agentuser/internal/root/keeper"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 )
 
 // inCredentials is the subject of a login. It also finds out who a TCP client is.
 func (s *Server) inCredentials(c *call) (subject, error) {
 	var cred control.Credentials
-	err := c.decode(&cred)
+	err := c.Decode(&cred)
 	c.attempt = &journal.Entry{Kind: journal.Login, Action: "ssh", Project: cred.Project, Draft: cred.Draft, Detail: cred.BadName}
 	if c.anonymous {
 		c.attempt.Action, c.attempt.Items = "tcp", []string{cred.Fingerprint}
@@ -53,21 +53,23 @@ func (s *Server) identify(c *call, fingerprint string) error {
 
 func (s *Server) tie(c *call, cred control.Credentials) error {
 	if cred.Draft != "" {
-		if err := draft.CheckName(cred.Draft); err != nil {
+		if err := record.CheckName(cred.Draft); err != nil {
 			return err
 		}
 	}
 	d := c.door
-	// With the door locked, whoever takes access away after these checks will find it tied.
+	// With the door locked, whoever removes the key after the check below will find it tied.
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.project != nil || d.closed {
+	if d.keeper != nil || d.closed {
 		return errors.New("this connection has logged in already")
 	}
+	name := c.project.Name
+	defer s.keepers.gate(name)()
 	if err := cmp.Or(s.authorize(c), checkReady(c.project)); err != nil {
 		return err
 	}
-	if d.uid == nobodyYet {
+	if c.anonymous {
 		t, err := s.quota.take(c.user.UID)
 		if err != nil {
 			return err
@@ -75,8 +77,17 @@ func (s *Server) tie(c *call, cred control.Credentials) error {
 		d.ticket.release()
 		d.ticket = t
 	}
-	d.uid, d.fingerprint, d.project, d.draft = c.user.UID, cred.Fingerprint, c.project, cred.Draft
-	return nil
+	held := keeper.Door{ID: rand.Text(), Person: c.user.UID, Fingerprint: cred.Fingerprint, Draft: cred.Draft}
+	return s.withKeeper(c.project, func(k *followed) error {
+		ctx, cancel := context.WithTimeoutCause(s.background, keeperTime, errSilent(name))
+		defer cancel()
+		_, err := keeper.Hold.Call(ctx, keeper.Client(name, d.conn), held)
+		if err == nil {
+			d.Door, d.keeper = held, k
+			d.anonymous.Store(false)
+		}
+		return err
+	})
 }
 
 // logLogin writes to the log of the project that was asked for, if there is one.
@@ -86,53 +97,6 @@ func (s *Server) logLogin(c *call, refusal error) {
 	if refusal != nil {
 		entry.Verdict, entry.Reason = journal.Refused, refusal.Error()
 	}
-	p, _ := record.Load(entry.Project)
+	p, _ := store.Load(entry.Project)
 	s.log(p, entry)
-}
-
-func (s *Server) socket(c *call, kind control.SocketKind) (control.None, error) {
-	sp, err := s.doorSpace(c)
-	if err != nil {
-		return control.None{}, err
-	}
-	family, sockType := unix.AF_INET, unix.SOCK_STREAM
-	if kind.IPv6 {
-		family = unix.AF_INET6
-	}
-	if kind.UDP {
-		sockType = unix.SOCK_DGRAM
-	}
-	socket, err := sp.net.Socket(family, sockType)
-	if err == nil {
-		c.files = append(c.files, socket)
-	}
-	return control.None{}, err
-}
-
-// doorSpace returns the space of the door's project or draft, which the door then holds.
-func (s *Server) doorSpace(c *call) (*visit, error) {
-	if err := checkReady(c.project); err != nil {
-		return nil, err
-	}
-	p, d := c.project, c.door
-	_, draft, _ := d.target()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.closed {
-		return nil, net.ErrClosed
-	}
-	if d.space != nil {
-		return d.space, nil
-	}
-	sp, err := s.enterSpace(p, draft, c.human)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := s.applyRules(sp.space); err != nil {
-		s.leaveSpace(sp)
-		return nil, err
-	}
-	d.space = sp
-	s.log(p, journal.Entry{Kind: journal.Session, Action: "forward", Human: c.human, Draft: draft})
-	return sp, nil
 }

@@ -4,11 +4,11 @@ import (
 	"log/slog"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 )
 
 func (s *Server) list(c *call, _ control.None) ([]control.Project, error) {
-	all, err := record.All()
+	all, err := store.All()
 	if err != nil { // `audit` reports it; the other projects go on
 		slog.Warn("some records are unreadable", "error", err)
 	}

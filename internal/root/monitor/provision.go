@@ -13,6 +13,7 @@ import (
 )
 
 func (s *Server) mayProvision(c *call, _ control.None) (bool, error) {
+	defer c.ticket.beginHelper()()
 	config, err := s.config()
 	if err != nil {
 		return false, err

@@ -18,8 +18,8 @@ const (
 	maxReading     = 16      // requests that are still arriving, of up to 1 MiB each
 	maxBytes       = 8 << 20 // in the requests that are being served
 	maxWatchers    = 32
-	maxLogReaders  = 16 // each may hold logquery.MaxLast entries
-	maxSessions    = 1000
+	maxLogReaders  = 16 // each is a process
+	maxHelpers     = 8  // at work on settings; more requests wait
 )
 
 // quota counts connections by uid. The zero value is ready.
@@ -33,6 +33,7 @@ type share struct {
 	held    int
 	bytes   int
 	reading chan struct{}
+	helpers chan struct{}
 }
 
 // ticket is one counted connection.
@@ -50,7 +51,7 @@ func (q *quota) take(uid uint32) (ticket, error) {
 	}
 	s := q.shares[uid]
 	if s == nil {
-		s = &share{reading: make(chan struct{}, maxReading)}
+		s = &share{reading: make(chan struct{}, maxReading), helpers: make(chan struct{}, maxHelpers)}
 		q.shares[uid] = s
 	}
 	if s.held >= maxConnections {
@@ -112,3 +113,9 @@ func (t ticket) beginReading(deadline time.Time) error {
 }
 
 func (t ticket) endReading() { <-t.share.reading }
+
+// beginHelper waits until the person may have another helper, which lasts until done is called.
+func (t ticket) beginHelper() (done func()) {
+	t.share.helpers <- struct{}{}
+	return func() { <-t.share.helpers }
+}

@@ -1,12 +1,13 @@
-// Package monitor is the service's one lasting root process.
+// Package monitor is the root process that people talk to.
 //
 // All that it does for anybody stands in the table in this file. It learns who
-// is asking from the kernel, takes paths and ids from its own records, and
-// leaves SSH, DNS, TLS and HTTP to two unprivileged workers.
+// is asking from the kernel, takes paths and ids from its own records, and hands
+// sessions to the projects' keepers. It holds none itself, so it can be replaced
+// at any time.
 //
 // To read it in order: serve.go starts everything; call.go reads a request;
-// access.go decides who may; door.go admits SSH clients; launch.go builds a
-// sandbox; session.go serves its client; ending.go sees it out.
+// access.go decides who may, and subject.go about what; door.go admits SSH
+// clients; keepers.go starts and finds keepers; sessions.go talks to them.
 package monitor
 
 import (
@@ -22,6 +23,7 @@ const (
 	bySocket entrance = 1 << iota // the control socket
 	byDoor                        // the gateway, for one SSH client
 	direct                        // root's own command, while the service is stopped
+	orphaned                      // the same, while keepers run all the same
 )
 
 // row is one request. Its handler runs only once authorize has found the caller
@@ -42,13 +44,13 @@ func (s *Server) requests() []row {
 
 		answer(control.KnownKey, byDoor, anyone, nil, s.knownKey),
 		answer(control.Login, byDoor, members, s.inCredentials, s.login),
-		answer(control.Socket, byDoor, members, ofDoor, s.socket),
+		{string(control.Socket), byDoor, members, ofDoor, s.handOver},
 
-		stream(control.Start, byDoor, members, asLogin(ofDoor), s.start),
-		stream(control.Start, bySocket, members, asLogin(inField), s.start),
-		stream(control.Attach, bySocket, members, s.ofSession, s.attach),
-		answer(control.PS, bySocket, anyone, nil, s.ps),
-		answer(control.Stop, bySocket, members, s.namedOrOfSession, s.stop),
+		{string(control.Start), byDoor, members, asLogin(ofDoor), s.handOver},
+		{string(control.Start), bySocket, members, asLogin(inField), s.handOver},
+		{string(control.Attach), bySocket, members, ofSession, s.handOver},
+		answer(control.PS, bySocket|orphaned, anyone, nil, s.ps),
+		answer(control.Stop, bySocket|orphaned, members, namedOrOfSession, s.stop),
 		stream(control.Watch, bySocket, members, inFieldOrAll, s.watch),
 		answer(control.Answer, bySocket, owner, s.ofQuestion, s.answerQuestion),
 
@@ -67,11 +69,11 @@ func (s *Server) requests() []row {
 		answer(control.ListKeys, bySocket, anyone, nil, s.listKeys),
 		answer(control.RemoveKey, bySocket, anyone, nil, s.removeKey),
 
-		answer(control.DraftNames, bySocket, members, named, s.draftNames),
-		answer(control.ListDrafts, bySocket, members, named, s.listDrafts),
-		stream(control.DiffDraft, bySocket, members, inField, s.diffDraft),
-		answer(control.ApplyDraft, bySocket, owner, inField, s.applyDraft),
-		answer(control.DiscardDraft, bySocket, members, inField, s.discardDraft),
+		answer(control.DraftNames, bySocket, members, named, draftNames),
+		{string(control.ListDrafts), bySocket, members, named, s.listDrafts},
+		{control.DiffDraftOp, bySocket, members, inField, s.handOver},
+		{control.ApplyDraftOp, bySocket, owner, inField, s.handOver},
+		{string(control.DiscardDraft), bySocket, members, inField, s.handOver},
 
 		{control.ReadLogOp, stored, members, ofLog, s.readLog},
 		{control.VerifyLogOp, stored, members, ofLog, s.readLog},
@@ -87,7 +89,7 @@ func (s *Server) requests() []row {
 func answer[Args, Result any](op control.Op[Args, Result], entrances entrance, who audience, about locator, handler func(*call, Args) (Result, error)) row {
 	return row{string(op), entrances, who, about, func(c *call) (any, error) {
 		var args Args
-		if err := c.decode(&args); err != nil {
+		if err := c.Decode(&args); err != nil {
 			return nil, err
 		}
 		return handler(c, args)
@@ -97,6 +99,6 @@ func answer[Args, Result any](op control.Op[Args, Result], entrances entrance, w
 // stream makes the row for a request with many. Its send blocks while the caller does not read.
 func stream[Args, Item any](op control.Stream[Args, Item], entrances entrance, who audience, about locator, handler func(*call, Args, func(Item, ...*os.File) error) error) row {
 	return answer(control.Op[Args, *control.None](op), entrances, who, about, func(c *call, args Args) (*control.None, error) {
-		return nil, handler(c, args, func(item Item, files ...*os.File) error { return c.reply(false, item, nil, files) })
+		return nil, handler(c, args, func(item Item, files ...*os.File) error { return control.SendItem(c.conn, item, files...) })
 	})
 }

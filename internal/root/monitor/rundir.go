@@ -3,9 +3,7 @@ package monitor
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,9 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
-	"agentuser/internal/sys/rmtree"
+	"agentuser/internal/sys/wire"
 )
 
 func claimPIDFile() (*os.File, error) {
@@ -48,7 +47,7 @@ func claimPIDFile() (*os.File, error) {
 }
 
 // clearTmpAfterBoot empties the sandboxes' /tmp once per boot, in the background.
-func clearTmpAfterBoot() error {
+func clearTmpAfterBoot(helper draft.Helper) error {
 	const trash = layout.TmpsDir + ".old"
 	marker := filepath.Join(layout.LocksDir, "tmp-cleared")
 	if _, err := os.Stat(marker); err != nil {
@@ -64,40 +63,24 @@ func clearTmpAfterBoot() error {
 		}
 	}
 	go func() {
-		if err := rmtree.Remove(trash); err != nil {
+		if err := helper.Remove(trash); err != nil {
 			slog.Warn("old temporary files remain", "error", err)
 		}
 	}()
 	return nil
 }
 
-// listenUnix makes a socket that anybody may connect to.
-func listenUnix(path string) (net.Listener, error) {
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// diskListener makes the socket on which keepers reach the disk's watchdog. It
+// stays when we end, for the watchdog that goes on.
+func diskListener() (*os.File, error) {
+	if err := os.MkdirAll(layout.KeepersDir, 0o700); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("unix", path)
+	listener, err := wire.Listen(layout.DiskSocket, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.Chmod(path, 0o666); err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	return listener, nil
-}
-
-// accept serves each connection on a goroutine, until the listener is closed.
-func accept(listener net.Listener, serve func(net.Conn)) {
-	for {
-		conn, err := listener.Accept()
-		switch {
-		case err == nil:
-			go serve(conn)
-		case errors.Is(err, net.ErrClosed):
-			return
-		default: // out of descriptors or memory, for now
-			slog.Error("cannot accept a connection", "error", err)
-			time.Sleep(time.Second)
-		}
-	}
+	defer listener.Close()
+	listener.SetUnlinkOnClose(false)
+	return listener.File()
 }

@@ -1,215 +1,225 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/model/cast"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
-	"agentuser/internal/owner/guard"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/keys"
-	"agentuser/internal/root/link"
+	"agentuser/internal/root/filter"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/logwriter"
-	"agentuser/internal/root/sandbox"
-	"agentuser/internal/root/upkeep"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/idle"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
-	"agentuser/internal/worker/diskwatch"
 )
 
-// The two workers.
-const (
-	Gateway child.Service[control.None] = "gate"
-	Filter  child.Service[control.None] = "net"
-)
+// drainTime is how long requests in progress have to finish when the monitor ends.
+const drainTime = 2 * time.Second
 
 // Server is the monitor's state.
 type Server struct {
-	ctx     context.Context // ends when the service stops
-	version string
-	table   []row
+	// ctx ends when the monitor is to end, and background when it has seen to the keepers.
+	ctx, background context.Context
+	version         string
+	table           []row
+	isDirect        bool
+	// account returns the identity of a child that runs as one of the service's accounts.
+	account func(name string) (child.Identity, error)
 
 	journal *logwriter.Writer
-	casts   *cast.Store
 	users   people.Cache
 	quota   quota
-	idmaps  sandbox.IDMaps
-	drafts  draft.Store
-	upkeep  upkeep.Queue
+	calls   atomic.Int64 // in progress
 	configs memo[[]byte, job.Config]
 	plans   memo[job.Stored, job.Plan]
-	filter  *link.Link
 
 	// These are nil for a direct request.
-	keys    *keys.Store
-	cgroups *cgroup.Manager
-	disks   *diskwatch.Watcher
-	guard   *guard.Watcher
+	keys    *store.Keys
+	cgroups cgroup.Trees
 
 	gateway  gateway
-	spaces   spaces
-	sessions sessions
+	keepers  keepers
 	watchers watchers
 }
 
 func newServer(ctx context.Context, version string) *Server {
-	s := &Server{ctx: ctx, version: version, journal: logwriter.Open(layout.LogDir), casts: cast.NewStore(layout.RecordingsDir)}
+	s := &Server{ctx: ctx, background: context.WithoutCancel(ctx), version: version, journal: logwriter.Open(layout.LogDir)}
 	s.table = s.requests()
-	s.filter = link.New(link.Events{Decision: s.decided, Ask: s.asked, AskEnded: s.askEnded})
+	s.account = func(name string) (child.Identity, error) { return child.Account(s.background, &s.users, name) }
 	s.gateway.arrivals = make(chan arrival)
+	s.watchers.questions = map[string][]filter.Question{}
 	return s
 }
 
-// Serve runs the service until ctx ends, and then ends every session. It calls
-// ready once both sockets listen.
+// Serve runs the service until ctx ends, and calls ready once both sockets listen.
+// It then ends every session, unless the cause is child.ErrHandedOn: keepers and
+// open SSH connections go on then, and the next monitor finds them.
 func Serve(ctx context.Context, version string, ready func()) error {
 	// What our own caller left open must reach no child.
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return hint.Errorf("close_range: %w", err).Next("agentuser needs Linux 5.12 or later.")
 	}
 	unix.Umask(0o022)
+	return newServer(ctx, version).serve(ready)
+}
+
+func (s *Server) serve(ready func()) error {
 	pidFile, err := claimPIDFile()
 	if err != nil {
 		return err
 	}
 	defer pidFile.Close()
 	defer os.Remove(layout.PIDFile)
-
-	// Workers and watchers outlast the sessions, whose ends need them.
-	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	s := newServer(ctx, version)
-	s.cgroups = cgroup.Open()
 	defer s.journal.Close()
-	defer s.cgroups.Close()
-	defer s.spaces.spare.Close()
+	s.cgroups = cgroup.Open()
+
+	var running sync.WaitGroup
+	var stopBackground context.CancelCauseFunc
+	s.background, stopBackground = context.WithCancelCause(s.background)
 	defer running.Wait()
-	defer stopBackground()
-	if s.guard, err = guard.NewWatcher(); err != nil {
+	defer stopBackground(child.ErrHandedOn) // a monitor that cannot start ends nothing
+	if err := s.startBackground(&running); err != nil {
 		return err
 	}
-	defer s.guard.Close()
-	if err := s.startBackground(background, &running); err != nil {
+	if err := s.listen(ready); err != nil {
 		return err
 	}
 
+	entry := journal.Entry{Kind: journal.Service, Action: "stop", Human: "root", Detail: "for a restart: sessions go on"}
+	if !errors.Is(context.Cause(s.ctx), child.ErrHandedOn) {
+		entry.Detail = ""
+		s.quitKeepers()
+		stopBackground(nil)
+		running.Wait()
+		err = errors.Join(os.RemoveAll(layout.KeepersDir), s.cgroups.Close())
+	}
+	s.log(nil, entry)
+	if err != nil {
+		slog.Warn("the service has left something behind", "error", err)
+	}
+	return nil
+}
+
+// listen serves the sockets until the monitor is to end, and then lets the last requests finish.
+func (s *Server) listen(ready func()) error {
 	if _, err := s.syncTCP(); err != nil {
 		slog.Error("logins with keys are off", "error", err)
 	}
 	// The control socket opens last and closes first: an answer there means that all is up.
-	ssh, err := listenUnix(layout.SSHSocket)
+	ssh, err := wire.Listen(layout.SSHSocket, 0o666)
 	if err != nil {
 		return err
 	}
-	requests, err := listenUnix(layout.ControlSocket)
+	requests, err := wire.Listen(layout.ControlSocket, 0o666)
 	if err != nil {
 		return errors.Join(err, ssh.Close())
 	}
-	go accept(ssh, s.admitLocal)
-	go accept(requests, s.serveControl)
-	s.log(nil, journal.Entry{Kind: journal.Service, Action: "start", Human: "root", Detail: version})
+	go wire.Accept(ssh, s.admitLocal)
+	go wire.Accept(requests, s.serveControl)
+	s.log(nil, journal.Entry{Kind: journal.Service, Action: "start", Human: "root", Detail: s.version})
 	ready()
 
-	<-ctx.Done()
+	<-s.ctx.Done()
 	_, _ = requests.Close(), ssh.Close()
-	s.endSessions(s.sessions.close(), "the service was stopped")
-	s.dropClients(s.findDoors(func(*door) bool { return true }))
-	s.log(nil, journal.Entry{Kind: journal.Service, Action: "stop", Human: "root"})
+	for start := time.Now(); s.calls.Load() > 0 && time.Since(start) < drainTime; {
+		time.Sleep(2 * time.Millisecond)
+	}
 	return nil
 }
 
-func (s *Server) startBackground(ctx context.Context, running *sync.WaitGroup) error {
-	config, err := s.config()
+func (s *Server) startBackground(running *sync.WaitGroup) error {
+	hostKey, err := os.ReadFile(layout.HostKey)
 	if err != nil {
-		return err
-	}
-	hostKey, keyErr := os.ReadFile(layout.HostKey)
-	gatewayUser, gatewayErr := people.ByName(ctx, layout.GatewayUser)
-	filterUser, filterErr := people.ByName(ctx, layout.FilterUser)
-	if err := errors.Join(keyErr, gatewayErr, filterErr); err != nil {
 		return hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
 	}
-	if s.keys, err = keys.Open(layout.KeysDir); err != nil {
+	gateway, gatewayErr := s.account(layout.GatewayUser)
+	helper, helperErr := s.account(layout.HelperUser)
+	config, configErr := s.config()
+	if err := cmp.Or(gatewayErr, helperErr, configErr); err != nil {
 		return err
 	}
-	if err := clearTmpAfterBoot(); err != nil {
+	if s.keys, err = store.OpenKeys(layout.KeysDir); err != nil {
+		return err
+	}
+	if err := clearTmpAfterBoot(draft.NewHelper(helper)); err != nil {
+		return err
+	}
+	disks, err := diskListener()
+	if err != nil {
 		return err
 	}
 	edits, err := watchPolicies()
 	if err != nil {
-		return err
+		return errors.Join(err, disks.Close())
 	}
-	s.disks = diskwatch.New(diskwatch.Config{Dir: layout.StateDir, Reserve: config.DiskReserve, Stop: s.diskFull})
 
-	running.Go(func() { s.followPolicies(ctx, edits) })
-	running.Go(func() { s.disks.Run(ctx) })
+	ctx, opts := s.background, child.Options{Start: s.cgroups.StartService}
+	running.Go(func() { s.followPolicies(edits) })
 	running.Go(func() { wire.FreeThreads(ctx) })
 	running.Go(func() { idle.Trim(ctx) })
-	online := child.Confined(filterUser)
-	online.Offline = false
-	running.Go(func() { s.supervise(ctx, Gateway, child.Confined(gatewayUser), s.gateway.feeder(hostKey)) })
-	running.Go(func() { s.supervise(ctx, Filter, online, s.filter.Serve) })
+	running.Go(func() { job.Gateway.Supervise(ctx, gateway, hostKey, opts, s.gateway.feed, s.logRestart(gateway)) })
+	running.Go(func() {
+		defer disks.Close()
+		// It reads any folder, and which files an agent's processes hold. It can write nothing.
+		helper.Keep = []uintptr{unix.CAP_DAC_READ_SEARCH, unix.CAP_SYS_PTRACE, unix.CAP_CHECKPOINT_RESTORE}
+		opts := child.Options{Start: opts.Start, Files: []*os.File{disks}}
+		job.Disk.Supervise(ctx, helper, config.DiskReserve, opts, func(conn *wire.Conn) error { return conn.Receive(nil) }, s.logRestart(helper))
+	})
+	s.findKeepers()
 	return nil
 }
 
-func (s *Server) ping(*call, control.None) (control.Service, error) {
-	return control.Service{Version: s.version, PID: os.Getpid()}, nil
+func (s *Server) logRestart(worker child.Identity) func(error) {
+	return func(err error) {
+		s.log(nil, journal.Entry{Kind: journal.Service, Action: "restart", Human: "root", Items: []string{worker.User.Name}, Detail: err.Error()})
+	}
 }
 
-// log writes an entry to the project's stream, or the machine's if p is nil,
-// and shows it to those who watch. A full disk does not stop anybody's work:
-// the journal keeps the entry and tries again.
+func (s *Server) ping(c *call, _ control.None) (control.Service, error) {
+	service, visible := control.Service{Version: s.version, PID: os.Getpid(), Protocol: keeper.Protocol}, visibleTo(c)
+	for _, k := range s.keepers.list() {
+		if k.outdated && visible(k.project) {
+			service.Outdated = append(service.Outdated, k.project)
+		}
+	}
+	return service, nil
+}
+
+// log writes an entry to the project's stream, or the machine's if p is nil.
 func (s *Server) log(p *record.Project, e journal.Entry) {
-	e.Time = time.Now()
 	stream := journal.Machine()
 	if p != nil {
-		stream, e.Project = journal.Of(p.Name, p.UID), p.Name
+		stream = journal.Of(p.Name, p.UID)
 	}
+	s.logTo(stream, e)
+}
+
+// logTo also shows the entry to those who watch. A full disk does not stop
+// anybody's work: the journal keeps the entry and tries again.
+func (s *Server) logTo(stream journal.Stream, e journal.Entry) {
+	e.Time, e.Project = time.Now(), cmp.Or(stream.Project, e.Project)
 	if err := s.journal.Append(stream, e); err != nil {
 		slog.Error("cannot write the log", "error", err)
 	}
-	if p != nil {
+	if stream != journal.Machine() {
 		s.watchers.publish(e)
 	}
-}
-
-func (s *Server) supervise(ctx context.Context, worker child.Service[control.None], as child.Identity, serve func(*wire.Conn) error) {
-	child.Supervise(ctx, func() error {
-		p, err := worker.Start(as, control.None{}, child.Options{})
-		if err != nil {
-			return err
-		}
-		defer context.AfterFunc(ctx, func() { _ = p.Close() })()
-		err = serve(p.Conn)
-		return fmt.Errorf("%w (%s)", err, p.Kill())
-	}, func(err error) {
-		slog.Error("restarting a worker", "user", as.User.Name, "error", err)
-		s.log(nil, journal.Entry{Kind: journal.Service, Action: "restart", Human: "root", Items: []string{as.User.Name}, Detail: err.Error()})
-	})
-}
-
-// account is the identity of a child that runs as one of the service's accounts.
-func (s *Server) account(name string) (child.Identity, error) {
-	user, err := s.users.ByName(s.ctx, name)
-	if err != nil {
-		return child.Identity{}, hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
-	}
-	return child.Confined(user), nil
 }

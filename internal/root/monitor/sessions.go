@@ -1,224 +1,186 @@
 package monitor
 
 import (
-	"crypto/rand"
-	"encoding/hex"
+	"cmp"
+	"context"
 	"errors"
-	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/keeper"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/worker/diskwatch"
+	"agentuser/internal/sys/people"
 )
 
-const (
-	// maxUnseen is how many of a person's sessions that ended while detached
-	// are kept, so that `attach` can still show their last output and status.
-	maxUnseen = 16
-	// stopTime bounds the wait for processes that the kernel cannot kill yet.
-	stopTime = 15 * time.Second
-	// farewell is how long an SSH client has to collect its status before it is dropped.
-	farewell = 200 * time.Millisecond
-)
+// lookTime bounds the wait for a keeper's figures.
+const lookTime = 2 * time.Second
 
-// sessions lists the sessions, oldest first. The zero value is ready.
-type sessions struct {
-	mu      sync.Mutex
-	live    []*session
-	closing []*session // settled, and not yet released
-	unseen  []*session
-	closed  bool
-}
-
-func (all *sessions) add(sess *session) error {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if all.closed {
-		return errors.New("the service is stopping")
+// handOver gives the caller's connection to the project's keeper, which answers.
+// The request counts as the caller's until it ends, or the monitor does.
+func (s *Server) handOver(c *call) (any, error) {
+	h := keeper.Handover{Request: c.Request, Person: c.user.UID, Human: c.human}
+	if c.door != nil {
+		h.Door, _, _ = c.door.target()
 	}
-	if len(only(all.live, func(other *session) bool { return other.user.UID == sess.user.UID })) >= maxSessions {
-		return hint.Errorf("you have %d sessions, which is the limit", maxSessions).Next("See them with: agentuser ps")
+	name := c.project.Name
+	unlock := s.keepers.gate(name)
+	defer unlock()
+	if err := cmp.Or(s.authorize(c), checkReady(c.project)); err != nil {
+		return nil, s.refuse(c, err)
 	}
-	id := make([]byte, 5)
-	_, _ = rand.Read(id) // never fails
-	sess.id = hex.EncodeToString(id)
-	all.live = append(all.live, sess)
-	return nil
-}
+	var err error
+	h.Project = c.project
+	if h.Plan, err = s.plan(c.project); err == nil {
+		h.Owner, err = s.ownerOf(c.project)
+	}
+	h.NoPlan = hint.Pack(err)
 
-func only(list []*session, keep func(*session) bool) []*session {
-	return slices.DeleteFunc(slices.Clone(list), func(sess *session) bool { return !keep(sess) })
-}
-
-func without(list []*session, sess *session) []*session {
-	return slices.DeleteFunc(list, func(other *session) bool { return other == sess })
-}
-
-// remove takes a session off the list, and reports whether it was the last one
-// that worked on its project's real files.
-func (all *sessions) remove(sess *session) (last bool) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.live, all.closing = without(all.live, sess), append(all.closing, sess)
-	if sess.Detachable && sess.console != nil {
-		all.unseen = append(all.unseen, sess)
-		if own := only(all.unseen, func(other *session) bool { return other.user.UID == sess.user.UID }); len(own) > maxUnseen {
-			all.unseen = without(all.unseen, own[0])
+	return nil, s.withKeeper(c.project, func(*followed) error {
+		ctx, cancel := context.WithCancelCause(s.background)
+		defer cancel(nil)
+		late := time.AfterFunc(keeperTime, func() { cancel(errSilent(name)) })
+		defer late.Stop()
+		unwatch := late.Stop
+		err := keeper.Serve.Each(ctx, keeper.Client(name, c.conn), h, func(control.None) error {
+			late.Stop()
+			unlock()
+			c.handedOver, c.Args, h = true, nil, keeper.Handover{}
+			_ = c.conn.Close()
+			unwatch = context.AfterFunc(s.ctx, func() { cancel(nil) })
+			return nil
+		})
+		unwatch()
+		if c.handedOver {
+			return nil
 		}
-	}
-	return sess.Draft == "" && !slices.ContainsFunc(all.live, func(other *session) bool {
-		return other.project.UID == sess.project.UID && other.Draft == ""
+		return err
 	})
 }
 
-func (all *sessions) released(sess *session) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.closing = without(all.closing, sess)
+func errSilent(project string) error {
+	return hint.Errorf("the keeper of %s does not answer", project).Next("End it, and its sessions, with: agentuser stop %s", project)
 }
 
-// forget drops a session whose end a client has seen.
-func (all *sessions) forget(sess *session) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.unseen = without(all.unseen, sess)
-}
-
-// find returns the live or unseen session with the id, or nil.
-func (all *sessions) find(id string) *session {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, sess := range slices.Concat(all.live, all.unseen) {
-		if sess.id == id {
-			return sess
-		}
+// ask makes a request of a project's keeper. Without a keeper, the result is zero.
+func ask[Args, Result any](s *Server, project string, op control.Op[Args, Result], args Args) (Result, error) {
+	ctx, cancel := context.WithTimeoutCause(s.background, keeperTime, errSilent(project))
+	defer cancel()
+	result, err := op.Call(ctx, keeper.Client(project), args)
+	if keeper.Gone(err) {
+		err = nil
 	}
-	return nil
+	return result, err
 }
 
-// of returns the sessions that still hold anything of a project, or of any if it is empty.
-func (all *sessions) of(project string) []*session {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	return only(slices.Concat(all.live, all.closing), func(sess *session) bool { return project == "" || sess.project.Name == project })
+// refresh puts the project's plan in force in its running sessions.
+func (s *Server) refresh(project string) error {
+	if s.isDirect && hasSessions(project) {
+		return hint.Errorf("%w", control.ErrStopped).Next("They will once you start it with: sudo agentuser setup")
+	}
+	defer s.keepers.gate(project)()
+	k := s.keepers.find(project)
+	if k == nil {
+		return nil
+	}
+	k.refreshing.Store(false)
+	p, err := store.Load(project)
+	if err != nil || p.UID != k.uid.Load() {
+		return err
+	}
+	plan, err := s.plan(p)
+	if err == nil {
+		_, err = ask(s, project, keeper.Apply, plan)
+	} else if status, _ := ask(s, project, keeper.Look, control.None{}); len(status.People) == 0 {
+		return nil // nothing is running that would miss it
+	}
+	return err
 }
 
-// close refuses new sessions from now on, and returns the present ones.
-func (all *sessions) close() []*session {
-	all.mu.Lock()
-	all.closed = true
-	all.mu.Unlock()
-	return all.of("")
-}
-
-func (sess *session) currentState() control.SessionState {
-	sess.mu.Lock()
-	defer sess.mu.Unlock()
-	return sess.state
-}
+func hasSessions(project string) bool { return len(store.Running.List(project)) > 0 }
 
 func (s *Server) ps(c *call, _ control.None) ([]control.SessionInfo, error) {
 	return s.listSessions(c, ""), nil
 }
 
 func (s *Server) listSessions(c *call, project string) []control.SessionInfo {
-	list, visible := []control.SessionInfo{}, visibleTo(c)
-	usage := map[string]*control.Usage{}
-	for _, sess := range s.sessions.of(project) {
-		name, state := sess.project.Name, sess.currentState()
-		if state == "" || !visible(name) {
+	type look struct {
+		keeper.Status
+		err error
+	}
+	list, visible, looks := []control.SessionInfo{}, visibleTo(c), map[string]look{}
+	for _, sess := range store.Running.List(project) {
+		if !visible(sess.Project) {
 			continue
 		}
-		if _, known := usage[name]; !known {
-			usage[name] = nil
-			if u, ok := s.cgroups.Usage(name); ok {
-				usage[name] = &control.Usage{Memory: u.Memory, CPUSeconds: u.CPU.Seconds(), Processes: u.Processes}
-			}
+		seen, known := looks[sess.Project]
+		if !known {
+			ctx, cancel := context.WithTimeout(c.ctx, lookTime)
+			seen.Status, seen.err = keeper.Look.Call(ctx, keeper.Client(sess.Project), control.None{})
+			cancel()
+			looks[sess.Project] = seen
 		}
-		list = append(list, control.SessionInfo{
-			ID: sess.id, Project: name, Draft: sess.Draft, Human: sess.human, Command: sess.command,
-			State: state, Started: sess.started, Usage: usage[name],
-		})
+		if k := s.keepers.find(sess.Project); !keeper.Gone(seen.err) {
+			sess.Usage, sess.Outdated = seen.Usage, k != nil && k.outdated
+			list = append(list, sess.SessionInfo)
+		}
 	}
 	return list
 }
 
 func (s *Server) stop(c *call, target string) ([]string, error) {
-	p := c.project
-	var one *session
+	p, stopping := c.project, keeper.Stopping{Why: "stopped by " + c.human, Human: c.human}
 	if target != p.Name {
-		if one = s.sessions.find(target); one == nil {
-			return nil, noSuchSession(target)
-		}
+		stopping.Session = target
 	}
-	ending := only(s.sessions.of(p.Name), func(sess *session) bool { return one == nil || sess == one })
-	ids := []string{}
-	for _, sess := range ending {
-		if sess.currentState() != "" {
-			ids = append(ids, sess.id)
-			s.log(p, journal.Entry{Kind: journal.Session, Action: "stop", Human: c.human, Session: sess.id, Draft: sess.Draft})
-		}
+	s.keepers.gate(p.Name)()
+	ctx, cancel := context.WithTimeoutCause(s.background, keeperTime, errSilent(p.Name))
+	defer cancel()
+	ids, err := keeper.Stop.Call(ctx, keeper.Client(p.Name), stopping)
+	if keeper.Gone(err) {
+		err = nil
 	}
-	gone := s.endSessions(ending, "stopped by "+c.human)
-	if one == nil {
-		s.dropClients(s.findDoors(func(d *door) bool { return d.project != nil && d.project.Name == p.Name }))
+	if stopping.Session == "" && (ctx.Err() != nil || p.State == record.Deprovisioning) {
+		err = s.quitKeeper(p.Name)
 	}
 	if p.State == record.Deprovisioning {
-		s.disks.Forget(p.Name)
-	}
-	if !gone {
-		return nil, hint.Errorf("some processes of %s have not ended yet", p.Name).Next("They may be waiting for a disk or a file server. Try again.")
-	}
-	return ids, nil
-}
-
-// endSessions stops sessions, and reports whether they were gone in time.
-func (s *Server) endSessions(list []*session, why string) bool { return endWithin(list, why, grace) }
-
-func endWithin(list []*session, why string, wait time.Duration) bool {
-	for _, sess := range list {
-		sess.stop(why, wait)
-	}
-	timeout := time.After(stopTime)
-	for _, sess := range list {
-		select {
-		case <-sess.dead:
-		case <-timeout:
-			return false
+		for _, ended := range store.Ended.List(p.Name) {
+			store.Ended.Remove(ended)
 		}
 	}
-	return true
+	return append([]string{}, ids...), err
 }
 
-// dropClients closes doors, once the clients whose sessions have just ended
-// have had a moment to hear why.
-func (s *Server) dropClients(doors []*door) {
-	if len(doors) > 0 {
-		time.Sleep(farewell)
+// expel ends the sessions and connections of those who are no longer members,
+// and returns the number of sessions. With doubt, so go those of people whom a
+// directory server cannot be asked about just now.
+func (s *Server) expel(p *record.Project, doubt bool) (int, error) {
+	s.keepers.gate(p.Name)()
+	defer s.watchers.changed()
+	status, err := ask(s, p.Name, keeper.Look, control.None{})
+	outsiders := slices.DeleteFunc(status.People, func(uid uint32) bool {
+		user, err := s.users.ByUID(s.background, uid)
+		if err != nil {
+			return !doubt && !errors.Is(err, people.ErrUnknown)
+		}
+		return belongs(user, p)
+	})
+	if len(outsiders) == 0 {
+		return 0, err
 	}
-	for _, d := range doors {
-		s.closeDoor(d)
-	}
+	ids, err := ask(s, p.Name, keeper.Stop, keeper.Stopping{People: outsiders, Why: "the project is no longer shared with you"})
+	return len(ids), err
 }
 
-// applyLimits changes the limits of a project's running sessions.
-func (s *Server) applyLimits(p *record.Project, limits control.Limits) {
-	s.disks.SetLimit(p.Name, limits.Disk)
-	if err := s.cgroups.Update(p.Name, cgroupLimits(limits)); err != nil {
-		slog.Warn("running sessions keep their old limits", "project", p.Name, "error", err)
-	}
-}
+func draftNames(c *call, _ string) ([]string, error) { return draft.Names(c.project.Name) }
 
-// diskFull kills a project's sessions without grace, as they may be writing fast.
-func (s *Server) diskFull(breach diskwatch.Breach) {
-	list := s.sessions.of(breach.Project)
-	for _, sess := range list {
-		s.logSession(sess, journal.Entry{Kind: journal.Limit, Action: "disk", Reason: string(breach.Cause), Detail: breach.String()})
+// listDrafts starts no keeper for a project that has none.
+func (s *Server) listDrafts(c *call) (any, error) {
+	if names, err := draft.Names(c.project.Name); len(names) == 0 {
+		return []control.Draft{}, err
 	}
-	endWithin(list, breach.String(), 0)
+	return s.handOver(c)
 }

@@ -5,7 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
@@ -65,7 +71,7 @@ func (s *Server) config() (job.Config, error) {
 	if err != nil {
 		return job.Config{}, err
 	}
-	return s.configs.get(text, func() (job.Config, error) { return help(s.ctx, s, job.ReadConfig, text) })
+	return s.configs.get(text, func() (job.Config, error) { return help(s.background, s, job.ReadConfig, text) })
 }
 
 func (s *Server) stored(p *record.Project) (job.Stored, error) {
@@ -82,7 +88,7 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 		return job.Plan{}, err
 	}
 	return s.plans.get(stored, func() (job.Plan, error) {
-		plan, err := help(s.ctx, s, job.MakePlan, stored)
+		plan, err := help(s.background, s, job.MakePlan, stored)
 		if err == nil && plan.Trust != nil {
 			err = store.Publish(p.Name, plan.Trust)
 		}
@@ -92,12 +98,13 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 }
 
 func (s *Server) askEditor(c *call, op string, args json.RawMessage) (job.SettingsAnswer, error) {
+	defer c.ticket.beginHelper()()
 	stored, err := s.stored(c.project)
 	if err != nil {
 		return job.SettingsAnswer{}, err
 	}
 	return help(c.ctx, s, job.Settings, job.SettingsRequest{
-		Stored: stored, Op: op, Args: args, Manage: c.project.ManagedBy(c.user), Running: s.hasSessions(c.project),
+		Stored: stored, Op: op, Args: args, Manage: c.project.ManagedBy(c.user), Running: hasSessions(c.project.Name),
 	})
 }
 
@@ -134,4 +141,41 @@ func (s *Server) changeSettings(c *call, op string, args json.RawMessage, kind j
 		return nil
 	})
 	return result, err
+}
+
+// watchPolicies returns a file that becomes readable when a policy or the
+// configuration has been saved.
+func watchPolicies() (*os.File, error) {
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return nil, os.NewSyscallError("inotify_init", err)
+	}
+	edits := os.NewFile(uintptr(fd), "inotify")
+	for _, dir := range []string{layout.EtcDir, layout.PoliciesDir} {
+		if _, err := unix.InotifyAddWatch(fd, dir, unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO|unix.IN_DELETE); err != nil {
+			return nil, errors.Join(fmt.Errorf("watch %s: %w", dir, err), edits.Close())
+		}
+	}
+	return edits, nil
+}
+
+// followPolicies applies an admin's edits to running sessions. While a file is
+// invalid, they keep the last valid rules and no new session starts.
+func (s *Server) followPolicies(edits *os.File) {
+	defer context.AfterFunc(s.background, func() { _ = edits.Close() })()
+	for events := make([]byte, 16<<10); ; {
+		if _, err := edits.Read(events); err != nil {
+			return
+		}
+		for _, k := range s.keepers.list() {
+			if k.refreshing.Swap(true) {
+				continue // that one has yet to read the files
+			}
+			go func() { // a keeper that hangs must not hold up the others
+				if err := s.refresh(k.project); err != nil {
+					slog.Warn("running sessions are not up to date", "project", k.project, "error", err)
+				}
+			}()
+		}
+	}
 }

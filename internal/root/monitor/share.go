@@ -8,6 +8,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -39,7 +40,7 @@ func (s *Server) share(c *call, sharing control.Sharing) (result control.Shared,
 			return hint.Errorf("%s has %d members, which is the limit", p.Name, maxMembers).Next("Share it with a group instead.")
 		}
 		*list = append(*list, member)
-		if err := p.Save(); err != nil {
+		if err := store.Save(p); err != nil {
 			return err
 		}
 		result.Changed = true
@@ -80,7 +81,7 @@ func (s *Server) unshare(c *call, sharing control.Sharing) (result control.Share
 			return hint.Errorf("%s is not shared with %.64q by name", p.Name, sharing.Member).Next("See its members with: agentuser show %s", p.Name)
 		}
 		*list = slices.Delete(*list, i, i+1)
-		if err := p.Save(); err != nil {
+		if err := store.Save(p); err != nil {
 			return err
 		}
 		changed = p
@@ -90,26 +91,9 @@ func (s *Server) unshare(c *call, sharing control.Sharing) (result control.Share
 	if err != nil {
 		return result, err
 	}
-	return control.Shared{Changed: true, Ended: s.expel(changed)}, nil
-}
-
-// expel ends the sessions and connections of those who are no longer members,
-// and returns the number of sessions.
-func (s *Server) expel(p *record.Project) int {
-	outsider := func(uid uint32) bool {
-		user, err := s.users.ByUID(s.ctx, uid)
-		return err != nil || !belongs(user, p)
+	if result.Ended, err = s.expel(changed, true); err != nil {
+		err = hint.Errorf("%s is no longer shared with them, but their sessions may go on: %w", changed.Name, err).Next("%s", hint.Of(err))
 	}
-	var ending []*session
-	for _, sess := range s.sessions.of(p.Name) {
-		if outsider(sess.user.UID) {
-			ending = append(ending, sess)
-		} else {
-			sess.evict(outsider)
-		}
-	}
-	s.endSessions(ending, "the project is no longer shared with you")
-	s.dropClients(s.findDoors(func(d *door) bool { return d.project != nil && d.project.UID == p.UID && outsider(d.uid) }))
-	s.watchers.changed()
-	return len(ending)
+	result.Changed = true
+	return result, err
 }

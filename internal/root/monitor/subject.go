@@ -3,7 +3,7 @@ package monitor
 import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/record"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
@@ -25,14 +25,14 @@ type locator func(*call) (subject, error)
 
 // named is for a request whose argument is a project's name.
 func named(c *call) (about subject, err error) {
-	err = c.decode(&about.project)
+	err = c.Decode(&about.project)
 	return about, err
 }
 
 // inField is for one whose argument has the field "project".
 func inField(c *call) (subject, error) {
 	var args struct{ Project string }
-	err := c.decode(&args)
+	err := c.Decode(&args)
 	return subject{project: args.Project}, err
 }
 
@@ -44,11 +44,8 @@ func inFieldOrAll(c *call) (subject, error) {
 
 // ofDoor is the project that Login has tied the door to.
 func ofDoor(c *call) (subject, error) {
-	tied, _, err := c.door.target()
-	if err != nil {
-		return subject{}, err
-	}
-	return subject{project: tied.Name, uid: tied.UID}, nil
+	_, about, err := c.door.target()
+	return about, err
 }
 
 // asLogin has a refusal logged.
@@ -73,31 +70,32 @@ func ofLog(c *call) (subject, error) {
 // ofRecording takes a session's id. Root may have that of a removed project.
 func ofRecording(c *call) (subject, error) {
 	var session string
-	if err := c.decode(&session); err != nil {
+	if err := c.Decode(&session); err != nil {
 		return subject{}, err
 	}
 	stream, _ := store.FindRecording(session)
 	return subject{project: stream.Project, uid: stream.UID, all: c.user.UID == 0, unknown: noRecording(session)}, nil
 }
 
-func (s *Server) ofSession(c *call) (subject, error) {
+func ofSession(c *call) (subject, error) {
 	var a control.Attachment
-	err := c.decode(&a)
-	return s.sessionSubject(a.ID, noSuchSession(a.ID)), err
+	err := c.Decode(&a)
+	return sessionSubject(a.ID, keeper.NoSuchSession(a.ID)), err
 }
 
-func (s *Server) sessionSubject(id string, unknown error) subject {
-	if sess := s.sessions.find(id); sess != nil {
-		return subject{project: sess.project.Name, uid: sess.project.UID, unknown: unknown}
+func sessionSubject(id string, unknown error) subject {
+	s, found := store.Running.Find(id)
+	if !found { // it moves there before it leaves the first
+		s, _ = store.Ended.Find(id)
 	}
-	return subject{unknown: unknown}
+	return subject{project: s.Project, uid: s.ProjectUID, unknown: unknown}
 }
 
 // namedOrOfSession tries a project first: deprovision asks as root, by a name that its owner chose.
-func (s *Server) namedOrOfSession(c *call) (subject, error) {
+func namedOrOfSession(c *call) (subject, error) {
 	about, err := named(c)
-	session := s.sessionSubject(about.project, hint.Errorf("you have no project or session of that name").Next("See them with: agentuser list, agentuser ps"))
-	if visibleTo(c)(about.project) || session.project == "" && record.Exists(about.project) {
+	session := sessionSubject(about.project, hint.Errorf("you have no project or session of that name").Next("See them with: agentuser list, agentuser ps"))
+	if visibleTo(c)(about.project) || session.project == "" && store.Exists(about.project) {
 		return about, err
 	}
 	return session, err
@@ -105,7 +103,7 @@ func (s *Server) namedOrOfSession(c *call) (subject, error) {
 
 func (s *Server) ofQuestion(c *call) (subject, error) {
 	var a control.Answering
-	err := c.decode(&a)
+	err := c.Decode(&a)
 	q, _ := s.watchers.question(a.ID)
-	return subject{project: q.Project, unknown: errNotWaiting()}, err
+	return subject{project: q.project, unknown: errNotWaiting()}, err
 }

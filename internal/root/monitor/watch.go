@@ -3,15 +3,17 @@ package monitor
 import (
 	"encoding/json"
 	"errors"
-	"maps"
 	"os"
 	"slices"
 	"sync"
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/link"
+	"agentuser/internal/root/filter"
+	"agentuser/internal/root/keeper"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -20,12 +22,12 @@ import (
 // watchBacklog is how many entries wait for a slow watcher before it misses some.
 const watchBacklog = 1024
 
-// watchers holds those who watch, and the questions put to them. The zero value is ready.
+// watchers holds those who watch, and the questions put to them.
 type watchers struct {
 	mu        sync.Mutex
 	list      []*watcher
-	questions map[uint64]question
-	logged    chan struct{} // if not nil, closed by the next entry
+	questions map[string][]filter.Question // by project
+	logged    chan struct{}                // if not nil, closed by the next entry
 }
 
 type watcher struct {
@@ -36,9 +38,8 @@ type watcher struct {
 }
 
 type question struct {
-	control.Question
-	ask     link.Ask
-	project *record.Project
+	filter.Question
+	project string
 }
 
 func (w *watcher) answersFor(p *record.Project) bool {
@@ -82,7 +83,7 @@ func (all *watchers) publish(e journal.Entry) {
 	if len(list) == 0 {
 		return
 	}
-	p, err := record.Load(e.Project) // today's members, not those at the session's start
+	p, err := store.Load(e.Project) // today's members, not those at the session's start
 	if err != nil {
 		return
 	}
@@ -121,7 +122,7 @@ func (s *Server) watch(c *call, what control.Watching, send func(control.Event, 
 		case <-c.ctx.Done():
 			return errors.New("the service has stopped")
 		case <-w.stale:
-			sessions, questions := s.listSessions(c, what.Project), s.listQuestions(c, w)
+			sessions, questions := s.listSessions(c, what.Project), s.listQuestions(w)
 			err = errors.Join(send(control.Event{Sessions: &sessions}), send(control.Event{Questions: &questions}))
 		case e := <-w.entries:
 			err = send(control.Event{Entry: &e})
@@ -134,72 +135,69 @@ func (s *Server) watch(c *call, what control.Watching, send func(control.Event, 
 func (s *Server) stopWatching(w *watcher) {
 	all := &s.watchers
 	all.mu.Lock()
+	defer all.mu.Unlock()
 	all.list = slices.DeleteFunc(all.list, func(other *watcher) bool { return other == w })
-	orphaned := map[string]bool{}
-	for _, q := range all.questions {
-		if !all.answerable(q.project) {
-			orphaned[q.Project] = true
-		}
-	}
-	all.mu.Unlock()
-	for project := range orphaned {
-		s.filter.Unwatched(project)
+	for project, open := range all.questions {
+		s.keepQuestions(project, open)
 	}
 }
 
-func (all *watchers) answerable(p *record.Project) bool {
-	return slices.ContainsFunc(all.list, func(w *watcher) bool { return w.answersFor(p) })
+// asked takes a keeper's word that its sessions or its questions have changed.
+func (s *Server) asked(project string, open []filter.Question) {
+	defer s.watchers.changed()
+	s.watchers.mu.Lock()
+	defer s.watchers.mu.Unlock()
+	s.keepQuestions(project, open)
 }
 
-func (s *Server) listQuestions(c *call, w *watcher) []control.Question {
+// keepQuestions lists a project's questions if somebody can answer them, and
+// otherwise has them refused. The caller holds watchers.mu.
+func (s *Server) keepQuestions(project string, open []filter.Question) {
 	all := &s.watchers
-	all.mu.Lock()
-	open := maps.Clone(all.questions)
-	all.mu.Unlock()
+	if delete(all.questions, project); len(open) == 0 {
+		return
+	}
+	if p, err := store.Load(project); err == nil && slices.ContainsFunc(all.list, func(w *watcher) bool { return w.answersFor(p) }) {
+		all.questions[project] = open
+		return
+	}
+	go func() {
+		for _, q := range open {
+			_, _ = ask(s, project, keeper.Answer, keeper.Answering{ID: q.ID, Reason: netreason.Unwatched}) // or it times out
+		}
+	}()
+}
 
-	list, visible := []control.Question{}, visibleTo(c)
-	for _, id := range slices.Sorted(maps.Keys(open)) {
-		if q := open[id]; (w.Project == "" || w.Project == q.Project) && visible(q.Project) {
-			q.Mine = q.project.ManagedBy(c.user)
-			list = append(list, q.Question)
+func (all *watchers) open() (list []question) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for project, open := range all.questions {
+		for _, q := range open {
+			list = append(list, question{q, project})
 		}
 	}
+	slices.SortFunc(list, func(a, b question) int { return a.Asked.Compare(b.Asked) })
 	return list
 }
 
-// asked puts a question to the watchers, and reports whether one can answer it.
-func (s *Server) asked(ask link.Ask) bool {
-	sp, _ := s.spaces.find(ask.Space)
-	all := &s.watchers
-	defer all.changed()
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if sp == nil || !all.answerable(sp.project) {
-		return false
-	}
-	if all.questions == nil {
-		all.questions = map[uint64]question{}
-	}
-	all.questions[ask.ID] = question{
-		Question: control.Question{ID: ask.ID, Project: sp.project.Name, Draft: sp.draft, Host: ask.Host, Port: ask.Port, Asked: ask.Asked},
-		ask:      ask, project: sp.project,
-	}
-	return true
-}
-
-func (s *Server) askEnded(ask link.Ask) {
-	all := &s.watchers
-	defer all.changed()
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	delete(all.questions, ask.ID)
-}
-
 func (all *watchers) question(id uint64) (q question, open bool) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	q, open = all.questions[id]
-	return q, open
+	list := all.open()
+	if i := slices.IndexFunc(list, func(q question) bool { return q.ID == id }); i >= 0 {
+		return list[i], true
+	}
+	return q, false
+}
+
+func (s *Server) listQuestions(w *watcher) []control.Question {
+	list := []control.Question{}
+	for _, q := range s.watchers.open() {
+		if p, err := store.Load(q.project); err == nil && (w.Project == "" || w.Project == p.Name) && belongs(w.user, p) {
+			list = append(list, control.Question{
+				ID: q.ID, Project: p.Name, Draft: keeper.DraftOf(q.Network), Host: q.Host, Port: q.Port, Asked: q.Asked, Mine: p.ManagedBy(w.user),
+			})
+		}
+	}
+	return list
 }
 
 func errNotWaiting() error {
@@ -215,21 +213,24 @@ func (s *Server) answerQuestion(c *call, a control.Answering) (none control.None
 	verdict := journal.Allowed
 	switch a.Choice {
 	case control.Always:
-		rule, ok := q.ask.Rule()
-		if !ok {
-			return control.None{}, errors.New("no rule can name that destination")
+		if q.Grant == "" {
+			return none, errors.New("no rule can name that destination")
 		}
-		args, _ := json.Marshal(map[string][]string{"hosts": {rule.String()}}) // only strings
+		args, _ := json.Marshal(map[string][]string{"hosts": {q.Grant}}) // only strings
 		_, err = s.changeSettings(c, control.AllowOp, args, journal.Policy, layout.Policy(p.Name))
-	case control.Once:
-		err = s.filter.Answer(q.ask.ID, true)
-	case control.No:
-		verdict, err = journal.Refused, s.filter.Answer(q.ask.ID, false)
+	case control.Once, control.No:
+		answering := keeper.Answering{ID: q.ID, Reason: netreason.Approved}
+		if a.Choice == control.No {
+			verdict, answering.Reason = journal.Refused, netreason.Declined
+		}
+		if open, err = ask(s, p.Name, keeper.Answer, answering); err == nil && !open {
+			err = errNotWaiting()
+		}
 	default:
 		err = errors.New("the answers are once, always and no")
 	}
 	if err == nil {
-		s.log(p, journal.Entry{Kind: journal.Network, Action: "ask", Human: c.human, Draft: q.Draft, Verdict: verdict, Reason: string(a.Choice), Host: q.Host, Port: q.Port})
+		s.log(p, journal.Entry{Kind: journal.Network, Action: "ask", Human: c.human, Draft: keeper.DraftOf(q.Network), Verdict: verdict, Reason: string(a.Choice), Host: q.Host, Port: q.Port})
 	}
 	return control.None{}, err
 }

@@ -75,12 +75,12 @@ func (n *Namespace) coverAt(place int, c cover.Cover) error {
 		}
 		return bind(place, "", place, readOnly)
 	case cover.Hide:
-		workshop, err := statx(unix.AT_FDCWD, Workshop)
-		if err != nil || workshop.Dev_major == st.Dev_major && workshop.Dev_minor == st.Dev_minor {
+		staging, err := statx(unix.AT_FDCWD, StagingDir)
+		if err != nil || staging.Dev_major == st.Dev_major && staging.Dev_minor == st.Dev_minor {
 			return err
 		}
 		mask, err := makeMask(isFolder, c.Content)
-		if errors.Is(err, errWorkshopFull) {
+		if errors.Is(err, errStagingFull) {
 			return n.coverAt(place, cover.Cover{Path: c.Path, Kind: cover.ReadOnly})
 		} else if err != nil {
 			return err
@@ -94,13 +94,13 @@ func (n *Namespace) coverAt(place int, c cover.Cover) error {
 // maxMaskBytes bounds the memory that masks take in one sandbox.
 const maxMaskBytes = 16 << 20
 
-var errWorkshopFull = errors.New("no room for another mask")
+var errStagingFull = errors.New("no room for another mask")
 
-// makeMask returns a file of the Workshop with this content, or an empty folder.
+// makeMask returns a file of the staging folder with this content, or an empty folder.
 // Masks are shared and never removed, since the mount of an unlinked file can be
 // neither cloned nor mounted over.
 func makeMask(folder bool, content string) (string, error) {
-	mask := fmt.Sprintf("%s/mask-%t-%x", Workshop, folder, sha256.Sum256([]byte(content)))
+	mask := fmt.Sprintf("%s/mask-%t-%x", StagingDir, folder, sha256.Sum256([]byte(content)))
 	if _, err := statx(unix.AT_FDCWD, mask); !errors.Is(err, unix.ENOENT) {
 		return mask, err
 	}
@@ -108,10 +108,10 @@ func makeMask(folder bool, content string) (string, error) {
 		return mask, makeEmpty(mask, folder)
 	}
 	var fs unix.Statfs_t
-	if err := unix.Statfs(Workshop, &fs); err != nil {
+	if err := unix.Statfs(StagingDir, &fs); err != nil {
 		return "", err
 	} else if (fs.Blocks-fs.Bfree)*uint64(fs.Bsize)+uint64(len(content)) > maxMaskBytes {
-		return "", errWorkshopFull
+		return "", errStagingFull
 	}
 	err := writeAt(unix.AT_FDCWD, mask, []byte(content))
 	if err != nil {
@@ -129,10 +129,10 @@ func makeEmpty(path string, folder bool) error {
 
 // pin relies on the kernel's refusal to rename anything that is a mount point
 // anywhere in the caller's namespace. It makes the folder one in a second view
-// of it, in the Workshop, and leaves the view that the sandbox uses alone.
+// of it, in the staging folder, and leaves the view that the sandbox uses alone.
 func pin(place int, st unix.Statx_t, isFolder bool) error {
 	// The view keeps the inode in use, so its number cannot come to mean another.
-	view := fmt.Sprintf("%s/pin-%d-%d-%d", Workshop, st.Dev_major, st.Dev_minor, st.Ino)
+	view := fmt.Sprintf("%s/pin-%d-%d-%d", StagingDir, st.Dev_major, st.Dev_minor, st.Ino)
 	if err := makeEmpty(view, isFolder); err != nil && !errors.Is(err, unix.EEXIST) {
 		return err
 	}

@@ -17,9 +17,9 @@ import (
 	"agentuser/internal/sys/safepath"
 )
 
-// Workshop is a tmpfs that every sandbox must have, with mode 0700 and owned
+// StagingDir is a tmpfs that every sandbox must have, with mode 0700 and owned
 // by root. The sources of masks, pins and device nodes are made there.
-const Workshop = "/run/agentuser-workshop"
+const StagingDir = "/run/agentuser-staging"
 
 const maxTerminals = 128
 
@@ -28,7 +28,7 @@ const maxTerminals = 128
 type Namespace struct {
 	mu      sync.Mutex
 	file    *os.File // nil once closed
-	made    int      // names used up in the Workshop
+	made    int      // names used up in the staging folder
 	masked  bool     // something has been hidden
 	guarded []*os.File
 }
@@ -77,17 +77,17 @@ type Device struct {
 	UID, GID uint32
 }
 
-// Furniture is what a sandbox gets beyond the skeleton that bwrap builds.
-type Furniture struct {
+// Additions is what a sandbox gets beyond the skeleton that bwrap builds.
+type Additions struct {
 	Files   []File
 	Devices []Device
 	Trees   []Tree
 	Links   []safepath.Link // made unless the sandbox has something at that path
 }
 
-// Furnish adds the furniture, outer trees first, and makes the sandbox's root
+// Add adds the additions, outer trees first, and makes the sandbox's root
 // read-only. It follows no link. The caller still closes the trees' mounts.
-func (n *Namespace) Furnish(f Furniture) error {
+func (n *Namespace) Add(f Additions) error {
 	return n.inside(func() error {
 		// All the machine's sandboxes and containers draw on one pool of terminals.
 		options := fmt.Sprintf("ptmxmode=0666,mode=620,max=%d", maxTerminals)
@@ -134,10 +134,10 @@ func (n *Namespace) addTree(p placer, tree Tree) error {
 	return os.NewSyscallError("dup", err)
 }
 
-// workpiece returns an unused path in the Workshop.
-func (n *Namespace) workpiece() string {
+// stagingPath returns an unused path in the staging folder.
+func (n *Namespace) stagingPath() string {
 	n.made++
-	return filepath.Join(Workshop, strconv.Itoa(n.made))
+	return filepath.Join(StagingDir, strconv.Itoa(n.made))
 }
 
 func (n *Namespace) addFile(p placer, file File) error {
@@ -150,7 +150,7 @@ func (n *Namespace) addFile(p placer, file File) error {
 		return writeAt(dir, filepath.Base(file.Path), file.Content)
 	}
 	// The place lies in one of the machine's folders: mount over it.
-	source := n.workpiece()
+	source := n.stagingPath()
 	if err := writeAt(unix.AT_FDCWD, source, file.Content); err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func writeAt(dir int, name string, content []byte) error {
 }
 
 func (n *Namespace) addDevice(p placer, device Device) error {
-	source := n.workpiece()
+	source := n.stagingPath()
 	if err := unix.Mknod(source, unix.S_IFCHR|0o600, int(device.Number)); err != nil {
 		return err
 	}

@@ -80,7 +80,7 @@ func (p placer) attach(tree Tree) error {
 	return moveMount(mount, place)
 }
 
-// attachPath shows a file of the Workshop at path.
+// attachPath shows a file of the staging folder at path.
 func (p placer) attachPath(source, path string, attr unix.MountAttr) error {
 	place, err := p.open(path, unix.S_IFREG)
 	if err != nil {

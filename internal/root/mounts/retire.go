@@ -56,7 +56,7 @@ func (n *Namespace) Close() error {
 // The kernel unmounts in that way when a mount point is removed from outside
 // its namespace.
 func (n *Namespace) unmountWhole(tree *os.File) error {
-	place, workshop := n.workpiece(), -1
+	place, staging := n.stagingPath(), -1
 	err := osthread.Run(func() (err error) {
 		if err := osthread.EnterMounts(n.file); err != nil {
 			return err
@@ -67,12 +67,12 @@ func (n *Namespace) unmountWhole(tree *os.File) error {
 		if err := unix.MoveMount(int(tree.Fd()), "", unix.AT_FDCWD, place, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 			return os.NewSyscallError("move_mount", err)
 		}
-		workshop, err = safepath.OpenNoLinks(unix.AT_FDCWD, Workshop)
+		staging, err = safepath.OpenNoLinks(unix.AT_FDCWD, StagingDir)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	defer unix.Close(workshop)
-	return os.NewSyscallError("rmdir", unix.Unlinkat(workshop, filepath.Base(place), unix.AT_REMOVEDIR))
+	defer unix.Close(staging)
+	return os.NewSyscallError("rmdir", unix.Unlinkat(staging, filepath.Base(place), unix.AT_REMOVEDIR))
 }

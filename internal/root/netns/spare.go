@@ -34,6 +34,9 @@ func (s *Spare) Take() (*Namespace, error) {
 	return n, nil
 }
 
+// Fill makes the first spare. Call it before the first Take.
+func (s *Spare) Fill() { s.fill() }
+
 func (s *Spare) fill() {
 	n, err := New() // after a failure, Take tries for itself and reports it
 	s.mu.Lock()

@@ -91,8 +91,8 @@ func skeleton() []bwrap.Mount {
 		bwrap.Mount{Kind: bwrap.Proc, Path: "/proc"},
 		bwrap.Mount{Kind: bwrap.Dev, Path: "/dev"},
 		bwrap.Mount{Kind: bwrap.Tmpfs, Path: "/dev/shm", Mode: fs.ModeSticky | 0o777},
-		bwrap.Mount{Kind: bwrap.Dir, Path: "/run"}, // or bwrap would give it the Workshop's mode
-		bwrap.Mount{Kind: bwrap.Tmpfs, Path: mounts.Workshop, Mode: 0o700},
+		bwrap.Mount{Kind: bwrap.Dir, Path: "/run"}, // or bwrap would give it the staging folder's mode
+		bwrap.Mount{Kind: bwrap.Tmpfs, Path: mounts.StagingDir, Mode: 0o700},
 	)
 }
 

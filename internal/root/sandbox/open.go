@@ -29,7 +29,7 @@ type Sources struct {
 
 // Contents is a Description with its sources opened.
 type Contents struct {
-	mounts.Furniture
+	mounts.Additions
 	// Writable holds the real paths of the policy's write list.
 	Writable []string
 	// Notices name the policy's paths that are missing or do not work as asked.
@@ -86,7 +86,7 @@ func nobody(string) bool { return false }
 
 // OpenSystem is Open for a sandbox with nothing of the project's or the owner's.
 func (d *Description) OpenSystem() (*Contents, error) {
-	c := &Contents{Furniture: mounts.Furniture{Files: d.Files}}
+	c := &Contents{Additions: mounts.Additions{Files: d.Files}}
 	if err := d.openSystem(c); err != nil {
 		c.Close()
 		return nil, err

@@ -5,20 +5,17 @@ import (
 	"slices"
 	"sync"
 
-	"agentuser/acl"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/aclgrant"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
 )
 
-// maxIDMaps bounds the descriptors that IDMaps keeps.
-const maxIDMaps = 256
-
-// IDMaps keeps the maps of the projects that were entered lately. A map never
-// changes, and making one takes a fork. The zero value is ready.
+// IDMaps keeps a project's maps, of which it has one unless its owner's group has
+// changed. A map never changes, and making one takes a fork. The zero value is ready.
 type IDMaps struct {
 	mu   sync.Mutex
 	maps map[mounts.Swap]*mounts.IDMap
@@ -41,8 +38,8 @@ func (m *IDMaps) For(p *record.Project) (*mounts.IDMap, error) {
 		return nil, hint.Errorf("map the owner's files to the agent: %w", err).
 			Next("Do without that: sudo agentuser provision %s --ownership acl", p.Name)
 	}
-	if m.maps == nil || len(m.maps) >= maxIDMaps {
-		m.maps = map[mounts.Swap]*mounts.IDMap{} // the collector closes the old ones, once nobody uses them
+	if m.maps == nil {
+		m.maps = map[mounts.Swap]*mounts.IDMap{}
 	}
 	m.maps[swap] = idmap
 	return idmap, nil
@@ -63,7 +60,7 @@ func OpenProject(p *record.Project, dir string, owner people.User, idmap *mounts
 				Next("Put it back, or remove the project with: sudo agentuser deprovision %s", p.Name)
 		}
 		defer source.Close()
-		if granted, err := acl.Granted(source, p.UID); err != nil {
+		if granted, err := aclgrant.Granted(source, p.UID); err != nil {
 			return err
 		} else if !granted {
 			return hint.Errorf("the ACL of %s does not let %s in", dir, p.Account()).

@@ -2,6 +2,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -28,13 +29,11 @@ const (
 //
 // The zero value is ready for use, by any number of goroutines.
 type Queue struct {
-	mu       sync.Mutex
-	projects map[uint32]*upkeep // by the agent's uid
-}
-
-type upkeep struct {
+	mu            sync.Mutex
+	sessions      int // on the real trees
 	running, next *pass
-	entries       int64 // the size of the trees when they were last walked
+	entries       int64 // the size of the trees when they were last walked, or 0
+	walking       sync.WaitGroup
 }
 
 type pass struct {
@@ -68,14 +67,26 @@ func (q *Queue) Prepare(ctx context.Context, p *record.Project, owner people.Use
 	}
 }
 
-// HandBack is called when a project's last session has ended. In `acl` ownership
-// it gives the owner the files that the agent made.
-func (q *Queue) HandBack(ctx context.Context, p *record.Project, owner people.User) {
-	if p.Ownership == record.ACL {
-		c, small := q.enqueue(p, job.UpkeepPass{Owner: owner, HandBack: true})
-		c.waitBriefly(ctx, small)
+// Enter counts a session on the real trees, until leave is called. In `acl`
+// ownership, the last to leave gives the owner the files that the agent made.
+func (q *Queue) Enter(p *record.Project, owner people.User) (leave func()) {
+	count := func(change int) int {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.sessions += change
+		return q.sessions
+	}
+	count(1)
+	return func() {
+		if count(-1) == 0 && p.Ownership == record.ACL {
+			c, small := q.enqueue(p, job.UpkeepPass{Owner: owner, HandBack: true})
+			c.waitBriefly(context.Background(), small)
+		}
 	}
 }
+
+// Wait returns when no pass is left.
+func (q *Queue) Wait() { q.walking.Wait() }
 
 func wantedPaths(p *record.Project, write []string) []string {
 	if p.Ownership != record.ACL {
@@ -105,50 +116,43 @@ func (q *Queue) enqueue(p *record.Project, wish job.UpkeepPass) (queued *pass, s
 	c := &pass{UpkeepPass: wish, done: make(chan struct{})}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.projects == nil {
-		q.projects = map[uint32]*upkeep{}
-	}
-	u := q.projects[p.UID]
-	if u == nil {
-		u = &upkeep{entries: p.Entries}
-		q.projects[p.UID] = u
-	}
+	q.entries = cmp.Or(q.entries, p.Entries)
 	// A session that starts makes a hand-back pointless: its end brings another.
-	if u.running != nil && !u.running.Repair && c.Repair {
-		u.running.cancel()
+	if q.running != nil && !q.running.Repair && c.Repair {
+		q.running.cancel()
 	}
-	if u.next != nil {
-		if u.next.HandBack = c.HandBack; c.Repair {
-			u.next.Repair, u.next.Write = true, c.Write
+	if q.next != nil {
+		if q.next.HandBack = c.HandBack; c.Repair {
+			q.next.Repair, q.next.Write = true, c.Write
 		}
-		return u.next, u.entries <= smallTree
+		return q.next, q.entries <= smallTree
 	}
-	if u.next = c; u.running == nil {
-		q.startNext(p, u)
+	if q.next = c; q.running == nil {
+		q.startNext()
 	}
-	return c, u.entries <= smallTree
+	return c, q.entries <= smallTree
 }
 
 // startNext is called with q.mu held.
-func (q *Queue) startNext(p *record.Project, u *upkeep) {
-	c := u.next
-	if u.running, u.next = c, nil; c == nil {
+func (q *Queue) startNext() {
+	c := q.next
+	if q.running, q.next = c, nil; c == nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel = cancel
-	go func() {
+	q.walking.Go(func() {
 		defer cancel()
 		entries, err := job.Upkeep.Run(ctx, child.Root(), c.UpkeepPass, child.Options{})
 		if err != nil && ctx.Err() == nil {
-			slog.Warn("upkeep of ACLs failed", "project", p.Name, "error", err)
+			slog.Warn("upkeep of ACLs failed", "project", c.Project, "error", err)
 		}
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		if c.err = err; err == nil {
-			u.entries = entries
+			q.entries = entries
 		}
 		close(c.done)
-		q.startNext(p, u)
-	}()
+		q.startNext()
+	})
 }

@@ -2,7 +2,10 @@ package child
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -41,21 +44,42 @@ const (
 	longestPause  = 5 * time.Second
 )
 
-// Supervise calls run again and again until ctx ends, and failed before each new try.
-func Supervise(ctx context.Context, run func() error, failed func(error)) {
-	for pause := shortestPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+// Supervise keeps the service running until ctx ends, and calls failed before
+// each restart. serve talks to one process, and returns when that is of no more
+// use. If the cause of ctx's end is ErrHandedOn, the last process is left running.
+func (s Service[In]) Supervise(ctx context.Context, as Identity, in In, opts Options, serve func(*wire.Conn) error, failed func(error)) {
+	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
 		began := time.Now()
-		err := run()
+		err := s.runOnce(ctx, as, in, opts, serve)
 		if ctx.Err() != nil {
 			return
 		}
+		slog.Error("restarting a worker", "name", string(s), "error", err)
 		failed(err)
 		if time.Since(began) > longestPause {
 			pause = shortestPause
 		}
 		select {
 		case <-ctx.Done():
+			return
 		case <-time.After(pause):
 		}
 	}
+}
+
+// ErrHandedOn is the cause of an end after which children go on.
+var ErrHandedOn = errors.New("the service is being restarted")
+
+func (s Service[In]) runOnce(ctx context.Context, as Identity, in In, opts Options, serve func(*wire.Conn) error) error {
+	p, err := s.Start(as, in, opts)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = p.Close() })()
+	err = serve(p.Conn)
+	if errors.Is(context.Cause(ctx), ErrHandedOn) {
+		p.Release()
+		return nil
+	}
+	return fmt.Errorf("%w (%s)", err, p.Kill())
 }

@@ -44,6 +44,12 @@ const (
 	PIDFile = RunDir + "/agentuser.pid"
 	// LocksDir is root's alone, so that nobody else can hold a lock in it.
 	LocksDir = RunDir + "/locks"
+	// KeepersDir is root's alone too. It has a folder for each keeper, and the following.
+	KeepersDir = RunDir + "/keepers"
+	DiskSocket = KeepersDir + "/.disk.sock"
+	// SessionsDir lists the running sessions, and EndedDir the detached ones whose end nobody has seen.
+	SessionsDir = KeepersDir + "/.sessions"
+	EndedDir    = KeepersDir + "/.ended"
 )
 
 // The accounts of the service's unprivileged processes.
@@ -88,3 +94,6 @@ func Trust(project string) string { return filepath.Join(SecretsDir, project, "t
 
 // TrustMount shows the folder and not its files, so a running sandbox sees them change.
 const TrustMount = "/etc/agentuser-trust"
+
+// KeeperSocket is where a project's keeper listens, in its own folder.
+func KeeperSocket(project string) string { return filepath.Join(KeepersDir, project, "keeper.sock") }

@@ -225,21 +225,3 @@ func (d *Dir) Target(name string) (string, error) {
 	n, err := unix.Readlinkat(d.fd, name, target)
 	return string(target[:max(n, 0)]), err
 }
-
-// CopyAttribute gives to the extended attribute that from has, or takes it away
-// if from has none.
-func CopyAttribute(to, from *os.File, name string) error {
-	value := make([]byte, 64<<10)
-	n, err := unix.Fgetxattr(int(from.Fd()), name, value)
-	if err == nil {
-		return unix.Fsetxattr(int(to.Fd()), name, value[:n], 0)
-	}
-	missing := func(err error) bool { return errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) }
-	if missing(err) {
-		err = unix.Fremovexattr(int(to.Fd()), name)
-	}
-	if missing(err) {
-		return nil
-	}
-	return err
-}

@@ -93,15 +93,42 @@ func (c *Conn) SetWriteDeadline(t time.Time) error { return c.socket.SetWriteDea
 // File returns a copy of the socket, to be handed to another process.
 func (c *Conn) File() (*os.File, error) { return c.socket.File() }
 
+// SyscallConn lets Send pass on a connection.
+func (c *Conn) SyscallConn() (syscall.RawConn, error) { return c.socket.SyscallConn() }
+
+// Shutdown is Close for every process that has a copy of this end.
+func (c *Conn) Shutdown() {
+	_, _, _ = c.socket.CloseRead(), c.socket.CloseWrite(), c.Close()
+}
+
+// AwaitHangup returns when the connection has ended. It reads nothing.
+func (c *Conn) AwaitHangup() {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Read(func(fd uintptr) bool { // an error means that c is closed
+		for {
+			ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+			if !errors.Is(err, unix.EINTR) {
+				return ready > 0
+			}
+		}
+	})
+}
+
 // Close ends the connection and any call that waits on it.
 func (c *Conn) Close() error { return c.socket.Close() }
 
 // Send writes one message, with copies of the descriptors of files (an
 // *os.File, or a connection or listener from package net). They stay open.
+// A nil message is only a length, so a receiver takes it in one step or not at all.
 func (c *Conn) Send(message any, files ...syscall.Conn) error {
 	body, err := json.Marshal(message)
 	if err != nil {
 		return err
+	} else if message == nil {
+		body = nil
 	}
 	frame := binary.BigEndian.AppendUint32(make([]byte, 0, headerSize+len(body)), uint32(len(body)))
 	frame = append(frame, body...)
@@ -186,6 +213,9 @@ func (c *Conn) finish(start []byte, message any) error {
 	}
 	if int64(len(body)) < size {
 		return io.ErrUnexpectedEOF
+	}
+	if message == nil {
+		return nil
 	}
 	return json.Unmarshal(body, message)
 }

@@ -40,12 +40,13 @@ type Console struct {
 	recorder Recorder // may be nil
 	replays  bool
 
-	mu       sync.Mutex
-	viewer   *Viewer
-	typing   sync.WaitGroup // the copying of the viewer's keys
-	recent   []byte
-	size     unix.Winsize
-	finished bool
+	mu        sync.Mutex
+	viewer    *Viewer
+	replaying sync.WaitGroup
+	typing    sync.WaitGroup // the copying of the viewer's keys
+	recent    []byte
+	size      unix.Winsize
+	finished  bool
 }
 
 // New takes over a non-blocking master and a recorder, which may be nil. With
@@ -85,14 +86,14 @@ func (c *Console) Attach() (*Viewer, error) {
 	replay, finished := c.backlog(), c.finished
 	v.Replayed = len(replay)
 	v.writing.Lock()
-	go func() {
+	c.replaying.Go(func() {
 		defer v.writing.Unlock()
 		if finished {
 			v.makeRoom()
 			defer v.close()
 		}
 		_, _ = v.screen.Write(replay) // fails if the client has left
-	}()
+	})
 	c.typing.Go(func() {
 		_, _ = io.CopyBuffer(struct{ io.Writer }{c.master}, struct{ io.Reader }{v.keys}, make([]byte, 4096))
 	})

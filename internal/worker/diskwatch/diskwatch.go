@@ -13,14 +13,16 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"agentuser/internal/model/job"
 )
 
 const (
-	// slack is how much a project may grow while it is let in to clean up, and
+	// cleanupRoom is how much a project may grow while it is let in to clean up, and
 	// the least loss of space that is worth a look.
-	slack = 8 << 20
-	// crumb replaces slack once that is spent, so that a shell can still start.
-	crumb = 64 << 10
+	cleanupRoom = 8 << 20
+	// shellRoom replaces cleanupRoom once that is spent, so that a shell can still start.
+	shellRoom = 64 << 10
 	// fastestDisk, in bytes a second, sets how soon space could run out.
 	fastestDisk      = 4 << 30
 	minPoll, maxPoll = 20 * time.Millisecond, time.Second
@@ -40,13 +42,7 @@ type Config struct {
 }
 
 // Project is what to watch for one project.
-type Project struct {
-	Name string
-	UID  uint32 // of its processes
-	// Dirs need not exist. Only root may control the folders above them.
-	Dirs  []string
-	Limit int64 // bytes; zero is none
-}
+type Project = job.DiskProject
 
 // Watcher watches the projects that have sessions. It is safe for concurrent use.
 type Watcher struct {
@@ -56,7 +52,7 @@ type Watcher struct {
 
 	mu       sync.Mutex
 	projects map[string]*watched
-	space    space
+	disk     diskState
 	lost     int64 // the sum of every fall in free space
 	guard    guard
 }
@@ -89,11 +85,11 @@ func (p *watched) allowCleaning() {
 	case !p.over():
 		p.grace = 0
 	case p.grace == 0:
-		p.grace = p.used + slack
+		p.grace = p.used + cleanupRoom
 	case p.used > p.grace:
-		p.grace = p.used + crumb
+		p.grace = p.used + shellRoom
 	default:
-		p.grace = min(p.grace, p.used+slack)
+		p.grace = min(p.grace, p.used+cleanupRoom)
 	}
 }
 
@@ -149,8 +145,8 @@ func (w *Watcher) notice(p *watched) string {
 		return p.Name + " is only open for cleaning up: " + tooDeep() + advice
 	case p.over():
 		return p.Name + " is only open for cleaning up: " + overLimit(p.used, p.Limit) + advice
-	case w.space.total > 0 && w.margin(1) < 0:
-		return p.Name + " is only open for cleaning up: " + nearlyFull(w.space.free) + advice
+	case w.disk.total > 0 && w.margin(1) < 0:
+		return p.Name + " is only open for cleaning up: " + nearlyFull(w.disk.free) + advice
 	}
 	return ""
 }
@@ -162,13 +158,6 @@ func (w *Watcher) SetLimit(name string, limit int64) {
 	if p := w.projects[name]; p != nil {
 		p.Limit = limit
 	}
-}
-
-// Forget drops what is known of a project that has been removed.
-func (w *Watcher) Forget(name string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.projects, name)
 }
 
 // Run watches until ctx ends. While there is no session it does nothing.
@@ -199,13 +188,13 @@ func (w *Watcher) anyRunning() bool {
 
 // poll reads the free space, and notes how much has gone.
 func (w *Watcher) poll() {
-	now, err := statSpace(w.config.Dir)
+	now, err := statDisk(w.config.Dir)
 	if err != nil {
 		slog.Error("cannot watch the free space", "error", err)
 		return
 	}
-	w.lost += max(0, w.space.free-now.free) + max(0, w.space.freeInodes-now.freeInodes)
-	w.space = now
+	w.lost += max(0, w.disk.free-now.free) + max(0, w.disk.freeInodes-now.freeInodes)
+	w.disk = now
 }
 
 // step returns how long nothing bad can happen, or zero if nothing is running.
@@ -241,8 +230,8 @@ func (w *Watcher) due(p *watched) bool {
 	case p.measuring || time.Now().Before(p.rest):
 		return false
 	case p.measured.IsZero():
-		return lost >= slack || p.Limit > 0 && lost > p.Limit
-	case p.Limit > 0 && (lost > p.ceiling()-p.used || p.deep && lost >= slack):
+		return lost >= cleanupRoom || p.Limit > 0 && lost > p.Limit
+	case p.Limit > 0 && (lost > p.ceiling()-p.used || p.deep && lost >= cleanupRoom):
 		return true
 	}
 	return lost > 0 && time.Since(p.measured) >= remeasure
@@ -273,7 +262,7 @@ func (w *Watcher) check(ctx context.Context, p *watched, project Project, lost i
 	case p.Limit > 0 && used > p.ceiling():
 		w.stop(p, Breach{Cause: OverLimit, Used: used, Limit: p.Limit})
 	case p.over():
-		p.grace = min(p.grace, used+slack)
+		p.grace = min(p.grace, used+cleanupRoom)
 	default:
 		p.grace = 0
 	}

@@ -73,21 +73,21 @@ func written(pids []string) (bytes int64) {
 	return bytes
 }
 
-// space is the state of a filesystem, in bytes.
-type space struct {
+// diskState is the state of a filesystem, in bytes.
+type diskState struct {
 	total, free int64
 	// inodes and freeInodes count entrySize for each. They are zero where the
 	// filesystem has no fixed number.
 	inodes, freeInodes int64
 }
 
-func statSpace(dir string) (space, error) {
+func statDisk(dir string) (diskState, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {
-		return space{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
+		return diskState{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	const most = 1 << 48 // some filesystems report no end of inodes
-	return space{
+	return diskState{
 		total: int64(stat.Blocks) * stat.Frsize, free: int64(stat.Bavail) * stat.Frsize,
 		inodes: int64(min(stat.Files, most)) * entrySize, freeInodes: int64(min(stat.Ffree, most)) * entrySize,
 	}, nil

@@ -25,13 +25,13 @@ type guard struct {
 func (w *Watcher) margin(n int64) int64 {
 	reserve := w.config.Reserve
 	if reserve == 0 {
-		reserve = min(defaultReserve, w.space.total/10)
+		reserve = min(defaultReserve, w.disk.total/10)
 	}
 	inodes := int64(math.MaxInt64)
-	if w.space.inodes > 0 {
-		inodes = w.space.freeInodes - min(reserve, w.space.inodes/20)/n
+	if w.disk.inodes > 0 {
+		inodes = w.disk.freeInodes - min(reserve, w.disk.inodes/20)/n
 	}
-	return min(w.space.free-reserve/n, inodes)
+	return min(w.disk.free-reserve/n, inodes)
 }
 
 // guardReserve runs after each poll. The caller holds w.mu.
@@ -43,7 +43,7 @@ func (w *Watcher) guardReserve() {
 	}
 	w.guard.margin = max(w.guard.margin, margin)
 	gone := w.guard.margin - margin
-	if w.guard.active && gone < slack {
+	if w.guard.active && gone < cleanupRoom {
 		return
 	}
 	pids := processes()
@@ -56,14 +56,14 @@ func (w *Watcher) guardReserve() {
 		counts[p] = written(pids[p.UID])
 		if p.stopping { // it may still be writing, and others are not to blame for that
 			explained = true
-		} else if w.guard.active && counts[p]-w.guard.written[p] >= min(gone/4, slack) {
+		} else if w.guard.active && counts[p]-w.guard.written[p] >= min(gone/4, cleanupRoom) {
 			explained = true
-			w.stop(p, Breach{Cause: Reserve, Free: w.space.free})
+			w.stop(p, Breach{Cause: Reserve, Free: w.disk.free})
 		}
 	}
 	if !explained && w.margin(2) < 0 {
 		for _, p := range w.projects {
-			w.stop(p, Breach{Cause: DiskFull, Free: w.space.free})
+			w.stop(p, Breach{Cause: DiskFull, Free: w.disk.free})
 		}
 	}
 	w.guard = guard{active: true, margin: margin, written: counts}

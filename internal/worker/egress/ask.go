@@ -4,8 +4,9 @@ import (
 	"context"
 	"time"
 
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
 )
 
 // askTimeout is how long a question stays open while somebody watches.
@@ -16,20 +17,20 @@ const askTimeout = 2 * time.Minute
 type question struct {
 	deadline time.Time
 	waiting  int
-	settled  chan struct{}
-	answer   netrule.Reason
+	closed   chan struct{}
+	answer   netreason.Reason
 }
 
 // await returns Approved, or why not. The caller holds s.mu, which is let go during the wait.
-func (s *space) await(ctx context.Context, dest netrule.Dest) netrule.Reason {
+func (s *network) await(ctx context.Context, dest netrule.Dest) netreason.Reason {
 	q := s.questions[dest]
 	if q == nil {
-		if len(s.questions) == link.MaxAsks {
-			return netrule.OverLimit
+		if len(s.questions) == job.MaxQuestions {
+			return netreason.OverLimit
 		}
-		q = &question{deadline: time.Now().Add(askTimeout), settled: make(chan struct{})}
+		q = &question{deadline: time.Now().Add(askTimeout), closed: make(chan struct{})}
 		s.questions[dest] = q
-		s.report(link.Report{Ask: &link.Ask{Space: s.id, Dest: dest}})
+		s.filter.send(job.FilterReport{Asks: s.describe(outcome{Dest: dest, Verdict: s.rules.Decide(dest)})})
 	}
 	ctx, cancel := context.WithDeadline(ctx, q.deadline)
 	defer cancel()
@@ -37,7 +38,7 @@ func (s *space) await(ctx context.Context, dest netrule.Dest) netrule.Reason {
 	q.waiting++
 	s.mu.Unlock()
 	select {
-	case <-q.settled:
+	case <-q.closed:
 	case <-ctx.Done():
 	}
 	s.mu.Lock()
@@ -47,23 +48,23 @@ func (s *space) await(ctx context.Context, dest netrule.Dest) netrule.Reason {
 		return q.answer
 	}
 	if q.waiting == 0 {
-		s.settle(dest, netrule.Unanswered)
+		s.closeQuestion(dest, netreason.Unanswered)
 	}
-	return netrule.Unanswered
+	return netreason.Unanswered
 }
 
-func (s *space) answer(dest netrule.Dest, reason netrule.Reason) {
+func (s *network) answer(dest netrule.Dest, reason netreason.Reason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.settle(dest, reason)
+	s.closeQuestion(dest, reason)
 }
 
-// settle ends a question, if it is open. The caller holds s.mu.
-func (s *space) settle(dest netrule.Dest, answer netrule.Reason) {
+// closeQuestion ends a question, if it is open. The caller holds s.mu.
+func (s *network) closeQuestion(dest netrule.Dest, answer netreason.Reason) {
 	if q := s.questions[dest]; q != nil {
 		delete(s.questions, dest)
 		q.answer = answer
-		close(q.settled)
-		s.report(link.Report{AskEnded: &link.Ask{Space: s.id, Dest: dest}})
+		close(q.closed)
+		s.filter.send(job.FilterReport{AskEnded: &job.Destination{Network: s.id, Host: dest.Host, Port: dest.Port}})
 	}
 }

@@ -4,8 +4,9 @@ import (
 	"net"
 	"testing"
 
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
+	"agentuser/internal/root/filter"
 	"agentuser/tests/workstation"
 )
 
@@ -39,9 +40,9 @@ func TestAnUpdateCutsWhatItNoLongerAllows(t *testing.T) {
 	s.reaches("new.test:7", true)
 }
 
-func (m *machine) awaitAsks(count int) (asks []link.Ask) {
+func (m *machine) awaitAsks(count int) (asks []filter.Question) {
 	m.Helper()
-	eventually(m, "the questions", func() bool { asks = m.link.Asks(); return len(asks) == count })
+	eventually(m, "the questions", func() bool { asks = m.link.Questions(); return len(asks) == count })
 	return asks
 }
 
@@ -50,35 +51,35 @@ func TestAsk(t *testing.T) {
 	m.serveOutside("7", echo)
 	m.watched.Store(true)
 	s := m.attach("p+draft", rules(netrule.Ask))
-	ask := func(answer func(link.Ask), want netrule.Reason) net.Conn {
+	ask := func(answer func(filter.Question), want netreason.Reason) net.Conn {
 		t.Helper()
 		conn := s.dial("new.test:7")
 		question := m.awaitAsks(1)[0]
-		if question.Project != "p" || question.String() != "new.test:7" {
+		if question.Grant != "new.test:7" || question.HostPort() != "new.test:7" {
 			t.Errorf("asked %+v", question)
 		}
 		m.decided()
 		answer(question)
-		if echoes(conn) != want.Allows() || m.link.Answer(question.ID, true) == nil {
+		if echoes(conn) != want.Allows() || m.link.Answer(question.ID, netreason.Approved) {
 			t.Errorf("%s: wrongly reached or refused, or answered twice", want)
 		}
 		m.decided("new.test:7 " + string(want))
 		return conn
 	}
-	ask(func(a link.Ask) { _ = m.link.Answer(a.ID, false) }, netrule.Declined)
-	ask(func(link.Ask) { m.link.Unwatched("p") }, netrule.Unwatched)
-	ask(func(link.Ask) { s.update(rules(netrule.None)) }, netrule.NetworkOff)
+	ask(func(a filter.Question) { m.link.Answer(a.ID, netreason.Declined) }, netreason.Declined)
+	ask(func(filter.Question) { m.link.Answer(0, netreason.Unwatched) }, netreason.Unwatched)
+	ask(func(filter.Question) { s.update(rules(netrule.None)) }, netreason.NetworkOff)
 	if len(m.queries) != 0 {
 		t.Errorf("looked up before any approval: %q", m.queries)
 	}
 
 	s.update(rules(netrule.Ask))
-	once := ask(func(a link.Ask) { _ = m.link.Answer(a.ID, true) }, netrule.Approved)
+	once := ask(func(a filter.Question) { m.link.Answer(a.ID, netreason.Approved) }, netreason.Approved)
 	s.update(rules(netrule.Ask, "unrelated.test"))
 	if !echoes(once) {
 		t.Error("an unrelated change cut an approved connection")
 	}
-	always := ask(func(link.Ask) { s.update(rules(netrule.Ask, "new.test:7")) }, netrule.Granted)
+	always := ask(func(filter.Question) { s.update(rules(netrule.Ask, "new.test:7")) }, netreason.Granted)
 	s.reaches("new.test:7", true)
 	s.update(rules(netrule.Ask))
 	if echoes(always) || echoes(once) {
@@ -117,7 +118,7 @@ func TestAnUpdateDuringARestartWaitsForTheNewFilter(t *testing.T) {
 	s := m.attach("p", rules(netrule.Allowlist, "old.test:7"))
 	m.stop()
 	updated := make(chan error)
-	go func() { updated <- m.link.Update("p", rules(netrule.Allowlist, "new.test:7")) }()
+	go func() { updated <- m.link.Update("p", must(rules(netrule.Allowlist, "new.test:7").Pack())) }()
 	m.startFilter()
 	if err := <-updated; err != nil {
 		t.Fatal(err)
@@ -136,7 +137,7 @@ func TestDetachEndsConnectionsAndQuestions(t *testing.T) {
 		t.Fatal("not reached")
 	}
 	m.link.Detach("p")
-	if len(m.decisions) != 2 || len(m.link.Asks()) != 0 || echoes(open) || echoes(waiting) {
-		t.Errorf("after Detach: decisions %v, asks %v", m.decisions, m.link.Asks())
+	if len(m.decisions) != 2 || len(m.link.Questions()) != 0 || echoes(open) || echoes(waiting) {
+		t.Errorf("after Detach: decisions %v, asks %v", m.decisions, m.link.Questions())
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"net"
 	"net/netip"
 
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
 )
 
 // maxHosts bounds the hosts that one connection may name, and so what is kept about it.
@@ -15,22 +15,22 @@ const maxHosts = 32
 
 // connection is one TCP connection from a sandbox.
 type connection struct {
-	space  *space
-	dest   netrule.Dest
-	client *net.TCPConn
-	reader *bufio.Reader // of client
+	network *network
+	dest    netrule.Dest
+	client  *net.TCPConn
+	reader  *bufio.Reader // of client
 
 	ctx    context.Context // ends when the connection is cut, or over
 	cancel context.CancelFunc
 
 	// What the connection was allowed, so that new rules can be held against
-	// it. Guarded by space.mu.
-	hosts     map[string]netrule.Reason // dest.Host and those that it named since
-	addresses map[netip.AddrPort]bool   // true for the machine's own
-	nameless  bool                      // it sent TLS without a server name
+	// it. Guarded by network.mu.
+	hosts     map[string]netreason.Reason // dest.Host and those that it named since
+	addresses map[netip.AddrPort]bool     // true for the machine's own
+	nameless  bool                        // it sent TLS without a server name
 }
 
-func (s *space) acceptRedirected(client *net.TCPConn) {
+func (s *network) acceptRedirected(client *net.TCPConn) {
 	original, err := originalDestination(client)
 	local, _ := client.LocalAddr().(*net.TCPAddr)
 	if err != nil || original.Addr() == local.AddrPort().Addr().Unmap() {
@@ -40,7 +40,7 @@ func (s *space) acceptRedirected(client *net.TCPConn) {
 	dest := netrule.Dest{Host: original.Addr().String(), Port: original.Port()}
 	name, isStandIn := s.table.Name(original.Addr())
 	if isStandIn && name == "" {
-		s.log(link.Decision{Dest: dest, Verdict: netrule.Verdict{Reason: netrule.StaleAddress}})
+		s.log(outcome{Dest: dest, Verdict: netrule.Verdict{Reason: netreason.StaleAddress}})
 		reset(client)
 		return
 	} else if isStandIn {
@@ -49,11 +49,11 @@ func (s *space) acceptRedirected(client *net.TCPConn) {
 	s.acceptFor(dest, client)
 }
 
-func (s *space) acceptFor(dest netrule.Dest, client *net.TCPConn) {
+func (s *network) acceptFor(dest netrule.Dest, client *net.TCPConn) {
 	admitted := s.admit(client, func() {
 		c := &connection{
-			space: s, dest: dest, client: client, reader: bufio.NewReader(client),
-			hosts: map[string]netrule.Reason{}, addresses: map[netip.AddrPort]bool{},
+			network: s, dest: dest, client: client, reader: bufio.NewReader(client),
+			hosts: map[string]netreason.Reason{}, addresses: map[netip.AddrPort]bool{},
 		}
 		c.ctx, c.cancel = context.WithCancel(s.ctx)
 		defer c.cancel()
@@ -66,17 +66,17 @@ func (s *space) acceptFor(dest netrule.Dest, client *net.TCPConn) {
 		s.mu.Unlock()
 	})
 	if !admitted {
-		s.log(link.Decision{Dest: dest, Verdict: netrule.Verdict{Reason: netrule.OverLimit}, Detail: "too many open connections"})
+		s.log(outcome{Dest: dest, Verdict: netrule.Verdict{Reason: netreason.OverLimit}, Detail: "too many open connections"})
 	}
 }
 
 func (c *connection) serve() {
 	verdict, _ := c.judge(c.dest.Host)
 	if !verdict.Allowed() {
-		c.turnAway(c.refuse(link.Decision{Dest: c.dest, Verdict: verdict}))
+		c.turnAway(c.refuse(outcome{Dest: c.dest, Verdict: verdict}))
 		return
 	}
-	if c.space.project.injector.Covers(c.dest.Host, c.dest.Port) {
+	if c.network.filter.injector.Covers(c.dest.Host, c.dest.Port) {
 		c.serveSecretHost(verdict)
 		return
 	}
@@ -97,19 +97,19 @@ func (c *connection) serveAsIs(verdict netrule.Verdict) {
 // judge decides on the connection's own host or one that it names, and asks the
 // owner if it must. isNew is false if the connection was allowed that host before.
 func (c *connection) judge(host string) (verdict netrule.Verdict, isNew bool) {
-	s, dest := c.space, netrule.Dest{Host: host, Port: c.dest.Port}
+	s, dest := c.network, netrule.Dest{Host: host, Port: c.dest.Port}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if reason, known := c.hosts[host]; known {
 		return netrule.Verdict{Reason: reason}, false
 	} else if len(c.hosts) >= maxHosts {
-		return netrule.Verdict{Reason: netrule.OverLimit}, true
+		return netrule.Verdict{Reason: netreason.OverLimit}, true
 	}
 	verdict = s.rules.Decide(dest)
-	if verdict.Reason == netrule.NeedsAnswer {
+	if verdict.Reason == netreason.NeedsAnswer {
 		answer := s.await(c.ctx, dest)
 		// The rules may have changed meanwhile, and they outrank the answer.
-		if verdict = s.rules.Decide(dest); verdict.Reason == netrule.NeedsAnswer {
+		if verdict = s.rules.Decide(dest); verdict.Reason == netreason.NeedsAnswer {
 			verdict.Reason = answer
 		}
 	}
@@ -124,17 +124,17 @@ func (c *connection) judge(host string) (verdict netrule.Verdict, isNew bool) {
 func (c *connection) checkNamed(host string) error {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		// A program that looked the name up itself may put the answer in its request.
-		if name, _ := c.space.table.Name(addr); name != "" {
+		if name, _ := c.network.table.Name(addr); name != "" {
 			host = name
 		}
 	}
 	verdict, isNew := c.judge(host)
-	decision := link.Decision{Dest: netrule.Dest{Host: host, Port: c.dest.Port}, Verdict: verdict, Detail: "named in a connection to " + c.dest.Host}
+	decision := outcome{Dest: netrule.Dest{Host: host, Port: c.dest.Port}, Verdict: verdict, Detail: "named in a connection to " + c.dest.Host}
 	if !verdict.Allowed() {
 		return c.refuse(decision)
 	}
 	if isNew {
-		c.space.log(decision)
+		c.network.log(decision)
 	}
 	return nil
 }
@@ -144,12 +144,12 @@ func (c *connection) checkServerName(host string) error {
 	if host != "" {
 		return c.checkNamed(host)
 	}
-	c.space.mu.Lock()
-	allowed := c.space.rules.AllowsNameless(c.dest)
+	c.network.mu.Lock()
+	allowed := c.network.rules.AllowsNameless(c.dest)
 	c.nameless = allowed
-	c.space.mu.Unlock()
+	c.network.mu.Unlock()
 	if !allowed {
-		return c.refuse(link.Decision{Dest: c.dest, Verdict: netrule.Verdict{Reason: netrule.NoServerName}})
+		return c.refuse(outcome{Dest: c.dest, Verdict: netrule.Verdict{Reason: netreason.NoServerName}})
 	}
 	return nil
 }
@@ -160,23 +160,23 @@ func (c *connection) checkAddress(address netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	c.space.mu.Lock()
-	defer c.space.mu.Unlock()
-	if verdict := c.space.rules.DecideAddress(address, own); !verdict.Allowed() {
-		return &refusal{project: c.space.project.name, Decision: link.Decision{Dest: c.dest, Verdict: verdict, Address: address.Addr()}}
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	if verdict := c.network.rules.DecideAddress(address, own); !verdict.Allowed() {
+		return &refusal{project: c.network.project, outcome: outcome{Dest: c.dest, Verdict: verdict, Address: address.Addr()}}
 	}
 	c.addresses[address] = own
 	return nil
 }
 
-// reconsider cuts the connection if the space's new rules refuse anything that
-// it was allowed. The caller holds space.mu.
+// reconsider cuts the connection if the network's new rules refuse anything that
+// it was allowed. The caller holds network.mu.
 func (c *connection) reconsider() {
-	rules := c.space.rules
+	rules := c.network.rules
 	allowed := !c.nameless || rules.AllowsNameless(c.dest)
 	for host, reason := range c.hosts {
 		verdict := rules.Decide(netrule.Dest{Host: host, Port: c.dest.Port})
-		allowed = allowed && (verdict.Allowed() || verdict.Reason == netrule.NeedsAnswer && reason == netrule.Approved)
+		allowed = allowed && (verdict.Allowed() || verdict.Reason == netreason.NeedsAnswer && reason == netreason.Approved)
 		if verdict.Allowed() {
 			c.hosts[host] = verdict.Reason // it rests on the rules from now on, not on an answer
 		}
@@ -185,7 +185,7 @@ func (c *connection) reconsider() {
 		allowed = allowed && rules.DecideAddress(address, own).Allowed()
 	}
 	if !allowed && c.ctx.Err() == nil {
-		c.space.log(link.Decision{Dest: c.dest, Verdict: netrule.Verdict{Reason: netrule.Revoked}})
+		c.network.log(outcome{Dest: c.dest, Verdict: netrule.Verdict{Reason: netreason.Revoked}})
 		reset(c.client)
 		c.cancel()
 	}

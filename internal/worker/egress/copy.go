@@ -77,7 +77,7 @@ func (b *buffers) close() {
 // load is bytes on their way, in a pipe or else in memory.
 type load struct {
 	buffers *buffers
-	project *project
+	filter  *filter
 	pipe    pipe
 	memory  *[bufferSize]byte
 	sent    int
@@ -109,9 +109,9 @@ func (l *load) fill(fd int) (err error) {
 
 func (l *load) borrowPipe() (ok bool) {
 	select {
-	case l.project.pipes <- struct{}{}:
+	case l.filter.pipes <- struct{}{}:
 		if l.pipe, ok = l.buffers.takePipe(); !ok {
-			<-l.project.pipes
+			<-l.filter.pipes
 		}
 	default:
 	}
@@ -141,7 +141,7 @@ func (l *load) release() {
 		return
 	}
 	l.buffers.returnPipe(l.pipe, l.sent == l.size)
-	<-l.project.pipes
+	<-l.filter.pipes
 }
 
 func splice(from, to, limit int) (int, error) {
@@ -156,7 +156,7 @@ func (c *connection) copy(to, from net.Conn) error {
 		_, err := io.Copy(to, from)
 		return err
 	}
-	l := &load{buffers: c.space.filter.buffers, project: c.space.project}
+	l := &load{buffers: c.network.filter.buffers, filter: c.network.filter}
 	for {
 		if err := whenReady(source.Read, l.fill); errors.Is(err, io.EOF) {
 			return nil

@@ -13,8 +13,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
 )
 
 const dialTimeout = 30 * time.Second
@@ -24,12 +24,12 @@ const dialTimeout = 30 * time.Second
 func (c *connection) connect(ctx context.Context, verdict netrule.Verdict) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	decision := link.Decision{Dest: c.dest, Verdict: verdict}
+	decision := outcome{Dest: c.dest, Verdict: verdict}
 	server, proxied, err := c.dial(ctx)
 	if refused, ok := errors.AsType[*refusal](err); ok {
-		return nil, c.refuse(refused.Decision)
+		return nil, c.refuse(refused.outcome)
 	} else if err != nil {
-		decision.Verdict, decision.Detail = netrule.Verdict{Reason: netrule.Unreachable}, describe(err)
+		decision.Verdict, decision.Detail = netrule.Verdict{Reason: netreason.Unreachable}, describe(err)
 		return nil, c.refuse(decision)
 	}
 	if remote, ok := server.RemoteAddr().(*net.TCPAddr); ok && !proxied {
@@ -37,7 +37,7 @@ func (c *connection) connect(ctx context.Context, verdict netrule.Verdict) (net.
 	} else {
 		decision.Detail = "through the upstream proxy"
 	}
-	c.space.log(decision)
+	c.network.log(decision)
 	return server, nil
 }
 
@@ -51,9 +51,9 @@ func (c *connection) dial(ctx context.Context) (server net.Conn, proxied bool, e
 		}
 		return server, false, err
 	}
-	c.space.mu.Lock()
-	settings := c.space.proxy
-	c.space.mu.Unlock()
+	c.network.mu.Lock()
+	settings := c.network.proxy
+	c.network.mu.Unlock()
 	proxy, err := settings.For(c.dest)
 	if err != nil {
 		return nil, false, err

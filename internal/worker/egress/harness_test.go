@@ -20,8 +20,9 @@ import (
 	"github.com/miekg/dns"
 	"go.uber.org/goleak"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
+	"agentuser/internal/root/filter"
 	"agentuser/internal/root/netns"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/wire"
@@ -58,12 +59,12 @@ func descriptors() int { return len(must(os.ReadDir("/proc/self/fd"))) }
 // is at workstation.Public unless resolve says otherwise.
 type machine struct {
 	testing.TB
-	link    *link.Link
+	link    *filter.Link
 	watched atomic.Bool
 	stop    func()
 
 	mu        sync.Mutex
-	decisions []link.Decision
+	decisions []job.Decision
 	zone      map[string]string
 	queries   []string
 }
@@ -78,9 +79,9 @@ func newMachine(t testing.TB) *machine {
 	m := &machine{TB: t, zone: map[string]string{}}
 	server := &dns.Server{PacketConn: must(workstation.ListenPacket("udp", workstation.Resolver+":53")), Handler: m}
 	go func() { _ = server.ActivateAndServe() }()
-	m.link = link.New(link.Events{
-		Ask: func(link.Ask) bool { return m.watched.Load() },
-		Decision: func(d link.Decision) {
+	m.link = filter.New(filter.Events{
+		Questions: m.watched.Load,
+		Decision: func(d job.Decision) {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.decisions = append(m.decisions, d)
@@ -146,7 +147,7 @@ func (m *machine) take() (lines []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, d := range m.decisions {
-		lines = append(lines, fmt.Sprint(d.Dest, " ", d.Reason))
+		lines = append(lines, fmt.Sprint(d.HostPort(), " ", d.Reason))
 	}
 	m.decisions = nil
 	return lines
@@ -191,26 +192,25 @@ func web(conn net.Conn) {
 	}
 }
 
-// sandbox is a space, seen from inside.
+// sandbox is a network, seen from inside.
 type sandbox struct {
 	*machine
 	id        string
 	namespace *netns.Namespace
 }
 
-func rules(mode netrule.Mode, allow ...string) link.Config {
-	config := link.Config{Rules: netrule.Set{Mode: mode}}
+func rules(mode netrule.Mode, allow ...string) egress.Config {
+	config := egress.Config{Project: "p", Rules: netrule.Set{Mode: mode}}
 	for _, text := range allow {
 		config.Rules.Allow = append(config.Rules.Allow, must(netrule.Parse(text)))
 	}
 	return config
 }
 
-// attach makes a space. An id such as "p+draft" belongs to the project p.
-func (m *machine) attach(id string, config link.Config) *sandbox {
+// attach makes one of the networks of the project p.
+func (m *machine) attach(id string, config egress.Config) *sandbox {
 	s := &sandbox{machine: m, id: id, namespace: must(netns.New())}
-	project, _, _ := strings.Cut(id, "+")
-	if err := m.link.Attach(id, project, s.namespace, config); err != nil {
+	if err := m.link.Attach(id, "p", s.namespace, must(config.Pack())); err != nil {
 		m.Fatal(err)
 	}
 	m.Cleanup(func() {
@@ -220,9 +220,9 @@ func (m *machine) attach(id string, config link.Config) *sandbox {
 	return s
 }
 
-func (s *sandbox) update(config link.Config) {
+func (s *sandbox) update(config egress.Config) {
 	s.Helper()
-	if err := s.link.Update(s.id, config); err != nil {
+	if err := s.link.Update(s.id, must(config.Pack())); err != nil {
 		s.Fatal(err)
 	}
 }

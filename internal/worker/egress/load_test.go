@@ -10,19 +10,19 @@ import (
 	"sync"
 	"testing"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/worker/egress"
 	"agentuser/internal/worker/egress/standin"
 	"agentuser/tests/workstation"
 )
 
-func TestAFloodOfConnectionsIsBoundedAndOtherProjectsGoOn(t *testing.T) {
+func TestAFloodOfConnectionsIsBoundedForAllOfAProjectsNetworks(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	config := rules(netrule.Allowlist, workstation.Public+":7")
-	flooder, draft, other := m.attach("p", config), m.attach("p+draft", config), m.attach("q", config)
+	flooder, draft := m.attach("p", config), m.attach("p+draft", config)
 	before := descriptors()
 	var last net.Conn
 	for i := range egress.MaxConnections {
@@ -37,17 +37,16 @@ func TestAFloodOfConnectionsIsBoundedAndOtherProjectsGoOn(t *testing.T) {
 	m.take()
 	flooder.reaches(workstation.Public+":7", false)
 	draft.reaches(workstation.Public+":7", false)
-	other.reaches(workstation.Public+":7", true)
-	m.decided(workstation.Public+":7 over-limit", workstation.Public+":7 over-limit", workstation.Public+":7 granted")
+	m.decided(workstation.Public+":7 over-limit", workstation.Public+":7 over-limit")
 	last.Close()
 	eventually(t, "a free slot", func() bool { return echoes(flooder.dial(workstation.Public + ":7")) })
 }
 
-func TestAFloodOfNamesLeavesOtherProjectsAlone(t *testing.T) {
+func TestAFloodOfNamesLeavesOtherNetworksAlone(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	config := rules(netrule.Allowlist, "good.test:7")
-	flooder, other := m.attach("p", config), m.attach("q", config)
+	flooder, other := m.attach("p", config), m.attach("p+draft", config)
 	forgotten, kept := flooder.lookup("udp", "ip4", "good.test"), other.lookup("udp", "ip4", "good.test")
 	resolver := must(flooder.dialAddress("udp", workstation.Resolver+":53")) // any server's address will do
 	defer resolver.Close()
@@ -65,10 +64,10 @@ func TestAFloodOfQuestionsIsBounded(t *testing.T) {
 	m := newMachine(t)
 	m.watched.Store(true)
 	s := m.attach("p", rules(netrule.Ask))
-	for i := range 2 * link.MaxAsks {
+	for i := range 2 * job.MaxQuestions {
 		s.dial(fmt.Sprintf("h%d.test:7", i/2))
 	}
-	m.awaitAsks(link.MaxAsks)
+	m.awaitAsks(job.MaxQuestions)
 	s.reaches("more.test:7", false)
 	m.decided("more.test:7 over-limit")
 }
@@ -129,7 +128,7 @@ func BenchmarkAttachAndDetach(b *testing.B) {
 	s := newMachine(b).attach("p", rules(netrule.Public))
 	for b.Loop() {
 		s.link.Detach("p")
-		if err := s.link.Attach("p", "p", s.namespace, rules(netrule.Public)); err != nil {
+		if err := s.link.Attach("p", "p", s.namespace, must(rules(netrule.Public).Pack())); err != nil {
 			b.Fatal(err)
 		}
 	}

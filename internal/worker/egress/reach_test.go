@@ -16,19 +16,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
+	"agentuser/internal/root/filter"
 	"agentuser/tests/workstation"
 )
 
 func TestModes(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
-	for mode, want := range map[netrule.Mode][3]netrule.Reason{
-		netrule.None:      {netrule.NetworkOff, netrule.NetworkOff, netrule.NetworkOff},
-		netrule.Allowlist: {netrule.Granted, netrule.NotAllowed, netrule.NotPublic},
-		netrule.Ask:       {netrule.Granted, netrule.Unwatched, netrule.NotPublic},
-		netrule.Public:    {netrule.Granted, netrule.PublicMode, netrule.NotPublic},
+	for mode, want := range map[netrule.Mode][3]netreason.Reason{
+		netrule.None:      {netreason.NetworkOff, netreason.NetworkOff, netreason.NetworkOff},
+		netrule.Allowlist: {netreason.Granted, netreason.NotAllowed, netreason.NotPublic},
+		netrule.Ask:       {netreason.Granted, netreason.Unwatched, netreason.NotPublic},
+		netrule.Public:    {netreason.Granted, netreason.PublicMode, netreason.NotPublic},
 	} {
 		s := m.attach(string(mode), rules(mode, "known.test:7"))
 		for i, address := range []string{"known.test:7", "unknown.test:7", workstation.LAN + ":7"} {
@@ -156,7 +157,7 @@ func TestALocalhostPortThatTheSandboxUsesIsReported(t *testing.T) {
 	s := m.attach("p", rules(netrule.Allowlist))
 	taken := must(s.namespace.Listen(3000))
 	config := rules(netrule.Allowlist, "localhost:3000", "good.test:7")
-	if err := m.link.Update("p", config); !errors.Is(err, link.ErrPortBusy) {
+	if err := m.link.Update("p", must(config.Pack())); !errors.Is(err, filter.ErrPortBusy) {
 		t.Errorf("Update: %v", err)
 	}
 	s.reaches("good.test:7", true)

@@ -7,8 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/worker/egress/sniff"
 )
 
@@ -28,13 +27,13 @@ const (
 
 // refusal is a decision against a connection, as an error. Its text is for the sandbox.
 type refusal struct {
-	link.Decision
+	outcome
 	project string
 }
 
 func (r *refusal) Error() string {
 	text := fmt.Sprintf("agentuser refused %s: %s", r.Dest, r.Reason.Explain())
-	if r.Reason == netrule.Unreachable {
+	if r.Reason == netreason.Unreachable {
 		text = fmt.Sprintf("agentuser cannot reach %s", r.Dest)
 	}
 	if r.Detail != "" {
@@ -48,9 +47,9 @@ func (r *refusal) Error() string {
 }
 
 // refuse logs a decision against the connection, and returns it as a *refusal.
-func (c *connection) refuse(decision link.Decision) error {
-	c.space.log(decision)
-	return &refusal{Decision: decision, project: c.space.project.name}
+func (c *connection) refuse(decision outcome) error {
+	c.network.log(decision)
+	return &refusal{outcome: decision, project: c.network.project}
 }
 
 // turnAway ends a connection that reached no server, in its own protocol if it can.
@@ -75,7 +74,7 @@ func (c *connection) tell(protocol sniff.Protocol, refused *refusal) {
 		status, body := httpStatus(refused.Reason), refused.Error()+"\n"
 		reply = fmt.Sprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
 			status, http.StatusText(status), len(body), body)
-	case protocol == sniff.TLS && refused.Reason != netrule.Unreachable:
+	case protocol == sniff.TLS && refused.Reason != netreason.Unreachable:
 		reply = tlsAccessDenied
 	default:
 		reset(c.client)
@@ -88,11 +87,11 @@ func (c *connection) tell(protocol sniff.Protocol, refused *refusal) {
 	}
 }
 
-func httpStatus(reason netrule.Reason) int {
+func httpStatus(reason netreason.Reason) int {
 	switch reason {
-	case netrule.Unreachable:
+	case netreason.Unreachable:
 		return http.StatusBadGateway
-	case netrule.Malformed:
+	case netreason.Malformed:
 		return http.StatusBadRequest
 	default:
 		return http.StatusForbidden

@@ -6,8 +6,8 @@ import (
 	"net"
 	"time"
 
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
 	"agentuser/internal/worker/egress/sniff"
 )
 
@@ -93,7 +93,7 @@ func (c *connection) checkHTTPHost(host string) error {
 // asRefusal logs a malformed message as the refusal that it is, and returns other errors as they are.
 func (c *connection) asRefusal(err error) error {
 	if errors.Is(err, sniff.ErrMalformed) {
-		return c.refuse(link.Decision{Dest: c.dest, Verdict: netrule.Verdict{Reason: netrule.Malformed}, Detail: err.Error()})
+		return c.refuse(outcome{Dest: c.dest, Verdict: netrule.Verdict{Reason: netreason.Malformed}, Detail: err.Error()})
 	}
 	return err
 }

@@ -8,8 +8,8 @@ import (
 	"net"
 	"net/http"
 
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/link"
 	"agentuser/internal/worker/egress/sniff"
 	"agentuser/internal/worker/inject"
 )
@@ -31,7 +31,7 @@ func (c *connection) serveSecretHost(verdict netrule.Verdict) {
 		}
 		return
 	}
-	err := c.space.project.injector.Serve(c.ctx, inject.Conn{
+	err := c.network.filter.injector.Serve(c.ctx, inject.Conn{
 		Client: replayed{Conn: c.client, reader: io.MultiReader(&hello, c.reader)},
 		Host:   c.dest.Host,
 		Port:   c.dest.Port,
@@ -44,19 +44,19 @@ func (c *connection) serveSecretHost(verdict netrule.Verdict) {
 	if _, logged := errors.AsType[*refusal](err); err == nil || logged || c.ctx.Err() != nil {
 		return
 	}
-	reason := netrule.Unreachable
+	reason := netreason.Unreachable
 	if errors.Is(err, inject.ErrBusy) {
-		reason = netrule.OverLimit
+		reason = netreason.OverLimit
 	}
-	c.space.log(link.Decision{Dest: c.dest, Verdict: netrule.Verdict{Reason: reason}, Detail: err.Error()})
+	c.network.log(outcome{Dest: c.dest, Verdict: netrule.Verdict{Reason: reason}, Detail: err.Error()})
 }
 
 func (c *connection) logRefusedRequest(status int, detail string) {
-	reason := netrule.UnsafeRequest
+	reason := netreason.UnsafeRequest
 	if status == http.StatusServiceUnavailable {
-		reason = netrule.OverLimit
+		reason = netreason.OverLimit
 	}
-	c.space.log(link.Decision{Dest: c.dest, Verdict: netrule.Verdict{Reason: reason}, Detail: detail, Request: true})
+	c.network.log(outcome{Dest: c.dest, Verdict: netrule.Verdict{Reason: reason}, Detail: detail, Request: true})
 }
 
 // replayed is a connection whose first bytes have been read already.

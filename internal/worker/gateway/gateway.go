@@ -15,23 +15,27 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"syscall"
 
 	"golang.org/x/crypto/ssh"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/wire"
 	"agentuser/sshgate"
 )
 
-// Main serves the clients that arrive on feed, until the monitor closes it.
-func Main(feed *wire.Conn) error {
-	var config control.GatewayConfig
-	if err := feed.Receive(&config); err != nil {
-		return fmt.Errorf("receive the host key: %w", err)
-	}
-	hostKey, err := ssh.ParsePrivateKey(config.HostKey)
+// Handler must be given to child.Main.
+func Handler() child.Handler {
+	return job.Gateway.Handler(func(call *child.Call, hostKey []byte) error { return serveFeed(call.Parent, hostKey) })
+}
+
+// serveFeed serves the clients that arrive on feed. When the monitor closes that,
+// it goes on serving those that it has.
+func serveFeed(feed *wire.Conn, key []byte) error {
+	hostKey, err := ssh.ParsePrivateKey(key)
 	if err != nil {
 		return fmt.Errorf("read the host key: %w", err)
 	}
@@ -39,16 +43,14 @@ func Main(feed *wire.Conn) error {
 
 	var clients sync.WaitGroup
 	defer clients.Wait()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
 	for {
-		door, err := control.NextDoor(feed)
+		door, err := nextDoor(feed)
 		switch {
 		case err == nil:
-			clients.Go(func() { serve(ctx, server, door) })
-		case errors.Is(err, control.ErrBadArrival):
+			clients.Go(func() { serve(server, door) })
+		case errors.Is(err, errBadArrival):
 			slog.Warn("lost an SSH client", "error", err)
-		case errors.Is(err, io.EOF):
+		case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
 			return nil
 		default:
 			return fmt.Errorf("receive a client: %w", err)
@@ -57,8 +59,8 @@ func Main(feed *wire.Conn) error {
 }
 
 // serve serves one client until it leaves or the monitor shuts its door.
-func serve(ctx context.Context, server *sshgate.Server, door *control.Door) {
-	ctx, cancel := context.WithCancel(ctx)
+func serve(server *sshgate.Server, door *door) {
+	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	defer door.Close()
 	go func() {

@@ -20,7 +20,7 @@ const maxUser = 256
 
 // entrance is the sshgate.Door of one client.
 type entrance struct {
-	door *control.Door
+	door *door
 	// keyless is what a TCP client asked for, as long as it has proved no key.
 	keyless *control.Credentials
 }

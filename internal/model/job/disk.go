@@ -1,0 +1,22 @@
+package job
+
+import "agentuser/internal/sys/child"
+
+// Disk watches the space that all projects take. It is told the reserve, and its
+// file is a listener. A keeper connects for each session, sends a DiskProject,
+// again whenever the limit changes, and gets DiskReports. When its parent hangs
+// up, it watches the sessions that it has until they end.
+const Disk child.Service[int64] = "disk"
+
+// DiskProject is what to watch for one project.
+type DiskProject struct {
+	Name string
+	UID  uint32 // of its processes
+	// Dirs need not exist. Only root may control the folders above them.
+	Dirs  []string
+	Limit int64 // bytes; zero is none
+}
+
+// DiskReport is first a notice for the person, or none. Any later one has a
+// Cause, and says why the session must end.
+type DiskReport struct{ Cause, Message string }

@@ -1,0 +1,232 @@
+// Package covers is a keeper's side of its connection to the project's guard,
+// the helper that works out what to hide and protect.
+//
+// The guard parses what agents write, so root does only two things for it. It
+// mounts covers, which can only take away, on paths that it opens itself inside
+// the sandbox. And it renames a commondir, in a folder whose descriptor it checks.
+package covers
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/cover"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safetext"
+	"agentuser/internal/sys/wire"
+)
+
+// patience bounds the wait for a guard that should be quick.
+const patience = time.Minute
+
+var errGone = hint.Errorf("the helper that guards the project's files has ended").Next("Check this machine with: agentuser doctor")
+
+// Guard holds a project's guards. There is one, unless the owner's groups have
+// changed. The zero value is ready.
+type Guard struct {
+	mu        sync.Mutex
+	as        child.Identity // of the last process
+	processes []*child.Process
+	sessions  sync.WaitGroup
+}
+
+// Identity gives a helper the owner's access to files. For a project of root's,
+// that is the right to read them.
+func Identity(helper child.Identity, owner people.User) child.Identity {
+	if owner.UID == 0 {
+		helper.Keep = []uintptr{unix.CAP_DAC_READ_SEARCH}
+	} else {
+		helper.FilesOf = &owner
+	}
+	return helper
+}
+
+// Start starts a guard with that identity, unless one has been.
+func (g *Guard) Start(as child.Identity) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.start(as)
+}
+
+func (g *Guard) start(as child.Identity) error {
+	if len(g.processes) > 0 && reflect.DeepEqual(as, g.as) {
+		return nil
+	}
+	p, err := job.Guard.Start(as, control.None{}, child.Options{})
+	if err == nil {
+		g.as, g.processes = as, append(g.processes, p)
+	}
+	return err
+}
+
+func (g *Guard) send(as child.Identity, config job.GuardConfig, conn *os.File) (err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for range 2 { // the first may have died since the last session
+		if err = g.start(as); err != nil {
+			return err
+		}
+		last := len(g.processes) - 1
+		_ = g.processes[last].SetWriteDeadline(time.Now().Add(patience))
+		if err = g.processes[last].Send(config, conn); err == nil {
+			return nil
+		}
+		g.processes[last].Kill()
+		g.processes, g.as = g.processes[:last], child.Identity{}
+	}
+	return err
+}
+
+// Close gives searches that are under way a moment to log what they find, and ends the guards.
+func (g *Guard) Close() {
+	kill := sync.OnceFunc(func() {
+		for _, p := range g.processes {
+			p.Kill()
+		}
+	})
+	defer time.AfterFunc(10*time.Second, kill).Stop()
+	g.sessions.Wait()
+	kill()
+}
+
+// Session is the guarding of one sandbox.
+type Session struct {
+	guard   *Guard
+	config  job.GuardConfig
+	log     func(journal.Entry)
+	conn    *wire.Conn
+	summary chan []string // closed with conn; nil until Cover has succeeded
+}
+
+// Begin has the guard start on a session's covers. Call End afterwards.
+func (g *Guard) Begin(as child.Identity, config job.GuardConfig, log func(journal.Entry)) (*Session, error) {
+	conn, far, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	if err := g.send(as, config, far); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	conn.SetLimit(64 << 20)
+	return &Session{guard: g, config: config, log: log, conn: conn}, nil
+}
+
+// Cover applies the first covers, and returns the start of PATH. It goes on
+// applying covers until End, and calls lost if the guard ends before that.
+func (s *Session) Cover(ctx context.Context, apply func([]cover.Cover) error, lost func(error)) (path []string, err error) {
+	defer context.AfterFunc(ctx, func() { _ = s.conn.Close() })()
+	var r job.GuardRequest
+	for r.Covers == nil && err == nil {
+		if r, err = s.serve(apply); r.Failure != nil {
+			err = r.Failure.Err()
+		}
+	}
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	s.summary = make(chan []string, 1)
+	s.guard.sessions.Go(func() { s.follow(apply, lost) })
+	return wire.Strings[string](r.Path), nil
+}
+
+func (s *Session) follow(apply func([]cover.Cover) error, lost func(error)) {
+	defer s.conn.Close()
+	defer close(s.summary)
+	for ended := false; ; {
+		switch r, err := s.serve(apply); {
+		case errors.Is(err, errGone):
+			if !ended {
+				lost(err)
+			}
+			return
+		case r.Summary != nil && !ended:
+			ended = true
+			s.summary <- *r.Summary
+		}
+	}
+}
+
+// serve does one request, and returns the failure that it has told the guard of.
+func (s *Session) serve(apply func([]cover.Cover) error) (r job.GuardRequest, err error) {
+	files, err := s.conn.ReceiveFiles(&r)
+	if err != nil {
+		return job.GuardRequest{}, errGone
+	}
+	defer wire.CloseAll(files)
+	var reply job.GuardReply
+	switch {
+	case r.Covers != nil:
+		covers := make([]cover.Cover, len(*r.Covers))
+		for i, c := range *r.Covers {
+			covers[i] = cover.Cover{Path: string(c.Path), Kind: c.Kind, Content: string(c.Content)}
+		}
+		err = apply(covers)
+		reply.Failure = hint.Pack(err)
+	case r.SetAside && len(files) == 1:
+		name, err := SetAside(files[0], s.config.Owner.UID, s.config.Project.UID)
+		reply = job.GuardReply{Renamed: name, Failure: hint.Pack(err)}
+	case r.Log != nil:
+		s.log(journal.Entry{Kind: journal.Guard, Action: r.Log.Event, Items: []string{r.Log.Path}, Detail: r.Log.Detail})
+		return r, nil
+	default:
+		return r, nil
+	}
+	_ = s.conn.Send(reply) // the next read reports it
+	return r, err
+}
+
+// SetAside renames the commondir in dir, which must belong to one of uids, and
+// returns its new name if there was one. The name is fixed and nothing is
+// overwritten, so this is no more than the owner could do after a chmod.
+func SetAside(dir *os.File, uids ...uint32) (string, error) {
+	defer runtime.KeepAlive(dir)
+	fd, name := int(dir.Fd()), "commondir.set-aside-"+strings.ToLower(rand.Text()[:8])
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil || !slices.Contains(uids, st.Uid) {
+		return "", errors.Join(errors.New("the folder is neither the owner's nor the agent's"), err)
+	}
+	err := unix.Renameat2(fd, "commondir", fd, name, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) { // no such flag on this filesystem; nobody can guess the name
+		err = unix.Renameat(fd, "commondir", fd, name)
+	}
+	if errors.Is(err, unix.ENOENT) {
+		return "", nil
+	}
+	return name, err
+}
+
+// End stops the guarding, once the sandbox's processes are gone, and returns
+// escaped lines for the person.
+func (s *Session) End(patient bool) (lines []string) {
+	if s.summary == nil {
+		_ = s.conn.Close()
+		return nil
+	}
+	defer time.AfterFunc(patience, func() { _ = s.conn.Close() }).Stop()
+	_ = s.conn.Send(job.GuardReply{End: true, Patient: patient}) // if it fails, summary is closed
+	lines, told := <-s.summary
+	if !told {
+		return []string{"agentuser: files that can run commands as the owner were not checked for changes"}
+	}
+	for i, line := range lines {
+		lines[i] = safetext.Line(line)
+	}
+	return lines
+}

@@ -1,0 +1,86 @@
+package draft
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/child"
+)
+
+// Helper does a job.DraftFiles on one of root's folders.
+type Helper func(dir string, task job.DraftTask, files ...*os.File) (job.DraftResult, error)
+
+// NewHelper returns the Helper that runs a child with the identity as, shut in that folder.
+func NewHelper(as child.Identity) Helper {
+	as.Jailed, as.Keep = true, []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER}
+	return func(dir string, task job.DraftTask, files ...*os.File) (result job.DraftResult, err error) {
+		source, err := os.OpenFile(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+		if err != nil {
+			return result, err
+		}
+		defer source.Close()
+		jail, err := mounts.Clone(source, mounts.Options{})
+		if err != nil {
+			return result, err
+		}
+		defer jail.Close()
+		return job.DraftFiles.Run(context.Background(), as, task, child.Options{
+			Files: append([]*os.File{jail}, files...),
+			Answer: func(_ json.RawMessage, asked []*os.File) (any, *os.File, error) {
+				if len(asked) != 1 {
+					return nil, nil, errors.New("the question names no folder")
+				}
+				marks, err := MarksOf(asked[0])
+				return marks, nil, err
+			},
+		})
+	}
+}
+
+// MarksOf tells which of overlayfs's marks an open folder has. It reads no value.
+func MarksOf(dir *os.File) (job.Marks, error) {
+	var failure error
+	has := func(name string) bool {
+		_, err := unix.Fgetxattr(int(dir.Fd()), name, nil)
+		if !errors.Is(err, unix.ENODATA) {
+			failure = errors.Join(failure, err)
+		}
+		return err == nil
+	}
+	marks := job.Marks{Opaque: has("trusted.overlay.opaque"), Renamed: has("trusted.overlay.redirect")}
+	return marks, failure
+}
+
+// Remove deletes one of root's folders, if it exists, with all that agents have put in it.
+func (h Helper) Remove(dir string) error {
+	if _, err := h(dir, job.DraftTask{Op: job.Empty}); err != nil {
+		return ignoreMissing(err)
+	}
+	return os.Remove(dir)
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// work has the helper do a task that needs the project. The caller holds d.mu.
+func (s *Store) work(d *state, o *overlay, task job.DraftTask, files ...*os.File) error {
+	project, err := o.clone(Tree, "lower", mounts.Options{ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	defer project.Close()
+	task.InUse = d.users > 0
+	_, err = s.Helper(d.dir, task, append([]*os.File{project}, files...)...)
+	return err
+}

@@ -1,0 +1,41 @@
+package filter
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"agentuser/internal/model/job"
+)
+
+// maxReport bounds a message from the filter, in bytes.
+const maxReport = 8 << 10
+
+// check refuses a report that an honest filter cannot have sent.
+func check(r job.FilterReport) error {
+	d := cmp.Or(r.Decision, r.Asks)
+	switch {
+	case d == nil && r.AskEnded == nil && r.Seq == 0:
+		return errors.New("an empty report")
+	case d == nil:
+		return nil
+	case d.Reason.Explain() == "" || len(d.Detail) > job.MaxDetail || d.Address.Zone() != "":
+		return errors.New("a decision with a bad reason, detail or address")
+	case d.Host == "" || len(d.Host) > 253 || strings.Trim(d.Host, "abcdefghijklmnopqrstuvwxyz0123456789._-:") != "":
+		return errors.New("a host that is not canonical")
+	}
+	// The grant is shown as a command to type, so it must be for this very connection.
+	own := []string{""}
+	for _, host := range []string{d.Host, d.Address.Unmap().String()} {
+		if host == "127.0.0.1" || host == "::1" {
+			host = "localhost"
+		}
+		own = append(own, host, job.Destination{Host: host, Port: d.Port}.HostPort())
+	}
+	if !slices.Contains(own, d.Grant) {
+		return fmt.Errorf("a decision that suggests the unrelated rule %q", d.Grant)
+	}
+	return nil
+}

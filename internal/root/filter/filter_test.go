@@ -1,0 +1,47 @@
+package filter_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/root/filter"
+	"agentuser/internal/sys/wire"
+)
+
+// The link's work with a real filter is tested in package egress.
+
+func TestAFilterThatBreaksTheProtocolIsGivenUp(t *testing.T) {
+	const decision = `{"decision": {"network": "s", "port": 443, `
+	for report, want := range map[string]string{
+		decision + `"host": "a.test", "reason": "not-allowed", "grant": "a.test"}}`:                         "EOF",
+		decision + `"host": "a.test", "reason": "not-public", "address": "10.0.0.1", "grant": "10.0.0.1"}}`: "EOF",
+		`{"seq": 77}`: "EOF",
+		decision + `"host": "a.test", "reason": "not-allowed", "grant": "evil.test"}}`:                        "unrelated",
+		decision + `"host": "a\u001b[2J", "reason": "granted"}}`:                                              "not canonical",
+		decision + `"host": "a.test", "reason": "type this"}}`:                                                "bad reason",
+		decision + `"host": "a.test", "reason": "granted", "detail": "` + strings.Repeat("a", 301) + `"}}`:    "detail",
+		decision + `"host": "a.test", "reason": "granted", "detail": "` + strings.Repeat("a", 10_000) + `"}}`: "too large",
+		`{"asks": {"network": "s", "host": "A.test", "reason": "needs-answer", "port": 443}}`:                 "not canonical",
+		`{}`: "empty",
+		`[]`: "json",
+	} {
+		near, far, err := wire.Pair()
+		if err != nil {
+			t.Fatal(err)
+		}
+		peer, err := wire.FromFile(far)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := peer.Send(json.RawMessage(report)); err != nil {
+			t.Fatal(err)
+		}
+		peer.Close()
+		l := filter.New(filter.Events{Questions: func() bool { return false }, Decision: func(d job.Decision) { t.Errorf("delivered for a network that was never attached: %+v", d) }})
+		if err := l.Serve(near); !strings.Contains(err.Error(), want) {
+			t.Errorf("%.100s: %v, want %q", report, err, want)
+		}
+	}
+}

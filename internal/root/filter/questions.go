@@ -1,0 +1,74 @@
+package filter
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/netreason"
+)
+
+// Question is a destination whose connections wait for the owner.
+type Question struct {
+	job.Decision
+	// ID is random, so that no other keeper has it, and small enough for JavaScript.
+	ID    uint64
+	Asked time.Time
+}
+
+// Questions returns those that are open, oldest first.
+func (l *Link) Questions() []Question {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.questions)
+}
+
+// Answer ends the wait of one question's connections, or with the id 0 of all,
+// and reports whether there were any. Later connections ask again. To allow
+// them always, Update the rules instead.
+func (l *Link) Answer(id uint64, reason netreason.Reason) (found bool) {
+	f := l.current()
+	for _, q := range l.Questions() {
+		if f != nil && (id == 0 || id == q.ID) {
+			found = f.call(q.answer(reason)) == nil || found
+		}
+	}
+	return found
+}
+
+func (q Question) answer(reason netreason.Reason) job.FilterOrder {
+	return job.FilterOrder{Op: job.FilterAnswer, Destination: q.Destination, Reason: reason}
+}
+
+func (l *Link) beginQuestion(f *process, d job.Decision) {
+	if l.find(d.Network) == nil {
+		return
+	}
+	q := Question{Decision: d, ID: 1 + rand.Uint64N(1<<52), Asked: time.Now()}
+	l.mu.Lock()
+	waiting := 0
+	for _, other := range l.questions {
+		if other.Network == q.Network {
+			waiting++
+		}
+	}
+	fits := waiting < job.MaxQuestions
+	if fits {
+		l.questions = append(l.questions, q)
+	}
+	l.mu.Unlock()
+
+	if !fits {
+		f.send(q.answer(netreason.OverLimit))
+	} else if !l.events.Questions() {
+		f.send(q.answer(netreason.Unwatched))
+	}
+}
+
+func (l *Link) endQuestions(match func(Question) bool) {
+	l.mu.Lock()
+	l.questions = slices.DeleteFunc(l.questions, match)
+	l.mu.Unlock()
+	l.events.Questions()
+}

@@ -1,0 +1,91 @@
+package keeper
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/netreason"
+	"agentuser/internal/root/filter"
+	"agentuser/internal/sys/wire"
+)
+
+// eventBacklog is how many entries wait for a slow monitor before it misses some.
+const eventBacklog = 1024
+
+// follower is the monitor that follows the keeper, if any. The zero value has none.
+type follower struct {
+	current atomic.Pointer[feed]
+}
+
+type feed struct {
+	entries chan journal.Entry
+	stale   chan struct{} // the sessions or the questions have changed
+}
+
+func (m *follower) publish(e journal.Entry) {
+	if f := m.current.Load(); f != nil {
+		select {
+		case f.entries <- e:
+		default:
+		}
+	}
+}
+
+// changed reports whether a monitor will hear of it.
+func (m *follower) changed() bool {
+	f := m.current.Load()
+	if f != nil {
+		select {
+		case f.stale <- struct{}{}:
+		default:
+		}
+	}
+	return f != nil
+}
+
+// follow sends events until the monitor hangs up. The questions that it leaves open are refused.
+func (k *keeper) follow(conn *wire.Conn, req control.Request) {
+	var retire bool
+	if done := k.use(); done != nil {
+		if req.Decode(&retire) == nil && retire {
+			k.retire()
+		}
+		done()
+	}
+	f := &feed{entries: make(chan journal.Entry, eventBacklog), stale: make(chan struct{}, 1)}
+	k.monitor.current.Store(f)
+	defer func() {
+		if k.monitor.current.CompareAndSwap(f, nil) {
+			k.networks.filter.Answer(0, netreason.Unwatched)
+		}
+	}()
+	gone := make(chan struct{})
+	go func() {
+		conn.AwaitHangup()
+		close(gone)
+	}()
+
+	doors := k.heldDoors()
+	_ = control.SendItem(conn, Event{Hello: &Hello{Protocol: Protocol, UID: k.Project.UID, Doors: len(doors)}})
+	for _, d := range doors {
+		file, err := d.conn.File()
+		if err != nil { // it has just closed
+			_ = control.SendItem(conn, Event{})
+			continue
+		}
+		_ = errors.Join(control.SendItem(conn, Event{Door: &d.Door}, file), file.Close())
+	}
+	k.monitor.changed()
+	for {
+		select {
+		case <-gone:
+			return
+		case e := <-f.entries:
+			_ = control.SendItem(conn, Event{Entry: &e})
+		case <-f.stale:
+			_ = control.SendItem(conn, Event{Questions: new(append([]filter.Question{}, k.networks.filter.Questions()...))})
+		}
+	}
+}

@@ -1,0 +1,213 @@
+// Package keeper is the root process that holds one project's namespaces, mounts,
+// cgroup and processes, while the project is in use.
+//
+// A monitor starts it, but it needs none: a later monitor finds it by its folder.
+// It decides nothing about access. When it dies, the project's sandboxes do.
+//
+// To read it in order: protocol.go is what a monitor may ask; this file is the
+// keeper's life; requests.go takes a request; session.go starts a command and
+// serves its client; ending.go sees it out; outside.go is for other processes.
+package keeper
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/root/cgroup"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/filter"
+	"agentuser/internal/root/launch"
+	"agentuser/internal/root/logwriter"
+	"agentuser/internal/root/store"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/wire"
+)
+
+const (
+	// IdleTime is how long a keeper stays after its last request, session or connection.
+	IdleTime = 3 * time.Minute
+	// farewell is how long an SSH client has to collect its status before it is dropped.
+	farewell = 200 * time.Millisecond
+)
+
+// Options are what a test replaces.
+type Options struct {
+	IdleTime time.Duration
+	Launcher launch.Launcher // nil for bubblewrap
+}
+
+// keeper is the state of the process.
+type keeper struct {
+	Assignment
+	Options
+	ctx        context.Context // ends when the keeper is to end everything
+	journal    *logwriter.Writer
+	recordings *store.Recordings
+	cgroup     *cgroup.Group
+	bubblewrap *launch.Bubblewrap
+	networks   networks
+	monitor    follower
+	applying   sync.Mutex // held while a draft is applied
+
+	mu       sync.Mutex
+	plan     job.Plan   // the latest
+	sessions []*session // oldest first
+	doors    map[string]*door
+	users    int         // requests, sessions and doors
+	idle     *time.Timer // closes the keeper unless it has users by then
+	closed   bool
+	finished chan struct{} // closed once it is closed and has no users
+}
+
+// Handler must be given to child.Main.
+func Handler(options Options) child.Handler {
+	return Service.Handler(func(call *child.Call, _ control.None) error {
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		defer stop()
+		return Run(ctx, call.Parent, options)
+	})
+}
+
+// Run waits for an Assignment from parent, and keeps that project until it has
+// been idle for a while, or ctx ends. The process must exit when it returns.
+func Run(ctx context.Context, parent *wire.Conn, options Options) error {
+	k := &keeper{Options: options, ctx: ctx, journal: logwriter.Open(layout.LogDir), doors: map[string]*door{}, finished: make(chan struct{})}
+	defer k.journal.Close()
+	k.networks.spare.Fill()
+	defer k.networks.spare.Close()
+	unwait := context.AfterFunc(ctx, func() { _ = parent.Close() })
+	if parent.Receive(&k.Assignment) != nil || !unwait() {
+		return nil // it was a spare
+	}
+	listener, err := k.open()
+	_ = errors.Join(parent.Send(hint.Pack(err)), parent.Close())
+	if err != nil {
+		return err
+	}
+	defer k.Cgroups.Remove(k.Project.Name)
+	defer k.bubblewrap.Close()
+	var preparing sync.WaitGroup
+	defer preparing.Wait()
+	if k.Launcher == nil {
+		k.Launcher = k.bubblewrap
+		preparing.Go(func() { k.bubblewrap.Prepare(k.Project, k.Owner) })
+	}
+	defer k.runFilter()()
+
+	k.idle = time.AfterFunc(k.IdleTime, func() { k.close(false) })
+	go wire.Accept(listener, k.serve) // until the process ends, so that a hangup means that it has
+	select {
+	case <-k.finished:
+	case <-ctx.Done():
+		k.endEverything()
+	}
+	return nil
+}
+
+func (k *keeper) open() (listener net.Listener, err error) {
+	name := k.Project.Name
+	if k.cgroup, err = k.Cgroups.Make(name); err != nil {
+		return nil, err
+	}
+	k.recordings = store.OpenRecordings(journal.Of(name, k.Project.UID))
+	k.bubblewrap = &launch.Bubblewrap{Cgroup: k.cgroup, Helper: k.Helper, Drafts: &draft.Store{Project: name, Helper: draft.NewHelper(k.Helper)}}
+	k.networks.filter = filter.New(filter.Events{Decision: k.decided, Questions: k.monitor.changed})
+	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket(name))} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+	}
+	return wire.Listen(layout.KeeperSocket(name), 0o600)
+}
+
+// runFilter keeps the project's filter running, in its cgroup, until stop is called.
+func (k *keeper) runFilter() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		job.Filter.Supervise(ctx, k.Filter, control.None{}, child.Options{Start: k.cgroup.Start}, k.networks.filter.Serve, func(err error) {
+			k.log(journal.Entry{Kind: journal.Limit, Action: "filter", Human: "root", Detail: "the network filter was restarted: " + err.Error()})
+		})
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// use keeps the keeper from closing until done is called. It returns nil once that has.
+func (k *keeper) use() (done func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.closed {
+		return nil
+	}
+	return k.useLocked()
+}
+
+// useLocked is for a caller that holds k.mu, and is a user already.
+func (k *keeper) useLocked() (done func()) {
+	k.users++
+	k.idle.Stop()
+	return func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.users--; k.users == 0 && k.closed {
+			close(k.finished)
+		} else if k.users == 0 {
+			k.idle.Reset(k.IdleTime)
+		}
+	}
+}
+
+// retire makes the keeper end as soon as it is idle. The caller is a user.
+func (k *keeper) retire() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.IdleTime = 0
+}
+
+// close refuses new users from now on. Unless forced, it does so only if there is none.
+func (k *keeper) close(force bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.closed || k.users > 0 && !force {
+		return
+	}
+	if k.closed = true; k.users == 0 {
+		close(k.finished)
+	}
+}
+
+func (k *keeper) endEverything() {
+	k.close(true)
+	endWithin(k.findSessions(nil), "the service was stopped", grace)
+	k.shutDoors()
+	select {
+	case <-k.finished:
+	case <-time.After(grace): // a client that does not read holds its request open
+	}
+}
+
+// log writes an entry to the project's stream, and shows it to the monitor. A
+// full disk does not stop anybody's work: the journal keeps the entry and tries again.
+func (k *keeper) log(e journal.Entry) {
+	e.Time, e.Project = time.Now(), k.Project.Name
+	if err := k.journal.Append(journal.Of(k.Project.Name, k.Project.UID), e); err != nil {
+		slog.Error("cannot write the log", "error", err)
+	}
+	k.monitor.publish(e)
+}

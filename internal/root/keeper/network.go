@@ -1,0 +1,175 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/filter"
+	"agentuser/internal/root/netns"
+	"agentuser/internal/sys/hint"
+)
+
+// network is the namespace that the sessions and forwards of the project, or of
+// one of its drafts, have in common. It lasts while one of them does.
+type network struct {
+	keeper *keeper
+	id     string // the draft, a slash, and a number
+	draft  string
+
+	made      sync.Once
+	err       error
+	namespace *netns.Namespace
+
+	members []*member // guarded by networks.mu
+
+	rulesMu  sync.Mutex // held from reading the rules until they are in force
+	attached bool       // to the filter
+	closed   bool
+}
+
+// member is one session's or door's hold on a network.
+type member struct {
+	*network
+	human    string
+	refusals refusals
+}
+
+// networks holds the project's.
+type networks struct {
+	filter *filter.Link
+	spare  netns.Spare
+
+	mu    sync.Mutex
+	live  map[string]*network // by draft
+	byID  map[string]*network // also those that are closing
+	count uint64
+}
+
+// DraftOf returns the draft whose network has the id, or "" for the project's own.
+func DraftOf(network string) string {
+	draft, _, _ := strings.Cut(network, "/")
+	return draft
+}
+
+// join returns a hold on a network, making that if need be. It has no way out until it is opened.
+func (k *keeper) join(draft, human string) (*member, error) {
+	m, err := k.networks.add(k, draft, human)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.make(); err != nil {
+		m.leave()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (all *networks) add(k *keeper, name, human string) (*member, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.live == nil {
+		all.live, all.byID = map[string]*network{}, map[string]*network{}
+	}
+	n := all.live[name]
+	if n == nil {
+		// A forward may name a draft that does not exist yet, so their number is no bound.
+		if name != "" && len(all.live) > draft.MaxDrafts {
+			return nil, hint.Errorf("%s has sessions or forwards in %d drafts, which is the limit", k.Project.Name, draft.MaxDrafts).
+				Next("Close some, or end them all with: agentuser stop %s", k.Project.Name)
+		}
+		all.count++
+		n = &network{keeper: k, id: fmt.Sprint(name, "/", all.count), draft: name}
+		all.live[name], all.byID[n.id] = n, n
+	}
+	m := &member{network: n, human: human}
+	n.members = append(n.members, m)
+	return m, nil
+}
+
+func (n *network) make() error {
+	n.made.Do(func() { n.namespace, n.err = n.keeper.networks.spare.Take() })
+	return n.err
+}
+
+// Enter implements launch.Network.
+func (n *network) Enter() error { return n.namespace.Enter() }
+
+// Open implements launch.Network, with the latest plan.
+func (n *network) Open() (warning, err error) {
+	n.rulesMu.Lock()
+	defer n.rulesMu.Unlock()
+	if n.closed {
+		return nil, net.ErrClosed
+	}
+	k := n.keeper
+	if n.attached {
+		err = k.networks.filter.Update(n.id, k.latestPlan().Network)
+	} else {
+		err = k.networks.filter.Attach(n.id, k.Project.Name, n.namespace, k.latestPlan().Network)
+	}
+	if errors.Is(err, filter.ErrPortBusy) {
+		warning, err = err, nil
+	}
+	n.attached = n.attached || err == nil
+	return warning, err
+}
+
+// refreshNetworks puts the latest plan in force in all networks.
+func (k *keeper) refreshNetworks() (failures error) {
+	k.networks.mu.Lock()
+	live := slices.Collect(maps.Values(k.networks.live))
+	k.networks.mu.Unlock()
+	for _, n := range live {
+		if n.make() != nil {
+			continue // it is about to close
+		}
+		if warning, err := n.Open(); !errors.Is(err, net.ErrClosed) {
+			failures = errors.Join(failures, warning, err)
+		}
+	}
+	return failures
+}
+
+// leave gives up a hold, once. After the last, it closes the network.
+func (m *member) leave() {
+	all, n := &m.keeper.networks, m.network
+	all.mu.Lock()
+	last := len(n.members) == 1
+	if last { // it stays listed, to answer for decisions that are still on their way
+		delete(all.live, n.draft)
+	} else {
+		n.members = slices.DeleteFunc(n.members, func(other *member) bool { return other == m })
+	}
+	all.mu.Unlock()
+	if !last {
+		return
+	}
+
+	n.rulesMu.Lock()
+	defer n.rulesMu.Unlock()
+	if n.closed = true; n.attached {
+		all.filter.Detach(n.id)
+	}
+	if n.namespace != nil {
+		_ = n.namespace.Close()
+	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.byID, n.id)
+}
+
+// find returns who is in the network that the filter knows by id.
+func (all *networks) find(id string) []*member {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if n := all.byID[id]; n != nil {
+		return slices.Clone(n.members)
+	}
+	return nil
+}

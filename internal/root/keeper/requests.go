@@ -1,0 +1,201 @@
+package keeper
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"sync"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/root/cgroup"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/wire"
+)
+
+// serve answers one request from the monitor.
+func (k *keeper) serve(socket net.Conn) {
+	conn := wire.New(socket.(*net.UnixConn))
+	conn.SetLimit(requestLimit)
+	defer conn.Close()
+	var req control.Request
+	files, err := conn.ReceiveFiles(&req)
+	if err != nil {
+		return
+	}
+	defer wire.CloseAll(files)
+	if req.Op == string(Follow) {
+		k.follow(conn, req)
+		return
+	}
+	done := k.use()
+	if done == nil {
+		conn.AwaitHangup() // the monitor tries again when this process is gone
+		return
+	}
+	defer done()
+	result, err := k.answer(conn, req, files)
+	control.Finish(conn, result, err)
+}
+
+func (k *keeper) answer(monitor *wire.Conn, req control.Request, files []*os.File) (result any, err error) {
+	defer control.Recover(req.Op, &err)
+	switch req.Op {
+	case string(Serve):
+		return with(req, func(h Handover) (any, error) { return nil, k.takeOver(monitor, h, files[0]) })
+	case string(Hold):
+		return with(req, func(d Door) (any, error) { return nil, k.hold(d, files[0]) })
+	case string(Apply):
+		return with(req, func(plan job.Plan) (any, error) { return nil, k.apply(plan) })
+	case string(Look):
+		return k.status(), nil
+	case string(Stop):
+		return with(req, k.stop)
+	case string(Answer):
+		return with(req, func(a Answering) (bool, error) { return k.networks.filter.Answer(a.ID, a.Reason), nil })
+	}
+	return nil, errOutdated(k.Project.Name)
+}
+
+func errOutdated(project string) error {
+	return hint.Errorf("the keeper of %s runs an older agentuser, which cannot do that", project).
+		Next("It ends with the project's last session. End those with: agentuser stop %s", project)
+}
+
+// with calls a handler with a request's arguments.
+func with[Args, Result any](req control.Request, handler func(Args) (Result, error)) (any, error) {
+	var args Args
+	if err := req.Decode(&args); err != nil {
+		return nil, err
+	}
+	return handler(args)
+}
+
+// call is a client's request in progress.
+type call struct {
+	Handover
+	conn *wire.Conn
+	// ctx ends when the client hangs up, or the keeper ends everything.
+	ctx     context.Context
+	actions <-chan control.Action
+	// listed lets the monitor go on. Whoever takes access away from then on must find the request.
+	listed func()
+	// files go with the result, and are then closed.
+	files []*os.File
+}
+
+// takeOver serves a client. The monitor may end meanwhile.
+func (k *keeper) takeOver(monitor *wire.Conn, h Handover, client *os.File) error {
+	conn, err := wire.FromFile(client)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if h.NoPlan == nil {
+		k.setPlan(h.Plan)
+	}
+	ctx, hungUp := context.WithCancel(k.ctx)
+	defer hungUp()
+	c := &call{Handover: h, conn: conn, ctx: ctx, actions: readActions(ctx, conn, hungUp)}
+	c.listed = sync.OnceFunc(func() { _ = control.SendItem(monitor, control.None{}) })
+	result, err := k.answerClient(c)
+	c.listed()
+	control.Finish(conn, result, err, c.files...)
+	return nil
+}
+
+func (k *keeper) answerClient(c *call) (result any, err error) {
+	defer control.Recover(c.Op, &err)
+	switch c.Op {
+	case string(control.Start):
+		return with(c.Request, func(l control.Launch) (any, error) { return nil, k.start(c, l) })
+	case string(control.Attach):
+		return with(c.Request, func(a control.Attachment) (any, error) { return nil, k.attach(c, a) })
+	}
+	c.listed()
+	switch c.Op {
+	case string(control.Socket):
+		return with(c.Request, func(kind control.SocketKind) (any, error) { return nil, k.socket(c, kind) })
+	case string(control.ListDrafts):
+		return k.review(c).List(c.ctx)
+	case control.DiffDraftOp:
+		return with(c.Request, func(d control.DraftName) (any, error) { return nil, k.diffDraft(c, d.Draft) })
+	case control.ApplyDraftOp:
+		return with(c.Request, func(a applyArgs) (any, error) { return k.applyDraft(c, a) })
+	case string(control.DiscardDraft):
+		return with(c.Request, func(d control.DraftName) (any, error) { return nil, k.discardDraft(c, d.Draft) })
+	}
+	return nil, errOutdated(k.Project.Name)
+}
+
+// actionLimit is the size of the largest message after the request.
+const actionLimit = 256
+
+// readActions calls hungUp when the client leaves or talks nonsense.
+func readActions(ctx context.Context, conn *wire.Conn, hungUp func()) <-chan control.Action {
+	conn.SetLimit(actionLimit)
+	actions := make(chan control.Action, 16)
+	go func() {
+		defer hungUp()
+		for {
+			var action control.Action
+			if conn.Receive(&action) != nil {
+				return
+			}
+			select {
+			case actions <- action:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return actions
+}
+
+func (k *keeper) setPlan(plan job.Plan) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.plan = plan
+}
+
+func (k *keeper) latestPlan() job.Plan {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.plan
+}
+
+// limit gives the cgroup the latest limits.
+func (k *keeper) limit() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	l := k.plan.Limits
+	return k.cgroup.Limit(cgroup.Limits{Memory: l.Memory, CPUs: l.CPUs, Processes: l.Processes})
+}
+
+func (k *keeper) apply(plan job.Plan) error {
+	k.setPlan(plan)
+	if err := k.limit(); err != nil {
+		slog.Warn("running sessions keep their old limits", "project", k.Project.Name, "error", err)
+	}
+	for _, sess := range k.findSessions(nil) {
+		sess.disk.update()
+	}
+	return k.refreshNetworks()
+}
+
+func (k *keeper) status() (s Status) {
+	if u, counted := k.cgroup.Usage(); counted {
+		s.Usage = &control.Usage{Memory: u.Memory, CPUSeconds: u.CPU.Seconds(), Processes: u.Processes}
+	}
+	for _, sess := range k.findSessions(nil) {
+		s.People = append(s.People, sess.people()...)
+	}
+	for _, d := range k.heldDoors() {
+		s.People = append(s.People, d.Person)
+	}
+	slices.Sort(s.People)
+	s.People = slices.Compact(s.People)
+	return s
+}

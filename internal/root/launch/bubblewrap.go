@@ -1,0 +1,196 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os/exec"
+	"strings"
+	"time"
+
+	"agentuser/bwrap"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/cgroup"
+	"agentuser/internal/root/covers"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/root/sandbox"
+	"agentuser/internal/root/upkeep"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/wire"
+)
+
+// Bubblewrap builds views with bwrap, and holds what one project's have in common.
+type Bubblewrap struct {
+	Cgroup *cgroup.Group
+	Drafts *draft.Store
+	// Helper is the identity of the service's helpers.
+	Helper child.Identity
+
+	idmaps sandbox.IDMaps
+	guard  covers.Guard
+	upkeep upkeep.Queue
+}
+
+// Prepare starts what the first view will need. A failure shows again then.
+func (b *Bubblewrap) Prepare(p *record.Project, owner people.User) {
+	_ = b.guard.Start(covers.Identity(b.Helper, owner))
+	_, _ = b.idmaps.For(p)
+}
+
+// Close waits for the work that views have left running. Call it after the last has been closed.
+func (b *Bubblewrap) Close() {
+	b.guard.Close()
+	b.upkeep.Wait()
+}
+
+// view is a View. It has acquired the fields that are not nil.
+type view struct {
+	*Bubblewrap
+	Spec
+	description *sandbox.Description
+	path        []string // the start of PATH
+
+	*bwrap.Process
+	leaveUpkeep func()
+	draft       *draft.Handle
+	guarded     *covers.Session
+	namespace   *mounts.Namespace
+}
+
+// Build implements Launcher.
+func (b *Bubblewrap) Build(ctx context.Context, spec Spec) (_ View, err error) {
+	v := &view{Bubblewrap: b, Spec: spec, description: sandbox.Describe(spec.Project, spec.Draft, spec.Plan)}
+	if v.Process, err = b.start(v.description.Skeleton, spec.Network.Enter); err != nil {
+		return nil, err
+	}
+	if err := v.build(ctx); err != nil {
+		v.Kill()
+		v.Finish(false)
+		v.Close()
+		return nil, err
+	}
+	return v, nil
+}
+
+// start forks bwrap from a thread that has entered the sandbox's network.
+func (b *Bubblewrap) start(skeleton bwrap.Sandbox, enterNetwork func() error) (*bwrap.Process, error) {
+	return bwrap.Start(skeleton, func(cmd *exec.Cmd) error {
+		if err := enterNetwork(); err != nil {
+			return err
+		}
+		return b.Cgroup.Start(cmd)
+	})
+}
+
+// build opens the contents while bwrap makes the skeleton, and attaches them
+// while the guard plans the covers.
+func (v *view) build(ctx context.Context) error {
+	contents, err := v.openContents(ctx)
+	if err != nil {
+		return err
+	}
+	defer contents.Close()
+	v.guarded, err = v.guard.Begin(covers.Identity(v.Helper, v.Owner), job.GuardConfig{
+		Project: v.Project, Owner: v.Owner, Hide: v.Plan.Hide, Protect: v.Plan.Protect,
+		Write: wire.Strings[wire.Text](contents.Writable), HideOnly: v.Draft != "", Path: v.Plan.Path,
+	}, v.Session.Log)
+	if err != nil {
+		return err
+	}
+	warning, err := v.Network.Open()
+	if err != nil {
+		return err
+	} else if warning != nil {
+		Notify(v.Session, warning.Error())
+	}
+	if v.namespace, err = attach(v.Process, contents); err != nil {
+		return err
+	}
+	apply := v.namespace.Cover
+	if v.draft != nil {
+		apply = v.draft.Fresh(apply)
+	}
+	v.path, err = v.guarded.Cover(ctx, apply, func(err error) { v.Session.Abort(err.Error(), false) })
+	return err
+}
+
+// attach returns the namespace even with an error, for the caller to close.
+func attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespace, error) {
+	file, err := process.Ready()
+	if err != nil {
+		return nil, err
+	}
+	namespace := mounts.NewNamespace(file)
+	if err := namespace.Add(contents.Additions); err != nil {
+		return namespace, hint.Errorf("build the sandbox: %w", err).Next("Look for that path in the policy, or run: agentuser doctor")
+	}
+	return namespace, nil
+}
+
+func (v *view) Run(command bwrap.Command) (bwrap.Stdio, error) {
+	command.Env = v.description.Env(v.path, command.Env)
+	return v.Process.Run(command)
+}
+
+func (v *view) Finish(patient bool) {
+	if v.namespace != nil {
+		v.freeze()
+	}
+	if v.guarded != nil {
+		v.Session.Tell(v.guarded.End(patient)...)
+	}
+	if v.draft != nil {
+		v.closeDraft()
+	}
+	if v.leaveUpkeep != nil {
+		v.leaveUpkeep()
+	}
+}
+
+// freeze makes sure that nothing is written through the mounts of a session
+// that has ended. Whoever can have its descriptors, and holds out, is killed.
+func (v *view) freeze() {
+	const pause, patience = 20 * time.Millisecond, 50
+	for try := 0; ; try++ {
+		err := v.namespace.Freeze()
+		switch {
+		case !errors.Is(err, mounts.ErrStillWritten):
+			return // any other failure means that the owner has removed the folder
+		case try == patience: // by now it is not just the kernel, closing files late
+			v.Session.Abort("a process kept writing through the files of a session that had ended", true)
+		case try == 5*patience:
+			const held = "another project's process holds one of this session's files open"
+			v.Session.Log(journal.Entry{Kind: journal.Guard, Action: "failed", Detail: held})
+			Notify(v.Session, held+", and may get past the protection")
+			return
+		}
+		time.Sleep(pause)
+	}
+}
+
+func (v *view) closeDraft() {
+	err := v.draft.Close()
+	if v.Discard && v.draft.Created {
+		if err = v.Drafts.Discard(v.Draft); err == nil {
+			v.Session.Log(journal.Entry{Kind: journal.Draft, Action: "discard"})
+		}
+	}
+	if err != nil {
+		Notify(v.Session, strings.TrimSpace(fmt.Sprintf("%v. %s", err, hint.Of(err))))
+	}
+}
+
+func (v *view) Close() {
+	v.Process.Close()
+	if v.namespace != nil {
+		if err := v.namespace.Close(); err != nil {
+			slog.Warn("a sandbox's mounts were not taken down whole", "project", v.Project.Name, "error", err)
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package launch
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/bwrap"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/root/sandbox"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/wire"
+)
+
+// Confined is a role of this binary that runs as a project's agent.
+type Confined struct {
+	Stdin, Stdout *os.File
+	// Wait returns when it has ended, with its failure. It closes the pipes and
+	// frees everything, and may be called again.
+	Wait func() error
+}
+
+// Confine runs a role of this binary on what an agent has written. It gets the
+// system folders, the given trees, an empty /tmp and the project's limits, and
+// no home, project or network. It is killed when ctx ends. The caller still
+// closes the trees' mounts.
+func (b *Bubblewrap) Confine(ctx context.Context, p *record.Project, plan job.Plan, role string, trees []mounts.Tree) (*Confined, error) {
+	d := sandbox.Describe(p, "", job.Plan{Etc: plan.Etc})
+	d.Skeleton.Mounts = append(d.Skeleton.Mounts, bwrap.Mount{Kind: bwrap.Tmpfs, Path: "/tmp", Mode: fs.ModeSticky | 0o777})
+	contents, err := d.OpenSystem()
+	if err != nil {
+		return nil, err
+	}
+	defer contents.Close()
+	all := *contents
+	all.Trees = slices.Concat(all.Trees, trees)
+
+	process, err := b.start(d.Skeleton, func() error { return unix.Unshare(unix.CLONE_NEWNET) })
+	if err != nil {
+		return nil, err
+	}
+	keep := context.AfterFunc(ctx, process.Kill)
+	free := func() {
+		keep()
+		process.Close()
+	}
+
+	namespace, err := attach(process, &all)
+	if namespace != nil {
+		defer namespace.Close()
+	}
+	var stdio bwrap.Stdio
+	if err == nil {
+		stdio, err = process.Run(bwrap.Command{Argv: control.Words("/proc/self/exe", role), Env: d.Env(nil, nil), Dir: "/"})
+	}
+	if err != nil {
+		free()
+		return nil, err
+	}
+
+	lastWords := make(chan []byte, 1)
+	go func() {
+		said, _ := io.ReadAll(io.LimitReader(stdio.Stderr, 64<<10))
+		_, _ = io.Copy(io.Discard, stdio.Stderr)
+		lastWords <- bytes.TrimSpace(said)
+	}()
+	return &Confined{Stdin: stdio.Stdin, Stdout: stdio.Stdout, Wait: sync.OnceValue(func() error {
+		exit := process.Wait()
+		said := <-lastWords
+		wire.CloseAll([]*os.File{stdio.Stdin, stdio.Stdout, stdio.Stderr})
+		free()
+		if failure := new(hint.Failure); exit.Status != 0 && json.Unmarshal(said, failure) == nil {
+			return failure.Err()
+		} else if exit.Status != 0 {
+			return fmt.Errorf("%s ended with status %d: %s", role, exit.Status, said)
+		}
+		return nil
+	})}, nil
+}

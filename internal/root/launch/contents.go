@@ -1,0 +1,134 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/root/sandbox"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/wire"
+)
+
+// openContents opens all that the sandbox shows.
+func (v *view) openContents(ctx context.Context) (*sandbox.Contents, error) {
+	p := v.Project
+	idmap, err := v.idmaps.For(p)
+	if err != nil {
+		return nil, err
+	}
+	trees, err := v.OpenTrees(p, v.Owner)
+	if err != nil {
+		return nil, err
+	}
+	defer trees.Close()
+	if err := makeTmp(p.Name, v.Draft); err != nil {
+		return nil, err
+	}
+	contents, err := v.description.Open(sandbox.Sources{Owner: v.Owner, Map: idmap, AgentControlled: agentControlled(ctx)})
+	if err != nil {
+		return nil, err
+	}
+	Notify(v.Session, contents.Notices...)
+	if v.Draft == "" {
+		v.leaveUpkeep = v.upkeep.Enter(p, v.Owner)
+	}
+	if err := v.upkeep.Prepare(ctx, p, v.Owner, contents.Writable); err != nil {
+		Notify(v.Session, "some files may be out of the agent's reach: "+err.Error())
+	}
+	if err := v.addTrees(contents, trees); err != nil {
+		contents.Close()
+		return nil, err
+	}
+	return contents, nil
+}
+
+// LayerDirs returns the project's own folders.
+func LayerDirs(p *record.Project) map[draft.Layer]string {
+	dirs := map[draft.Layer]string{draft.Tree: p.Dir}
+	if p.GitCommonDir != "" {
+		dirs[draft.Git] = p.GitCommonDir
+	}
+	return dirs
+}
+
+// OpenTrees returns detached mounts of the project's own folders.
+func (b *Bubblewrap) OpenTrees(p *record.Project, owner people.User) (draft.Lowers, error) {
+	idmap, err := b.idmaps.For(p)
+	if err != nil {
+		return nil, err
+	}
+	trees := draft.Lowers{}
+	for layer, dir := range LayerDirs(p) {
+		mount, err := sandbox.OpenProject(p, dir, owner, idmap)
+		if err != nil {
+			trees.Close()
+			return nil, err
+		}
+		trees[layer] = mount
+	}
+	return trees, nil
+}
+
+// addTrees moves the project's trees into contents or, for a draft, adds overlays of them.
+func (v *view) addTrees(contents *sandbox.Contents, trees draft.Lowers) (err error) {
+	if v.Draft != "" {
+		if v.draft, err = v.Drafts.Mount(v.Draft, trees); err != nil {
+			return err
+		}
+		if v.draft.Created {
+			v.Session.Log(journal.Entry{Kind: journal.Draft, Action: "create"})
+		} else if v.Discard {
+			return hint.Errorf("the draft %s exists, and --rm would destroy its work", v.Draft).Next("Choose another name, or leave out --rm.")
+		}
+	}
+	for layer, dir := range LayerDirs(v.Project) {
+		var mount *os.File
+		if v.draft == nil {
+			mount = trees[layer]
+			delete(trees, layer)
+		} else if mount, err = v.draft.Clone(layer); err != nil {
+			return err
+		}
+		contents.Trees = append(contents.Trees, mounts.Tree{Path: dir, Mount: mount, Guarded: true})
+	}
+	return nil
+}
+
+// makeTmp makes the /tmp of a project or a draft if it is missing. It is root's
+// and sticky, so that the agent cannot move a mount point that we make in it.
+func makeTmp(project, draft string) error {
+	if err := os.MkdirAll(layout.Tmps(project), 0o700); err != nil {
+		return err
+	}
+	tmp := layout.Tmp(project, draft)
+	if err := os.Mkdir(tmp, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return os.Chmod(tmp, fs.ModeSticky|0o777)
+}
+
+// agentControlled returns a test of whether any agent can replace what is at a
+// path. Few policies lead through a link, so it finds out only when it is asked.
+func agentControlled(ctx context.Context) func(string) bool {
+	writable := sync.OnceValues(func() ([]wire.Text, error) {
+		return job.AgentWritable.Run(ctx, child.Root(), control.None{}, child.Options{})
+	})
+	return func(path string) bool {
+		dirs, err := writable()
+		return err != nil || slices.ContainsFunc(dirs, func(dir wire.Text) bool { return path != string(dir) && safepath.Within(path, string(dir)) })
+	}
+}

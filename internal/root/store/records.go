@@ -1,0 +1,112 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/atomicfile"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+)
+
+// ErrNotFound means that no project has the name.
+var ErrNotFound = errors.New("no such project")
+
+const mendRecord = "Restore it from a backup. Or remove it, then run: userdel agent-%s; agentuser audit --deep --fix"
+
+// Path is the file that holds the record of a project whose name is valid.
+func Path(name string) string { return filepath.Join(layout.RecordsDir, name+".json") }
+
+// Exists reports whether a project has a record, readable or not.
+func Exists(name string) bool {
+	if record.CheckName(name) != nil {
+		return false
+	}
+	_, err := os.Lstat(Path(name))
+	return err == nil
+}
+
+// Load reads a project's record. It accepts any text as the name.
+func Load(name string) (*record.Project, error) {
+	if err := record.CheckName(name); err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(Path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, hint.Errorf("%w: %s", ErrNotFound, name).Next("See the projects with: agentuser list")
+	} else if err != nil {
+		return nil, err
+	}
+	var p record.Project
+	if err := json.Unmarshal(data, &p); err != nil {
+		return nil, hint.Errorf("%s is damaged: %w", Path(name), err).Next(mendRecord, name)
+	}
+	if p.Version != record.Version {
+		return nil, hint.Errorf("%s has format %d, and this release reads format %d", Path(name), p.Version, record.Version).
+			Next("Install the release that wrote it, or a later one.")
+	}
+	if p.Name != name || p.UID == 0 || p.GID == 0 || !filepath.IsAbs(p.Dir) {
+		return nil, hint.Errorf("%s is damaged: its name, ids or folder are wrong", Path(name)).Next(mendRecord, name)
+	}
+	return &p, nil
+}
+
+// All reads every record, sorted by file name. It returns those that it could
+// read even with an error, which then names the others.
+func All() ([]*record.Project, error) {
+	entries, err := os.ReadDir(layout.RecordsDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var projects []*record.Project
+	var failures []error
+	for _, entry := range entries {
+		name, ok := strings.CutSuffix(entry.Name(), ".json")
+		if !ok {
+			continue
+		}
+		if p, err := Load(name); err == nil {
+			projects = append(projects, p)
+		} else if !errors.Is(err, ErrNotFound) {
+			failures = append(failures, err)
+		}
+	}
+	return projects, errors.Join(failures...)
+}
+
+// Save writes the record. The caller holds the project's Lock.
+func Save(p *record.Project) error {
+	p.Version = record.Version
+	return atomicfile.WriteJSON(Path(p.Name), p, 0o600)
+}
+
+// Remove deletes a record, if it exists. The caller holds the project's Lock.
+func Remove(name string) error {
+	if err := os.Remove(Path(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Update applies change to the stored record under the project's Lock, and
+// returns the result. If change fails, nothing is saved.
+func Update(name string, change func(*record.Project) error) (*record.Project, error) {
+	unlock, err := Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	p, err := Load(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := change(p); err != nil {
+		return nil, err
+	}
+	return p, Save(p)
+}

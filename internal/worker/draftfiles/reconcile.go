@@ -1,0 +1,90 @@
+package draftfiles
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/change"
+	"agentuser/internal/sys/rmtree"
+	"agentuser/internal/sys/tree"
+)
+
+// reconcile records where a reader found the draft and the project equal, so that
+// the draft's next edit there does not conflict with the apply. If it may, it also
+// drops the spent copies, and the draft shows the project's files there again.
+//
+// The reader's word can at worst damage this draft: only its own entries are dropped.
+func (d Draft) reconcile(project *tree.Dir, found io.Reader) error {
+	var r change.Reconciliation
+	if err := json.NewDecoder(io.LimitReader(found, change.MaxReport)).Decode(&r); err != nil {
+		return err
+	}
+	stamps, err := d.loadStamps()
+	if err != nil {
+		return err
+	}
+	for _, equal := range r.Equal {
+		stamp, _ := stamps.Of(equal.Path)
+		stamp.Agreed, stamp.Copy = d.Opened, equal.Copy
+		stamps[equal.Path] = stamp
+	}
+	if len(r.Equal) > 0 {
+		if err := d.saveStamps(stamps); err != nil {
+			return err
+		}
+	}
+	if !d.DropSpent {
+		return nil
+	}
+	if err := errors.Join(d.drop(treeLayer, r.Spent), d.drop(gitLayer, r.SpentGit)); err != nil {
+		return err
+	}
+	_, err = d.takeInventory(project)
+	return err
+}
+
+// drop removes touches from a draft that is not mounted for writing.
+func (d Draft) drop(layer string, paths []change.Path) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	spent := change.Set{}
+	for _, path := range paths {
+		spent[path] = true
+	}
+	touched, err := d.touches(layer, func(change.Path) bool { return false })
+	if err != nil {
+		return err
+	}
+	upper, err := tree.OpenPath(filepath.Join(d.Dir, layer, "upper"))
+	if err != nil {
+		return err
+	}
+	defer upper.Close()
+	trash := filepath.Join(d.Dir, "trash")
+	for _, touch := range slices.Backward(touched) {
+		if !spent[touch.Path] {
+			continue
+		}
+		err := upper.In(string(touch.Path), func(parent *tree.Dir, name string) error {
+			if !touch.Whole {
+				return unix.Unlinkat(parent.FD(), name, unix.AT_REMOVEDIR)
+			}
+			// In one step: a half-emptied folder would read as deletions.
+			if err := rmtree.Remove(trash); err != nil {
+				return err
+			}
+			return unix.Renameat(parent.FD(), name, unix.AT_FDCWD, trash)
+		})
+		if err != nil && !errors.Is(err, unix.ENOTEMPTY) {
+			return fmt.Errorf("drop the draft's copy of %q: %w", touch.Path, err)
+		}
+	}
+	return rmtree.Remove(trash)
+}

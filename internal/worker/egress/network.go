@@ -1,0 +1,206 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/netreason"
+	"agentuser/internal/model/netrule"
+	"agentuser/internal/worker/egress/standin"
+)
+
+const acceptRetry = 50 * time.Millisecond // after the machine ran out of something
+
+// network serves one network namespace.
+type network struct {
+	filter  *filter
+	id      string
+	project string
+	names   *os.File
+	table   *standin.Table
+
+	ctx     context.Context // ends at close
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	// A verdict is made and remembered in one hold of mu, so update sees every
+	// connection that the old rules let through.
+	mu          sync.Mutex
+	rules       netrule.Set
+	proxy       netrule.Proxy
+	connections map[*connection]struct{}
+	questions   map[netrule.Dest]*question
+	loopback    map[uint16]net.Listener
+}
+
+func newNetwork(f *filter, id, project string, names *os.File) *network {
+	s := &network{
+		filter: f, id: id, project: project, names: names,
+		connections: map[*connection]struct{}{},
+		questions:   map[netrule.Dest]*question{},
+		loopback:    map[uint16]net.Listener{},
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+// start serves copies of the three sockets.
+func (s *network) start(tcp, dns, dnsStream *os.File, ipv6 bool) (err error) {
+	if s.table, err = standin.Open(s.names); err != nil {
+		return err
+	}
+	resolver := standin.Resolver{Table: s.table, IPv6: ipv6}
+	packets, err := net.FilePacketConn(dns)
+	if err != nil {
+		return err
+	}
+	s.running.Go(func() {
+		defer closeWith(s.ctx, packets)()
+		resolver.ServePackets(packets)
+	})
+	if _, err := s.accept(dnsStream, func(client *net.TCPConn) {
+		s.admit(client, func() { resolver.ServeStream(client) })
+	}); err != nil {
+		return err
+	}
+	_, err = s.accept(tcp, s.acceptRedirected)
+	return err
+}
+
+// listen serves a copy of a listener that leads to one port of the machine's loopback.
+func (s *network) listen(dest netrule.Dest, file *os.File) error {
+	listener, err := s.accept(file, func(client *net.TCPConn) { s.acceptFor(dest, client) })
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.loopback[dest.Port] = listener
+	return nil
+}
+
+// accept hands each client to take, which must not wait for it.
+func (s *network) accept(file *os.File, take func(*net.TCPConn)) (net.Listener, error) {
+	general, err := net.FileListener(file)
+	if err != nil {
+		return nil, err
+	}
+	listener, ok := general.(*net.TCPListener)
+	if !ok {
+		_ = general.Close()
+		return nil, fmt.Errorf("%s is not a TCP listener", general.Addr())
+	}
+	s.running.Go(func() {
+		defer closeWith(s.ctx, listener)()
+		for {
+			switch client, err := listener.AcceptTCP(); {
+			case err == nil:
+				take(client)
+			case errors.Is(err, net.ErrClosed):
+				return
+			default:
+				time.Sleep(acceptRetry)
+			}
+		}
+	})
+	return listener, nil
+}
+
+// admit runs serve in a goroutine, and closes client after it or with the
+// network. It reports false, and resets client, if the project has no slot left.
+func (s *network) admit(client *net.TCPConn, serve func()) bool {
+	select {
+	case s.filter.slots <- struct{}{}:
+	default:
+		reset(client)
+		return false
+	}
+	s.running.Go(func() {
+		defer func() { <-s.filter.slots }()
+		defer closeWith(s.ctx, client)()
+		serve()
+	})
+	return true
+}
+
+// update puts a Config in force, and cuts what it does not allow.
+func (s *network) update(config Config) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed := !s.rules.Equal(config.Rules)
+	s.rules, s.proxy = config.Rules, config.Proxy
+	if changed {
+		for c := range s.connections {
+			c.reconsider()
+		}
+	}
+	for dest := range s.questions {
+		if s.rules.Decide(dest).Reason != netreason.NeedsAnswer {
+			s.closeQuestion(dest, netreason.Unanswered) // its connections go by the new rules
+		}
+	}
+	ports := s.rules.LoopbackPorts()
+	for port, listener := range s.loopback {
+		if !slices.Contains(ports, port) {
+			_ = listener.Close()
+			delete(s.loopback, port)
+		}
+	}
+	return s.filter.injector.Update(config.Keyring)
+}
+
+// close returns when all the network's goroutines and descriptors are gone.
+func (s *network) close() {
+	s.cancel()
+	s.running.Wait()
+	_ = s.names.Close()
+}
+
+// outcome is what became of one connection, or of one host that it named. See job.Decision.
+type outcome struct {
+	netrule.Dest
+	netrule.Verdict
+	Address netip.Addr
+	Detail  string
+	Request bool
+}
+
+func (s *network) describe(d outcome) *job.Decision {
+	described := &job.Decision{
+		Destination: job.Destination{Network: s.id, Host: d.Host, Port: d.Port},
+		Reason:      d.Reason, Address: d.Address, Request: d.Request,
+		Detail: strings.ToValidUTF8(d.Detail[:min(len(d.Detail), job.MaxDetail)], ""),
+	}
+	if d.Grant != (netrule.Rule{}) {
+		described.Grant = d.Grant.String()
+	}
+	return described
+}
+
+func (s *network) log(d outcome) { s.filter.send(job.FilterReport{Decision: s.describe(d)}) }
+
+// closeWith closes c when ctx ends, or when the returned function is called.
+func closeWith(ctx context.Context, c interface{ Close() error }) func() {
+	stop := context.AfterFunc(ctx, func() { _ = c.Close() })
+	return func() {
+		stop()
+		_ = c.Close()
+	}
+}
+
+// reset closes conn so that its peer sees a failure, not an end.
+func reset(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = conn.Close()
+}
