@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"agentuser/bwrap"
+	"agentuser/internal/admin/commands"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/agent/plant"
@@ -58,7 +59,7 @@ func readerRole() error {
 func children() []child.Handler {
 	return slices.Concat(
 		// As root.
-		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime})},
+		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime}), commands.Handler()},
 		provision.Handlers(), provision.ServiceHandlers(),
 		// As a service account.
 		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler()},

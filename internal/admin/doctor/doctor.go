@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/admin/setup"
+	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/draft"
@@ -117,13 +118,14 @@ func checkConfig() error {
 }
 
 func checkKeepers(ctx context.Context) error {
-	service, err := setup.Ping(ctx)
-	if err != nil {
+	if _, err := setup.Ping(ctx); err != nil {
 		return skipError("the service does not answer")
-	} else if len(service.Outdated) == 0 {
-		return nil
 	}
-	return hint.Errorf("these projects still run on an older binary: %s", strings.Join(service.Outdated, ", ")).
+	outdated, err := control.Outdated.Call(ctx, control.Dial(), control.None{})
+	if len(outdated) == 0 {
+		return err
+	}
+	return hint.Errorf("these projects still run on an older binary: %s", strings.Join(outdated, ", ")).
 		Next("Each changes over when its last session ends. To end those now: agentuser stop NAME")
 }
 

@@ -5,43 +5,32 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 
+	"agentuser/internal/admin/commands"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/sys/child"
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
 )
 
-// serveSelf is job.SelfService. It sends the client its progress and result, and
-// the monitor the failure, if any.
-func serveSelf(call *child.Call, req job.SelfServiceRequest) error {
-	client, err := wire.FromFile(call.Files[0])
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	go func() {
-		_ = call.Parent.Receive(new(control.None)) // returns when the client or the monitor has gone
-		cancel()
-	}()
-	log := logwriter.Open(layout.LogDir)
-	pr := Provisioner{Caller: Caller{User: req.Caller}, Journal: log}
-	switch {
-	case pr.Caller.isRoot(): // that includes setup, which the service cannot do to itself
-		err = errors.New("root provisions directly, not through the service")
-	case req.Op == control.ProvisionOp:
-		err = answer(ctx, client, pr, req.Args, Provisioner.Provision)
-	default:
-		err = answer(ctx, client, pr, req.Args, Provisioner.Deprovision)
-	}
-	_ = log.Close()                      // a full disk fails no change that has been made
-	_ = call.Parent.Send(hint.Pack(err)) // the monitor may be gone
-	return nil
+// serveSelf is job.SelfService.
+func serveSelf(call *child.Call, req job.CommandRequest) error {
+	return commands.Serve(call, func(ctx context.Context, client *wire.Conn) (any, []*os.File, error) {
+		log := logwriter.Open(layout.LogDir)
+		defer log.Close()
+		pr := Provisioner{Caller: Caller{User: req.Caller}, Journal: log}
+		switch {
+		case pr.Caller.isRoot(): // that includes setup, which the service cannot do to itself
+			return nil, nil, errors.New("root provisions directly, not through the service")
+		case req.Op == control.ProvisionOp:
+			return nil, nil, answer(ctx, client, pr, req.Args, Provisioner.Provision)
+		}
+		return nil, nil, answer(ctx, client, pr, req.Args, Provisioner.Deprovision)
+	})
 }
 
 // answer does work and sends its progress, then its result. Work holds locks, so

@@ -8,6 +8,8 @@ import (
 const (
 	Ping Op[None, Service]   = "ping"
 	List Op[None, []Project] = "list"
+	// Outdated names the caller's projects whose keepers run another binary than the service.
+	Outdated Op[None, []string] = "outdated"
 	// MayProvision says whether the caller is in the admin's self-service group.
 	MayProvision Op[None, bool]      = "may-provision"
 	Share        Op[Sharing, Shared] = "share"
@@ -38,8 +40,6 @@ type Service struct {
 	PID     int    `json:"pid"`
 	// Protocol is that of its keepers. A monitor without keepers says 0.
 	Protocol int `json:"protocol"`
-	// Outdated names the caller's projects whose keepers run another binary.
-	Outdated []string `json:"outdated,omitempty"`
 }
 
 // Project is one line of `list`.

@@ -56,3 +56,12 @@ func Recover(op string, err *error) {
 		*err = ErrFault
 	}
 }
+
+// With calls a handler with a request's arguments.
+func With[Args, Result any](req Request, handler func(Args) (Result, error)) (any, error) {
+	var args Args
+	if err := req.Decode(&args); err != nil {
+		return nil, err
+	}
+	return handler(args)
+}

@@ -2,26 +2,31 @@ package job
 
 import (
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
 )
 
-// Children that stay root, and do what `sudo agentuser provision` would.
+// Children that stay root, each for one command.
 const (
-	// SelfService answers a request to provision or deprovision, on the client's
-	// connection, which is its file. It gives up when its parent hangs up.
-	SelfService child.Service[SelfServiceRequest] = "provision"
+	// Command and SelfService answer a request on the client's connection, which is
+	// their file. They give up when the client or their parent hangs up.
+	Command     child.Service[CommandRequest] = "command"
+	SelfService child.Service[CommandRequest] = "provision"
 	// Upkeep walks the trees of a project, and returns how many entries they have.
 	Upkeep child.Job[UpkeepPass, int64] = "upkeep"
 	// AgentWritable returns the real paths beneath which some agent can write.
 	AgentWritable child.Job[control.None, []wire.Text] = "writable"
 )
 
-// SelfServiceRequest is a client's request, and who made it.
-type SelfServiceRequest struct {
+// CommandRequest is a request that the monitor has authorized.
+type CommandRequest struct {
 	control.Request
 	Caller people.User
+	Human  string // for the log
+	// Project is nil unless the request is about one.
+	Project *record.Project
 }
 
 // UpkeepPass is one pass over the trees of a project with `acl` ownership.

@@ -3,6 +3,7 @@
 package record
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -89,6 +90,25 @@ func (p *Project) Agent() people.User {
 // by name as well as uid, as the uid of someone who has left can be given out again.
 func (p *Project) ManagedBy(user people.User) bool {
 	return user.Name != "" && (user.UID == 0 || user.UID == p.OwnerUID && user.Name == p.Owner)
+}
+
+// HasMember reports whether user is a member: one who owns, or is shared with.
+func (p *Project) HasMember(user people.User) bool {
+	return p.ManagedBy(user) ||
+		slices.Contains(p.Users, Member{Name: user.Name, ID: user.UID}) ||
+		slices.ContainsFunc(p.Groups, func(g Member) bool { return slices.Contains(user.Groups, g.ID) })
+}
+
+// CheckReady says why the project cannot be used now, if it cannot.
+func (p *Project) CheckReady() error {
+	switch p.State {
+	case Ready:
+		return nil
+	case Deprovisioning:
+		return hint.Errorf("%s is being removed", p.Name).Next("If that was interrupted, finish it with: sudo agentuser deprovision %s", p.Name)
+	default:
+		return hint.Errorf("%s is not fully provisioned", p.Name).Next("If that was interrupted, finish it with: sudo agentuser provision %s", p.Name)
+	}
 }
 
 // OwnerIDs stands in for an owner whom the system no longer knows.

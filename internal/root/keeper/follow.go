@@ -8,6 +8,7 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/root/filter"
+	"agentuser/internal/sys/feed"
 	"agentuser/internal/sys/wire"
 )
 
@@ -16,31 +17,20 @@ const eventBacklog = 1024
 
 // follower is the monitor that follows the keeper, if any. The zero value has none.
 type follower struct {
-	current atomic.Pointer[feed]
-}
-
-type feed struct {
-	entries chan journal.Entry
-	stale   chan struct{} // the sessions or the questions have changed
+	current atomic.Pointer[feed.Feed[journal.Entry]]
 }
 
 func (m *follower) publish(e journal.Entry) {
 	if f := m.current.Load(); f != nil {
-		select {
-		case f.entries <- e:
-		default:
-		}
+		f.Publish(e)
 	}
 }
 
-// changed reports whether a monitor will hear of it.
+// changed says that the sessions or the questions have, and reports whether a monitor will hear of it.
 func (m *follower) changed() bool {
 	f := m.current.Load()
 	if f != nil {
-		select {
-		case f.stale <- struct{}{}:
-		default:
-		}
+		f.Changed()
 	}
 	return f != nil
 }
@@ -54,7 +44,7 @@ func (k *keeper) follow(conn *wire.Conn, req control.Request) {
 		}
 		done()
 	}
-	f := &feed{entries: make(chan journal.Entry, eventBacklog), stale: make(chan struct{}, 1)}
+	f := feed.New[journal.Entry](eventBacklog)
 	k.monitor.current.Store(f)
 	defer func() {
 		if k.monitor.current.CompareAndSwap(f, nil) {
@@ -77,15 +67,7 @@ func (k *keeper) follow(conn *wire.Conn, req control.Request) {
 		}
 		_ = errors.Join(control.SendItem(conn, Event{Door: &d.Door}, file), file.Close())
 	}
-	k.monitor.changed()
-	for {
-		select {
-		case <-gone:
-			return
-		case e := <-f.entries:
-			_ = control.SendItem(conn, Event{Entry: &e})
-		case <-f.stale:
-			_ = control.SendItem(conn, Event{Questions: new(append([]filter.Question{}, k.networks.filter.Questions()...))})
-		}
-	}
+	f.Serve(gone, func(e journal.Entry) { _ = control.SendItem(conn, Event{Entry: &e}) }, func() {
+		_ = control.SendItem(conn, Event{Questions: new(append([]filter.Question{}, k.networks.filter.Questions()...))})
+	})
 }

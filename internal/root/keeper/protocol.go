@@ -99,8 +99,9 @@ type Handover struct {
 
 // Status is what a keeper's project uses, and who has a session, a terminal or a door there.
 type Status struct {
-	Usage  *control.Usage
-	People []uint32
+	Usage     *control.Usage
+	People    []uint32
+	Questions []filter.Question
 }
 
 // Stopping ends one Session, or those of some People, or else all. After all,

@@ -44,17 +44,17 @@ func (k *keeper) answer(monitor *wire.Conn, req control.Request, files []*os.Fil
 	defer control.Recover(req.Op, &err)
 	switch req.Op {
 	case string(Serve):
-		return with(req, func(h Handover) (any, error) { return nil, k.takeOver(monitor, h, files[0]) })
+		return control.With(req, func(h Handover) (any, error) { return nil, k.takeOver(monitor, h, files[0]) })
 	case string(Hold):
-		return with(req, func(d Door) (any, error) { return nil, k.hold(d, files[0]) })
+		return control.With(req, func(d Door) (any, error) { return nil, k.hold(d, files[0]) })
 	case string(Apply):
-		return with(req, func(plan job.Plan) (any, error) { return nil, k.apply(plan) })
+		return control.With(req, func(plan job.Plan) (any, error) { return nil, k.apply(plan) })
 	case string(Look):
 		return k.status(), nil
 	case string(Stop):
-		return with(req, k.stop)
+		return control.With(req, k.stop)
 	case string(Answer):
-		return with(req, func(a Answering) (bool, error) { return k.networks.filter.Answer(a.ID, a.Reason), nil })
+		return control.With(req, func(a Answering) (bool, error) { return k.networks.filter.Answer(a.ID, a.Reason), nil })
 	}
 	return nil, errOutdated(k.Project.Name)
 }
@@ -62,15 +62,6 @@ func (k *keeper) answer(monitor *wire.Conn, req control.Request, files []*os.Fil
 func errOutdated(project string) error {
 	return hint.Errorf("the keeper of %s runs an older agentuser, which cannot do that", project).
 		Next("It ends with the project's last session. End those with: agentuser stop %s", project)
-}
-
-// with calls a handler with a request's arguments.
-func with[Args, Result any](req control.Request, handler func(Args) (Result, error)) (any, error) {
-	var args Args
-	if err := req.Decode(&args); err != nil {
-		return nil, err
-	}
-	return handler(args)
 }
 
 // call is a client's request in progress.
@@ -110,22 +101,22 @@ func (k *keeper) answerClient(c *call) (result any, err error) {
 	defer control.Recover(c.Op, &err)
 	switch c.Op {
 	case string(control.Start):
-		return with(c.Request, func(l control.Launch) (any, error) { return nil, k.start(c, l) })
+		return control.With(c.Request, func(l control.Launch) (any, error) { return nil, k.start(c, l) })
 	case string(control.Attach):
-		return with(c.Request, func(a control.Attachment) (any, error) { return nil, k.attach(c, a) })
+		return control.With(c.Request, func(a control.Attachment) (any, error) { return nil, k.attach(c, a) })
 	}
 	c.listed()
 	switch c.Op {
 	case string(control.Socket):
-		return with(c.Request, func(kind control.SocketKind) (any, error) { return nil, k.socket(c, kind) })
+		return control.With(c.Request, func(kind control.SocketKind) (any, error) { return nil, k.socket(c, kind) })
 	case string(control.ListDrafts):
 		return k.review(c).List(c.ctx)
 	case control.DiffDraftOp:
-		return with(c.Request, func(d control.DraftName) (any, error) { return nil, k.diffDraft(c, d.Draft) })
+		return control.With(c.Request, func(d control.DraftName) (any, error) { return nil, k.diffDraft(c, d.Draft) })
 	case control.ApplyDraftOp:
-		return with(c.Request, func(a applyArgs) (any, error) { return k.applyDraft(c, a) })
+		return control.With(c.Request, func(a applyArgs) (any, error) { return k.applyDraft(c, a) })
 	case string(control.DiscardDraft):
-		return with(c.Request, func(d control.DraftName) (any, error) { return nil, k.discardDraft(c, d.Draft) })
+		return control.With(c.Request, func(d control.DraftName) (any, error) { return nil, k.discardDraft(c, d.Draft) })
 	}
 	return nil, errOutdated(k.Project.Name)
 }
@@ -195,6 +186,7 @@ func (k *keeper) status() (s Status) {
 	for _, d := range k.heldDoors() {
 		s.People = append(s.People, d.Person)
 	}
+	s.Questions = k.networks.filter.Questions()
 	slices.Sort(s.People)
 	s.People = slices.Compact(s.People)
 	return s

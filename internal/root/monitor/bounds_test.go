@@ -1,26 +1,31 @@
 package monitor
 
-import (
-	"testing"
-)
+import "testing"
 
 func TestLogReadersAreBoundedForEachPerson(t *testing.T) {
 	var q quota
+	begin := func(uid uint32) (func(), error) {
+		ticket, err := q.take(uid)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return ticket.beginChild(t.Context(), logReader)
+	}
 	var done func()
-	for range maxLogReaders {
+	for range logReader.most {
 		var err error
-		if done, err = q.beginLogRead(1); err != nil {
+		if done, err = begin(1); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if _, err := q.beginLogRead(1); err == nil {
+	if _, err := begin(1); err == nil {
 		t.Error("no limit")
 	}
-	if _, err := q.beginLogRead(2); err != nil {
+	if _, err := begin(2); err != nil {
 		t.Errorf("another person: %v", err)
 	}
 	done()
-	if _, err := q.beginLogRead(1); err != nil {
+	if _, err := begin(1); err != nil {
 		t.Errorf("after one has ended: %v", err)
 	}
 }

@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -26,8 +25,10 @@ type call struct {
 	control.Request
 	row row
 	// ctx ends when the caller hangs up or the service stops.
-	ctx  context.Context
-	conn *wire.Conn
+	ctx context.Context
+	// service ends only in the second case.
+	service context.Context
+	conn    *wire.Conn
 	// door is set if the request came through the gateway.
 	door   *door
 	ticket ticket
@@ -45,7 +46,7 @@ type call struct {
 
 	// files go with the result, and are then closed.
 	files []*os.File
-	// handedOver says that a keeper answers.
+	// handedOver says that a keeper or a child answers.
 	handedOver bool
 }
 
@@ -65,15 +66,12 @@ func (s *Server) serveCall(conn *wire.Conn, uid uint32, way entrance, d *door) {
 	s.calls.Add(1)
 	defer s.calls.Add(-1)
 	defer conn.Close()
-	c := &call{door: d, conn: conn}
+	c := &call{service: s.ctx, door: d, conn: conn}
 	var result any
 	var err error
 	if c.ticket, err = s.quota.take(uid); err == nil {
 		defer c.ticket.release()
 		result, err = s.readAndHandle(c, uid, way)
-	}
-	if way&direct != 0 { // the command exits as soon as it has its reply
-		err = errors.Join(err, s.journal.Close())
 	}
 	if !c.handedOver {
 		control.Finish(conn, result, err, c.files...)
@@ -153,7 +151,7 @@ func (s *Server) find(op string, way entrance) (row, bool) {
 // end sessions, while the service is stopped, by serving the request in this process.
 func Direct(op string) *wire.Conn {
 	s, way := newServer(context.Background(), ""), direct
-	if s.isDirect = true; len(keeper.Projects()) > 0 {
+	if len(keeper.Projects()) > 0 {
 		way |= orphaned
 	}
 	if _, ok := s.find(op, way); !ok || os.Geteuid() != 0 {

@@ -14,13 +14,10 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
 	"agentuser/tests/workstation"
 )
-
-func TestMain(m *testing.M) { workstation.Main(m) }
 
 // FuzzControlSocket sends bytes as bob, who is a member of nothing. The monitor
 // must answer each connection, never fail inside, and give him no descriptor.
@@ -31,7 +28,6 @@ func FuzzControlSocket(f *testing.F) {
 	if _, err := s.users.ByUID(f.Context(), workstation.BobUID); err != nil {
 		f.Fatal(err)
 	}
-	s.keys, _ = store.OpenKeys(f.TempDir())
 	f.Cleanup(func() { _ = s.journal.Close() })
 	for _, row := range s.table {
 		for _, args := range []string{`{}`, `"../x"`, `null`, `[{}]`, `{"project":"x","draft":"../y","hosts":[""],"terminal":{}}`} {
@@ -95,8 +91,8 @@ func TestWhoBelongs(t *testing.T) {
 		{people.User{Name: "carol", UID: 1002, Groups: []uint32{1002, 50}}, false, true},
 		{people.User{Name: "carol", UID: 50, Groups: []uint32{1002}}, false, false},
 	} {
-		if p.ManagedBy(c.user) != c.owns || belongs(c.user, p) != c.belongs {
-			t.Errorf("%+v: owns %v, belongs %v", c.user, p.ManagedBy(c.user), belongs(c.user, p))
+		if p.ManagedBy(c.user) != c.owns || p.HasMember(c.user) != c.belongs {
+			t.Errorf("%+v: owns %v, belongs %v", c.user, p.ManagedBy(c.user), p.HasMember(c.user))
 		}
 	}
 }

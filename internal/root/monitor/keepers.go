@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	// keeperTime bounds the wait for a keeper to take a request, or to end when it is idle.
-	keeperTime = 30 * time.Second
 	// spareDelay lets the login that took the spare get ahead of the work on the next one.
 	spareDelay = 100 * time.Millisecond
 	// farewell is how long an SSH client has to hear that its keeper is gone.
@@ -43,9 +41,8 @@ type keepers struct {
 
 // followed is one keeper.
 type followed struct {
-	project  string
-	uid      atomic.Uint32
-	outdated bool // it runs another binary
+	project string
+	uid     atomic.Uint32
 	// refreshing says that a refresh is waiting at the gate.
 	refreshing atomic.Bool
 	gone       chan struct{} // closed when another may start
@@ -93,7 +90,7 @@ func (s *Server) findKeepers() {
 func (s *Server) catchUp(project string) {
 	p, err := store.Load(project)
 	if err == nil {
-		_, err = s.expel(p, false)
+		_, err = keeper.Expel(s.background, &s.users, p, false)
 	}
 	if err = errors.Join(err, s.refresh(project)); err != nil {
 		slog.Warn("running sessions are not up to date", "project", project, "error", err)
@@ -140,7 +137,7 @@ func (s *Server) withKeeper(p *record.Project, use func(*followed) error) (err e
 		}
 		select {
 		case <-k.gone:
-		case <-time.After(keeperTime):
+		case <-time.After(keeper.Patience):
 		}
 	}
 	return hint.Errorf("the keeper of %s does not start: %w", p.Name, err).Next("Check this machine with: agentuser doctor")
@@ -154,7 +151,7 @@ func (s *Server) assign(p *record.Project) (*followed, error) {
 		return nil, err
 	}
 	filter.Offline = false
-	owner, err := s.ownerOf(p)
+	owner, err := store.OwnerOf(s.background, &s.users, p)
 	if err != nil { // its sessions will be refused, but its drafts can be discarded
 		owner = p.OwnerIDs()
 	}
@@ -166,7 +163,7 @@ func (s *Server) assign(p *record.Project) (*followed, error) {
 		}
 	}
 	var failure *hint.Failure
-	_ = process.SetReadDeadline(time.Now().Add(keeperTime))
+	_ = process.SetReadDeadline(time.Now().Add(keeper.Patience))
 	_ = process.Send(keeper.Assignment{Project: p, Owner: owner, Cgroups: s.cgroups, Helper: helper, Filter: filter})
 	if err := process.Receive(&failure); err != nil || failure != nil {
 		process.Kill()
@@ -185,14 +182,12 @@ func (s *Server) follow(project string, process *child.Process) (*followed, erro
 		s.keepers.all = map[string]*followed{}
 	}
 	s.keepers.all[project] = k
-	conn, pid, err := keeper.Dial(s.background, project)
-	k.outdated = err == nil && !runsOurBinary(pid)
 	s.keepers.mu.Unlock()
 
 	greeted := make(chan struct{})
 	go func() {
-		if err == nil {
-			s.takeEvents(k, conn, sync.OnceFunc(func() { close(greeted) }))
+		if conn, pid, err := keeper.Dial(s.background, project); err == nil {
+			s.takeEvents(k, conn, keeper.Outdated(pid), sync.OnceFunc(func() { close(greeted) }))
 		}
 		if s.background.Err() == nil {
 			s.clearUp(k)
@@ -206,21 +201,15 @@ func (s *Server) follow(project string, process *child.Process) (*followed, erro
 		return k, nil
 	case <-k.gone:
 		return nil, control.ErrHungUp
-	case <-time.After(keeperTime):
-		return nil, errSilent(project)
+	case <-time.After(keeper.Patience):
+		return nil, keeper.Silent(project)
 	}
 }
 
-func runsOurBinary(pid int) bool {
-	ours, oursErr := os.Stat("/proc/self/exe")
-	theirs, theirsErr := os.Stat(fmt.Sprintf("/proc/%d/exe", pid))
-	return oursErr == nil && theirsErr == nil && os.SameFile(ours, theirs)
-}
-
-func (s *Server) takeEvents(k *followed, conn *wire.Conn, greeted func()) {
+func (s *Server) takeEvents(k *followed, conn *wire.Conn, outdated bool, greeted func()) {
 	client := control.Client{Connect: func(context.Context) (*wire.Conn, error) { return conn, nil }}
 	doors := 0
-	err := keeper.Follow.EachWithFiles(s.background, client, k.outdated, func(e keeper.Event, files []*os.File) error {
+	err := keeper.Follow.EachWithFiles(s.background, client, outdated, func(e keeper.Event, files []*os.File) error {
 		defer wire.CloseAll(files)
 		switch {
 		case e.Hello != nil && e.Hello.Protocol != keeper.Protocol:
@@ -261,21 +250,6 @@ func (s *Server) clearUp(k *followed) {
 	close(k.gone)
 }
 
-// quitKeeper ends a project's keeper, if it has one, and returns when nothing of it is left.
-func (s *Server) quitKeeper(project string) error {
-	defer s.keepers.gate(project)()
-	k := s.keepers.find(project)
-	if err := keeper.Quit(s.background, project); err != nil {
-		return err
-	}
-	if k != nil {
-		<-k.gone
-	} else if s.isDirect {
-		keeper.Bury(project, nil, s.logTo)
-	}
-	return nil
-}
-
 func (s *Server) quitKeepers() {
 	if spare := s.keepers.takeSpare(); spare != nil {
 		spare.Kill()
@@ -283,9 +257,11 @@ func (s *Server) quitKeepers() {
 	var quitting sync.WaitGroup
 	for _, k := range s.keepers.list() {
 		quitting.Go(func() {
-			if err := s.quitKeeper(k.project); err != nil {
+			if err := keeper.Quit(s.background, k.project); err != nil {
 				slog.Error("cannot end a keeper", "project", k.project, "error", err)
+				return
 			}
+			<-k.gone
 		})
 	}
 	quitting.Wait()

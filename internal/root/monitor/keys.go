@@ -5,46 +5,38 @@ import (
 	"net"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keys"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
 )
 
-func holder(c *call) keys.Holder { return keys.Holder{UID: c.user.UID, Name: c.user.Name} }
+// holderOf returns who has registered a key.
+func holderOf(fingerprint string) (holder keys.Holder, known bool) {
+	entries, _ := store.Keys() // while they are unreadable, none works
+	for _, entry := range entries {
+		if entry.Fingerprint == fingerprint {
+			return entry.Holder, true
+		}
+	}
+	return holder, false
+}
 
-func (s *Server) knownKey(_ *call, fingerprint string) (bool, error) {
-	_, known := s.keys.Lookup(fingerprint)
+func knownKey(_ *call, fingerprint string) (bool, error) {
+	_, known := holderOf(fingerprint)
 	return known, nil
 }
 
-func (s *Server) addKeys(c *call, list []keys.Key) (control.Keys, error) {
-	added, err := s.keys.Add(holder(c), list)
-	if err != nil {
-		return control.Keys{}, err
-	}
-	for _, key := range added {
-		s.log(nil, journal.Entry{Kind: journal.Key, Action: "add", Human: c.human, Items: []string{key.Fingerprint}})
-	}
-	address, err := s.syncTCP()
-	return control.Keys{Entries: added, Address: address}, err
-}
-
-func (s *Server) listKeys(c *call, _ control.None) (control.Keys, error) {
-	address, _ := s.syncTCP() // an empty address says that nothing listens
-	return control.Keys{Entries: s.keys.List(holder(c)), Address: address}, nil
-}
-
-func (s *Server) removeKey(c *call, fingerprint string) (control.Keys, error) {
-	removed, err := s.keys.Remove(holder(c), fingerprint)
-	if err != nil {
-		return control.Keys{}, err
-	}
-	s.log(nil, journal.Entry{Kind: journal.Key, Action: "remove", Human: c.human, Items: []string{removed.Fingerprint}})
-	s.shutDoors(func(d *door) bool { return d.Fingerprint == removed.Fingerprint })
-	address, _ := s.syncTCP()
-	return control.Keys{Entries: []keys.Entry{removed}, Address: address}, nil
+func (s *Server) keysChanged(*call, control.None) (string, error) {
+	s.shutDoors(func(d *door) bool {
+		if d.Fingerprint == "" {
+			return false
+		}
+		holder, known := holderOf(d.Fingerprint)
+		return !known || holder.UID != d.Person
+	})
+	return s.syncTCP()
 }
 
 // syncTCP listens on loopback if, and only if, somebody has a key. It returns the address.
@@ -52,12 +44,12 @@ func (s *Server) syncTCP() (string, error) {
 	g := &s.gateway
 	g.tcpMu.Lock()
 	defer g.tcpMu.Unlock()
-	if s.keys.Empty() {
+	if entries, err := store.Keys(); len(entries) == 0 {
 		if g.tcp != nil {
 			_ = g.tcp.Close()
 			g.tcp = nil
 		}
-		return "", nil
+		return "", err
 	}
 	if g.tcp == nil {
 		config, err := s.config()

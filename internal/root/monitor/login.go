@@ -42,7 +42,7 @@ func (s *Server) login(c *call, cred control.Credentials) (uid uint32, err error
 
 // identify makes the caller the holder of a key. We take the gateway's word that the key signed.
 func (s *Server) identify(c *call, fingerprint string) error {
-	if holder, ok := s.keys.Lookup(fingerprint); ok {
+	if holder, ok := holderOf(fingerprint); ok {
 		if user, err := s.users.ByUID(c.ctx, holder.UID); err == nil && user.Name == holder.Name {
 			c.user, c.human = user, user.Name
 			return nil
@@ -66,7 +66,7 @@ func (s *Server) tie(c *call, cred control.Credentials) error {
 	}
 	name := c.project.Name
 	defer s.keepers.gate(name)()
-	if err := cmp.Or(s.authorize(c), checkReady(c.project)); err != nil {
+	if err := cmp.Or(s.authorize(c), c.project.CheckReady()); err != nil {
 		return err
 	}
 	if c.anonymous {
@@ -79,7 +79,7 @@ func (s *Server) tie(c *call, cred control.Credentials) error {
 	}
 	held := keeper.Door{ID: rand.Text(), Person: c.user.UID, Fingerprint: cred.Fingerprint, Draft: cred.Draft}
 	return s.withKeeper(c.project, func(k *followed) error {
-		ctx, cancel := context.WithTimeoutCause(s.background, keeperTime, errSilent(name))
+		ctx, cancel := context.WithTimeoutCause(s.background, keeper.Patience, keeper.Silent(name))
 		defer cancel()
 		_, err := keeper.Hold.Call(ctx, keeper.Client(name, d.conn), held)
 		if err == nil {

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"errors"
 	"math"
 	"sync"
@@ -17,23 +18,19 @@ const (
 	maxConnections = 2048    // SSH connections and requests together; a session over ssh is one of each
 	maxReading     = 16      // requests that are still arriving, of up to 1 MiB each
 	maxBytes       = 8 << 20 // in the requests that are being served
-	maxWatchers    = 32
-	maxLogReaders  = 16 // each is a process
-	maxHelpers     = 8  // at work on settings; more requests wait
 )
 
 // quota counts connections by uid. The zero value is ready.
 type quota struct {
-	mu         sync.Mutex
-	shares     map[uint32]*share
-	logReaders map[uint32]int
+	mu     sync.Mutex
+	shares map[uint32]*share
 }
 
 type share struct {
-	held    int
-	bytes   int
-	reading chan struct{}
-	helpers chan struct{}
+	held     int
+	bytes    int
+	reading  chan struct{}
+	children map[childKind]chan struct{}
 }
 
 // ticket is one counted connection.
@@ -51,7 +48,7 @@ func (q *quota) take(uid uint32) (ticket, error) {
 	}
 	s := q.shares[uid]
 	if s == nil {
-		s = &share{reading: make(chan struct{}, maxReading), helpers: make(chan struct{}, maxHelpers)}
+		s = &share{reading: make(chan struct{}, maxReading), children: map[childKind]chan struct{}{}}
 		q.shares[uid] = s
 	}
 	if s.held >= maxConnections {
@@ -85,24 +82,6 @@ func (t ticket) charge(bytes int) (refund func(), err error) {
 	}, nil
 }
 
-// beginLogRead counts a reader of the log until done is called.
-func (q *quota) beginLogRead(uid uint32) (done func(), err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.logReaders[uid] >= maxLogReaders {
-		return nil, hint.Errorf("you are reading the log %d times, which is the limit", maxLogReaders).Next("End an agentuser log that is still running.")
-	}
-	if q.logReaders == nil {
-		q.logReaders = map[uint32]int{}
-	}
-	q.logReaders[uid]++
-	return func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.logReaders[uid]--
-	}, nil
-}
-
 func (t ticket) beginReading(deadline time.Time) error {
 	select {
 	case t.share.reading <- struct{}{}:
@@ -114,8 +93,34 @@ func (t ticket) beginReading(deadline time.Time) error {
 
 func (t ticket) endReading() { <-t.share.reading }
 
-// beginHelper waits until the person may have another helper, which lasts until done is called.
-func (t ticket) beginHelper() (done func()) {
-	t.share.helpers <- struct{}{}
-	return func() { <-t.share.helpers }
+// childKind is a kind of process that a person's requests may start, and how many at once.
+type childKind struct {
+	most int
+	// refusal is the error past that, with a verb for the number. Without one, the request waits.
+	refusal, next string
+}
+
+var (
+	brief     = childKind{most: 32}
+	watching  = childKind{32, "you are watching %d times, which is the limit", "Close a dashboard page or an agentuser watch."}
+	logReader = childKind{16, "you are reading the log %d times, which is the limit", "End an agentuser log that is still running."}
+)
+
+// beginChild counts a process until done is called.
+func (t ticket) beginChild(ctx context.Context, kind childKind) (done func(), err error) {
+	t.quota.mu.Lock()
+	if t.share.children[kind] == nil {
+		t.share.children[kind] = make(chan struct{}, kind.most)
+	}
+	running := t.share.children[kind]
+	t.quota.mu.Unlock()
+	if kind.refusal != "" && len(running) == kind.most {
+		return nil, hint.Errorf(kind.refusal, kind.most).Next("%s", kind.next)
+	}
+	select {
+	case running <- struct{}{}:
+		return func() { <-running }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }

@@ -2,8 +2,8 @@
 //
 // All that it does for anybody stands in the table in this file. It learns who
 // is asking from the kernel, takes paths and ids from its own records, and hands
-// sessions to the projects' keepers. It holds none itself, so it can be replaced
-// at any time.
+// the request to the project's keeper or to a child. It holds no session, so it
+// can be replaced at any time.
 //
 // To read it in order: serve.go starts everything; call.go reads a request;
 // access.go decides who may, and subject.go about what; door.go admits SSH
@@ -14,6 +14,7 @@ import (
 	"os"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 )
 
 // entrance is a set of the ways by which a request may arrive.
@@ -38,50 +39,60 @@ type row struct {
 
 func (s *Server) requests() []row {
 	const stored = bySocket | direct
+	command, watch, readLog := runIn(job.Command, brief), runIn(job.Command, watching), runIn(job.Command, logReader)
+	provision := runIn(job.SelfService, brief)
 	return []row{
+		// What the monitor answers itself.
 		answer(control.Ping, bySocket, anyone, nil, s.ping),
-		answer(control.List, stored, anyone, nil, s.list),
-
-		answer(control.KnownKey, byDoor, anyone, nil, s.knownKey),
+		answer(control.List, stored, anyone, nil, list),
+		answer(control.KnownKey, byDoor, anyone, nil, knownKey),
 		answer(control.Login, byDoor, members, s.inCredentials, s.login),
-		{string(control.Socket), byDoor, members, ofDoor, s.handOver},
+		answer(control.MayProvision, bySocket, anyone, nil, s.mayProvision),
+		answer(Log, bySocket, root, nil, s.logFor),
+		answer(Refresh, bySocket, root, nil, s.refreshFor),
+		answer(Await, bySocket, root, nil, s.await),
+		answer(KeysChanged, bySocket, root, nil, s.keysChanged),
+		stream(Subscribe, bySocket, root, nil, s.subscribe),
 
+		// What the project's keeper answers.
 		{string(control.Start), byDoor, members, asLogin(ofDoor), s.handOver},
 		{string(control.Start), bySocket, members, asLogin(inField), s.handOver},
 		{string(control.Attach), bySocket, members, ofSession, s.handOver},
-		answer(control.PS, bySocket|orphaned, anyone, nil, s.ps),
-		answer(control.Stop, bySocket|orphaned, members, namedOrOfSession, s.stop),
-		stream(control.Watch, bySocket, members, inFieldOrAll, s.watch),
-		answer(control.Answer, bySocket, owner, s.ofQuestion, s.answerQuestion),
-
-		{control.ShowOp, stored, members, named, s.readSettings},
-		{control.GetPolicyOp, stored, owner, named, s.readSettings}, // its variables are the owner's business
-		{control.PutPolicyOp, stored, owner, inField, s.changePolicy},
-		{control.AllowOp, stored, owner, inField, s.changePolicy},
-		{control.RevokeOp, stored, owner, inField, s.changePolicy},
-		{control.ListSecretsOp, stored, members, named, s.readSettings},
-		{control.SetSecretOp, stored, owner, inField, s.changeSecrets},
-		{control.RemoveSecretOp, stored, owner, inField, s.changeSecrets},
-
-		answer(control.Share, stored, owner, inField, s.share),
-		answer(control.Unshare, stored, owner, inField, s.unshare),
-		answer(control.AddKeys, bySocket, anyone, nil, s.addKeys),
-		answer(control.ListKeys, bySocket, anyone, nil, s.listKeys),
-		answer(control.RemoveKey, bySocket, anyone, nil, s.removeKey),
-
-		answer(control.DraftNames, bySocket, members, named, draftNames),
+		{string(control.Socket), byDoor, members, ofDoor, s.handOver},
 		{string(control.ListDrafts), bySocket, members, named, s.listDrafts},
 		{control.DiffDraftOp, bySocket, members, inField, s.handOver},
 		{control.ApplyDraftOp, bySocket, owner, inField, s.handOver},
 		{string(control.DiscardDraft), bySocket, members, inField, s.handOver},
 
-		{control.ReadLogOp, stored, members, ofLog, s.readLog},
-		{control.VerifyLogOp, stored, members, ofLog, s.readLog},
-		answer(control.Recording, stored, members, ofRecording, s.recording),
+		// What a child answers: see package commands.
+		{string(control.PS), bySocket | orphaned, anyone, nil, command},
+		{string(control.Outdated), bySocket, anyone, nil, command},
+		{string(control.Stop), bySocket | orphaned, members, namedOrOfSession, command},
+		{string(control.Watch), bySocket, members, inFieldOrAll, watch},
+		{string(control.Answer), bySocket, owner, s.ofQuestion, command},
+		{string(control.DraftNames), bySocket, members, named, command},
 
-		answer(control.MayProvision, bySocket, anyone, nil, s.mayProvision),
-		{control.ProvisionOp, bySocket, selfService, nil, s.provision},
-		{control.DeprovisionOp, bySocket, selfService, nil, s.provision},
+		{control.ShowOp, stored, members, named, command},
+		{control.GetPolicyOp, stored, owner, named, command}, // its variables are the owner's business
+		{control.PutPolicyOp, stored, owner, inField, command},
+		{control.AllowOp, stored, owner, inField, command},
+		{control.RevokeOp, stored, owner, inField, command},
+		{control.ListSecretsOp, stored, members, named, command},
+		{control.SetSecretOp, stored, owner, inField, command},
+		{control.RemoveSecretOp, stored, owner, inField, command},
+
+		{string(control.Share), stored, owner, inField, command},
+		{string(control.Unshare), stored, owner, inField, command},
+		{string(control.AddKeys), bySocket, anyone, nil, command},
+		{string(control.ListKeys), bySocket, anyone, nil, command},
+		{string(control.RemoveKey), bySocket, anyone, nil, command},
+
+		{control.ReadLogOp, stored, members, ofLog, readLog},
+		{control.VerifyLogOp, stored, members, ofLog, readLog},
+		{string(control.Recording), stored, members, ofRecording, command},
+
+		{control.ProvisionOp, bySocket, selfService, nil, provision},
+		{control.DeprovisionOp, bySocket, selfService, nil, provision},
 	}
 }
 

@@ -22,7 +22,6 @@ import (
 	"agentuser/internal/root/filter"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/logwriter"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/idle"
@@ -40,7 +39,6 @@ type Server struct {
 	ctx, background context.Context
 	version         string
 	table           []row
-	isDirect        bool
 	// account returns the identity of a child that runs as one of the service's accounts.
 	account func(name string) (child.Identity, error)
 
@@ -51,8 +49,6 @@ type Server struct {
 	configs memo[[]byte, job.Config]
 	plans   memo[job.Stored, job.Plan]
 
-	// These are nil for a direct request.
-	keys    *store.Keys
 	cgroups cgroup.Trees
 
 	gateway  gateway
@@ -120,7 +116,7 @@ func (s *Server) serve(ready func()) error {
 
 // listen serves the sockets until the monitor is to end, and then lets the last requests finish.
 func (s *Server) listen(ready func()) error {
-	if _, err := s.syncTCP(); err != nil {
+	if _, err := s.keysChanged(nil, control.None{}); err != nil {
 		slog.Error("logins with keys are off", "error", err)
 	}
 	// The control socket opens last and closes first: an answer there means that all is up.
@@ -154,9 +150,6 @@ func (s *Server) startBackground(running *sync.WaitGroup) error {
 	helper, helperErr := s.account(layout.HelperUser)
 	config, configErr := s.config()
 	if err := cmp.Or(gatewayErr, helperErr, configErr); err != nil {
-		return err
-	}
-	if s.keys, err = store.OpenKeys(layout.KeysDir); err != nil {
 		return err
 	}
 	if err := clearTmpAfterBoot(draft.NewHelper(helper)); err != nil {
@@ -193,14 +186,8 @@ func (s *Server) logRestart(worker child.Identity) func(error) {
 	}
 }
 
-func (s *Server) ping(c *call, _ control.None) (control.Service, error) {
-	service, visible := control.Service{Version: s.version, PID: os.Getpid(), Protocol: keeper.Protocol}, visibleTo(c)
-	for _, k := range s.keepers.list() {
-		if k.outdated && visible(k.project) {
-			service.Outdated = append(service.Outdated, k.project)
-		}
-	}
-	return service, nil
+func (s *Server) ping(*call, control.None) (control.Service, error) {
+	return control.Service{Version: s.version, PID: os.Getpid(), Protocol: keeper.Protocol}, nil
 }
 
 // log writes an entry to the project's stream, or the machine's if p is nil.

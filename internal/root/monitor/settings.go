@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -14,16 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/job"
-	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
 
-// The policy, the secrets and the configuration. Root reads and writes their
-// files, and a helper makes sense of them.
+// Root reads the policy, the secrets and the configuration as bytes, and a helper
+// makes sense of them.
 
 // maxRemembered bounds a memo.
 const maxRemembered = 256
@@ -58,12 +55,12 @@ func (m *memo[In, Out]) get(in In, work func() (Out, error)) (Out, error) {
 }
 
 // help has a helper do a job.
-func help[In, Out any](ctx context.Context, s *Server, work child.Job[In, Out], in In) (out Out, err error) {
+func help[In, Out any](s *Server, work child.Job[In, Out], in In) (out Out, err error) {
 	helper, err := s.account(layout.HelperUser)
 	if err != nil {
 		return out, err
 	}
-	return work.Run(ctx, helper, in, child.Options{})
+	return work.Run(s.background, helper, in, child.Options{})
 }
 
 func (s *Server) config() (job.Config, error) {
@@ -71,76 +68,23 @@ func (s *Server) config() (job.Config, error) {
 	if err != nil {
 		return job.Config{}, err
 	}
-	return s.configs.get(text, func() (job.Config, error) { return help(s.background, s, job.ReadConfig, text) })
-}
-
-func (s *Server) stored(p *record.Project) (job.Stored, error) {
-	stored, err := store.Settings(p)
-	owner, ownerErr := s.ownerOf(p)
-	stored.Home, stored.NoOwner = owner.Home, hint.Pack(ownerErr)
-	return stored, err
+	return s.configs.get(text, func() (job.Config, error) { return help(s, job.ReadConfig, text) })
 }
 
 // plan returns what the project's sessions get now. The caller holds its gate.
 func (s *Server) plan(p *record.Project) (job.Plan, error) {
-	stored, err := s.stored(p)
+	stored, err := store.Settings(s.background, &s.users, p)
 	if err != nil {
 		return job.Plan{}, err
 	}
 	return s.plans.get(stored, func() (job.Plan, error) {
-		plan, err := help(s.background, s, job.MakePlan, stored)
+		plan, err := help(s, job.MakePlan, stored)
 		if err == nil && plan.Trust != nil {
 			err = store.Publish(p.Name, plan.Trust)
 		}
 		plan.Trust = nil
 		return plan, err
 	})
-}
-
-func (s *Server) askEditor(c *call, op string, args json.RawMessage) (job.SettingsAnswer, error) {
-	defer c.ticket.beginHelper()()
-	stored, err := s.stored(c.project)
-	if err != nil {
-		return job.SettingsAnswer{}, err
-	}
-	return help(c.ctx, s, job.Settings, job.SettingsRequest{
-		Stored: stored, Op: op, Args: args, Manage: c.project.ManagedBy(c.user), Running: hasSessions(c.project.Name),
-	})
-}
-
-func (s *Server) readSettings(c *call) (any, error) {
-	answer, err := s.askEditor(c, c.Op, c.Args)
-	return answer.Result, err
-}
-
-func (s *Server) changePolicy(c *call) (any, error) {
-	return s.changeSettings(c, c.Op, c.Args, journal.Policy, layout.Policy(c.project.Name))
-}
-
-func (s *Server) changeSecrets(c *call) (any, error) {
-	return s.changeSettings(c, c.Op, c.Args, journal.Secret, layout.Secrets(c.project.Name))
-}
-
-// changeSettings saves what the helper makes of one file, logs that, and puts it in force.
-func (s *Server) changeSettings(c *call, op string, args json.RawMessage, kind journal.Kind, path string) (result any, err error) {
-	err = s.change(c, func() error {
-		answer, err := s.askEditor(c, op, args)
-		if result = answer.Result; err != nil {
-			return err
-		}
-		if answer.File != nil {
-			if err := store.Write(path, answer.File); err != nil {
-				return err
-			}
-			s.log(c.project, journal.Entry{Kind: kind, Action: answer.Action, Human: c.human, Items: answer.Items})
-		}
-		// Even without a change: a localhost port that was busy may be free by now.
-		if err := s.refresh(c.project.Name); err != nil {
-			return hint.Errorf("the %s is saved, but running sessions do not have all of it: %w", kind, err).Next("%s", cmp.Or(hint.Of(err), "New sessions will."))
-		}
-		return nil
-	})
-	return result, err
 }
 
 // watchPolicies returns a file that becomes readable when a policy or the

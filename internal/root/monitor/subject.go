@@ -74,7 +74,7 @@ func ofRecording(c *call) (subject, error) {
 		return subject{}, err
 	}
 	stream, _ := store.FindRecording(session)
-	return subject{project: stream.Project, uid: stream.UID, all: c.user.UID == 0, unknown: noRecording(session)}, nil
+	return subject{project: stream.Project, uid: stream.UID, all: c.user.UID == 0, unknown: store.NoRecording(session)}, nil
 }
 
 func ofSession(c *call) (subject, error) {
@@ -95,7 +95,7 @@ func sessionSubject(id string, unknown error) subject {
 func namedOrOfSession(c *call) (subject, error) {
 	about, err := named(c)
 	session := sessionSubject(about.project, hint.Errorf("you have no project or session of that name").Next("See them with: agentuser list, agentuser ps"))
-	if visibleTo(c)(about.project) || session.project == "" && store.Exists(about.project) {
+	if p, _ := store.Load(about.project); p != nil && p.HasMember(c.user) || session.project == "" && store.Exists(about.project) {
 		return about, err
 	}
 	return session, err
@@ -104,6 +104,5 @@ func namedOrOfSession(c *call) (subject, error) {
 func (s *Server) ofQuestion(c *call) (subject, error) {
 	var a control.Answering
 	err := c.Decode(&a)
-	q, _ := s.watchers.question(a.ID)
-	return subject{project: q.project, unknown: errNotWaiting()}, err
+	return subject{project: s.watchers.projectOf(a.ID), unknown: ErrNotWaiting}, err
 }

@@ -28,6 +28,9 @@ func LockMachine() (unlock func(), err error) { return lock("machine") }
 // record, policy or secrets. Reading needs no lock.
 func Lock(name string) (unlock func(), err error) { return lockProject(name, ".lock") }
 
+// LockKeys waits until nobody else is changing the registered keys.
+func LockKeys() (unlock func(), err error) { return lock("keys") }
+
 func lockProject(name, suffix string) (unlock func(), err error) {
 	if err := record.CheckName(name); err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"agentuser/internal/model/journal"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
 
@@ -114,4 +115,10 @@ func (r *Recordings) shrink(goal int64) error {
 		}
 	}
 	return nil
+}
+
+// NoRecording is the same whether the recording is absent or another's.
+func NoRecording(session string) error {
+	return hint.Errorf("none of your projects has a recording of session %.40q", session).
+		Next("Terminal sessions are recorded if the policy has record = true. See their ids with: agentuser log --kind session")
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
 )
 
 // ErrNotFound means that no project has the name.
@@ -109,4 +111,14 @@ func Update(name string, change func(*record.Project) error) (*record.Project, e
 		return nil, err
 	}
 	return p, Save(p)
+}
+
+// OwnerOf returns the project's owner, with today's groups.
+func OwnerOf(ctx context.Context, users *people.Cache, p *record.Project) (people.User, error) {
+	owner, err := users.ByUID(ctx, p.OwnerUID)
+	if errors.Is(err, people.ErrUnknown) || err == nil && owner.Name != p.Owner {
+		return owner, hint.Errorf("the owner of %s, %s, no longer has that account on this machine", p.Name, p.Owner).
+			Next("Remove the project with: sudo agentuser deprovision %s", p.Name)
+	}
+	return owner, err
 }

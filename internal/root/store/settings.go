@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
 )
 
 // maxSettings is more than any policy, configuration or store of secrets may
@@ -40,11 +42,12 @@ func read(path string) ([]byte, error) {
 func Config() ([]byte, error) { return read(layout.Config) }
 
 // Settings returns a project's files as they are now.
-func Settings(p *record.Project) (job.Stored, error) {
+func Settings(ctx context.Context, users *people.Cache, p *record.Project) (job.Stored, error) {
 	config, configErr := Config()
 	policy, policyErr := read(layout.Policy(p.Name))
 	secrets, secretsErr := read(layout.Secrets(p.Name))
-	s := job.Stored{Project: p, Config: config, Policy: policy, Secrets: secrets}
+	owner, ownerErr := OwnerOf(ctx, users, p)
+	s := job.Stored{Project: p, Home: owner.Home, NoOwner: hint.Pack(ownerErr), Config: config, Policy: policy, Secrets: secrets}
 	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
 		if info, err := os.Stat(path); err == nil {
 			s.Authorities, s.AuthoritiesStamp = path, fmt.Sprint(info.Size(), info.ModTime().UnixNano())
@@ -52,14 +55,6 @@ func Settings(p *record.Project) (job.Stored, error) {
 		}
 	}
 	return s, errors.Join(configErr, policyErr, secretsErr)
-}
-
-// Write replaces a project's policy or secrets. The caller holds the project's Lock.
-func Write(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return atomicfile.Write(path, data, 0o600)
 }
 
 // Publish brings the files of a project's trust folder up to date.

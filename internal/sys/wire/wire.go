@@ -96,6 +96,9 @@ func (c *Conn) File() (*os.File, error) { return c.socket.File() }
 // SyscallConn lets Send pass on a connection.
 func (c *Conn) SyscallConn() (syscall.RawConn, error) { return c.socket.SyscallConn() }
 
+// CloseWrite makes the peer read the end, and leaves it able to write.
+func (c *Conn) CloseWrite() { _ = c.socket.CloseWrite() }
+
 // Shutdown is Close for every process that has a copy of this end.
 func (c *Conn) Shutdown() {
 	_, _, _ = c.socket.CloseRead(), c.socket.CloseWrite(), c.Close()

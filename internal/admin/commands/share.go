@@ -1,4 +1,4 @@
-package monitor
+package commands
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -25,9 +26,9 @@ func roster(p *record.Project, member string) (list *[]record.Member, name strin
 	return &p.Users, member, false
 }
 
-func (s *Server) share(c *call, sharing control.Sharing) (result control.Shared, err error) {
-	err = s.change(c, func() error {
-		p := c.project
+func (c *command) share(sharing control.Sharing) (result control.Shared, err error) {
+	err = c.change(func() error {
+		p := c.Project
 		list, name, group := roster(p, sharing.Member)
 		member, err := lookUpMember(c, name, group)
 		if err != nil {
@@ -44,13 +45,13 @@ func (s *Server) share(c *call, sharing control.Sharing) (result control.Shared,
 			return err
 		}
 		result.Changed = true
-		s.log(p, journal.Entry{Kind: journal.Share, Action: "share", Human: c.human, Items: []string{sharing.Member}})
+		c.log(journal.Entry{Kind: journal.Share, Action: "share", Items: []string{sharing.Member}})
 		return nil
 	})
 	return result, err
 }
 
-func lookUpMember(c *call, name string, group bool) (member record.Member, err error) {
+func lookUpMember(c *command, name string, group bool) (member record.Member, err error) {
 	if group {
 		var g people.Group
 		g, err = people.GroupByName(c.ctx, name)
@@ -69,10 +70,10 @@ func lookUpMember(c *call, name string, group bool) (member record.Member, err e
 	return member, err
 }
 
-func (s *Server) unshare(c *call, sharing control.Sharing) (result control.Shared, err error) {
+func (c *command) unshare(sharing control.Sharing) (result control.Shared, err error) {
 	var changed *record.Project
-	err = s.change(c, func() error {
-		p := c.project
+	err = c.change(func() error {
+		p := c.Project
 		list, name, group := roster(p, sharing.Member)
 		i := slices.IndexFunc(*list, func(m record.Member) bool { return m.Name == name })
 		if i < 0 && !group && name == p.Owner {
@@ -85,13 +86,14 @@ func (s *Server) unshare(c *call, sharing control.Sharing) (result control.Share
 			return err
 		}
 		changed = p
-		s.log(p, journal.Entry{Kind: journal.Share, Action: "unshare", Human: c.human, Items: []string{sharing.Member}})
+		c.log(journal.Entry{Kind: journal.Share, Action: "unshare", Items: []string{sharing.Member}})
 		return nil
 	})
 	if err != nil {
 		return result, err
 	}
-	if result.Ended, err = s.expel(changed, true); err != nil {
+	c.await()
+	if result.Ended, err = keeper.Expel(c.lasting, &c.users, changed, true); err != nil {
 		err = hint.Errorf("%s is no longer shared with them, but their sessions may go on: %w", changed.Name, err).Next("%s", hint.Of(err))
 	}
 	result.Changed = true

@@ -1,4 +1,4 @@
-package monitor
+package commands
 
 import (
 	"encoding/json"
@@ -6,15 +6,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/root/logwriter"
+	"agentuser/internal/root/monitor"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
 
@@ -23,37 +24,32 @@ const followTime = time.Second
 
 // maySee reports whether the caller may see the whole of a stream. Membership is
 // looked up each time, as a request to follow outlasts any change of it.
-func (s *Server) maySee(c *call, stream journal.Stream) bool {
-	if c.user.UID == 0 {
+func (c *command) maySee(stream journal.Stream) bool {
+	if c.Caller.UID == 0 {
 		return true
 	}
 	p, err := store.Load(stream.Project)
 	if err != nil || p.UID != stream.UID {
 		return false
 	}
-	user, err := s.users.ByUID(c.ctx, c.user.UID)
-	return err == nil && belongs(user, p)
+	user, err := c.users.ByUID(c.ctx, c.Caller.UID)
+	return err == nil && p.HasMember(user)
 }
 
 // readLog has a helper answer the caller, and opens for it only the caller's streams.
-func (s *Server) readLog(c *call) (any, error) {
-	done, err := s.quota.beginLogRead(c.user.UID)
+func (c *command) readLog() (any, error) {
+	helper, err := child.Account(c.ctx, &c.users, layout.HelperUser)
 	if err != nil {
 		return nil, err
 	}
-	defer done()
-	helper, err := s.account(layout.HelperUser)
-	if err != nil {
-		return nil, err
-	}
-	client, err := c.conn.File()
+	client, err := c.client.File()
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
 
-	visible := func(stream journal.Stream) bool { return stream == journal.Machine() || s.maySee(c, stream) }
-	written := s.watchers.nextEntry()
+	visible := func(stream journal.Stream) bool { return stream == journal.Machine() || c.maySee(stream) }
+	written := sync.OnceValue(c.newEntries)
 	answer := func(raw json.RawMessage, _ []*os.File) (any, *os.File, error) {
 		var q job.LogQuestion
 		switch err := json.Unmarshal(raw, &q); {
@@ -64,16 +60,15 @@ func (s *Server) readLog(c *call) (any, error) {
 			return nil, file, err
 		case q.Wait:
 			select {
-			case <-written:
+			case <-written():
 			case <-time.After(followTime):
 			}
-			written = s.watchers.nextEntry()
 			return nil, nil, nil
 		}
 		names, err := logwriter.Names(layout.LogDir, visible)
 		return names, nil, err
 	}
-	query := job.LogQuery{Verify: c.Op == control.VerifyLogOp, Args: c.Args, Person: c.user.Name, Root: c.user.UID == 0}
+	query := job.LogQuery{Verify: c.Op == control.VerifyLogOp, Args: c.Args, Person: c.Caller.Name, Root: c.Caller.UID == 0}
 	_, err = job.ReadLog.Run(c.ctx, helper, query, child.Options{Files: []*os.File{client}, Answer: answer})
 	return nil, err
 }
@@ -90,10 +85,10 @@ func openLogFile(name string, visible func(journal.Stream) bool) (*os.File, erro
 	return file, err
 }
 
-func (s *Server) recording(c *call, session string) (control.None, error) {
+func (c *command) recording(session string) (control.None, error) {
 	stream, path := store.FindRecording(session)
-	if path == "" || !s.maySee(c, stream) {
-		return control.None{}, noRecording(session)
+	if path == "" || !c.maySee(stream) {
+		return control.None{}, store.NoRecording(session)
 	}
 	file, err := os.Open(path)
 	if err == nil {
@@ -102,8 +97,17 @@ func (s *Server) recording(c *call, session string) (control.None, error) {
 	return control.None{}, err
 }
 
-// noRecording is the same whether the recording is absent or another's.
-func noRecording(session string) error {
-	return hint.Errorf("none of your projects has a recording of session %.40q", session).
-		Next("Terminal sessions are recorded if the policy has record = true. See their ids with: agentuser log --kind session")
+// newEntries returns a channel that is ready whenever the monitor, if there is one, has heard of an entry.
+func (c *command) newEntries() <-chan struct{} {
+	written := make(chan struct{}, 1)
+	go func() {
+		_ = monitor.Subscribe.Each(c.ctx, control.Dial(), monitor.Subscription{}, func(monitor.News) error {
+			select {
+			case written <- struct{}{}:
+			default:
+			}
+			return nil
+		})
+	}()
+	return written
 }

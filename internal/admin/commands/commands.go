@@ -1,0 +1,154 @@
+// Package commands answers the requests about what is stored and what is running.
+// The monitor starts one process for each, as root, once it has decided that the
+// caller may make it. Text that a person or an agent wrote goes to helpers.
+package commands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/logwriter"
+	"agentuser/internal/root/monitor"
+	"agentuser/internal/root/store"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/wire"
+)
+
+// command is one request in progress.
+type command struct {
+	job.CommandRequest
+	// ctx ends when the client or the monitor hangs up. lasting is for what must
+	// follow a change that has been made.
+	ctx, lasting context.Context
+	client       *wire.Conn
+	users        people.Cache
+	// files go with the result, and are then closed.
+	files []*os.File
+}
+
+// Handler must be given to child.Main.
+func Handler() child.Handler {
+	return job.Command.Handler(func(call *child.Call, req job.CommandRequest) error {
+		return Serve(call, func(ctx context.Context, client *wire.Conn) (any, []*os.File, error) {
+			c := &command{CommandRequest: req, ctx: ctx, lasting: context.WithoutCancel(ctx), client: client}
+			result, err := c.answer()
+			return result, c.files, err
+		})
+	})
+}
+
+// Serve gives the client whose connection a child has got what answer returns.
+func Serve(call *child.Call, answer func(context.Context, *wire.Conn) (any, []*os.File, error)) error {
+	client, err := wire.FromFile(call.Files[0])
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	go func() {
+		client.AwaitHangup()
+		cancel(nil)
+	}()
+	go func() {
+		call.Parent.AwaitHangup()
+		cancel(errors.New("the service has stopped"))
+		_ = client.SetWriteDeadline(time.Now().Add(time.Second)) // a client that does not read must not keep us
+	}()
+	result, files, err := answer(ctx, client)
+	control.Finish(client, result, err, files...)
+	return nil
+}
+
+func (c *command) answer() (any, error) {
+	handlers := map[string]func() (any, error){
+		control.ShowOp: c.readSettings, control.GetPolicyOp: c.readSettings, control.ListSecretsOp: c.readSettings,
+		control.PutPolicyOp: c.changePolicy, control.AllowOp: c.changePolicy, control.RevokeOp: c.changePolicy,
+		control.SetSecretOp: c.changeSecrets, control.RemoveSecretOp: c.changeSecrets,
+		control.ReadLogOp: c.readLog, control.VerifyLogOp: c.readLog,
+		string(control.Recording):  with(c, c.recording),
+		string(control.PS):         with(c, c.ps),
+		string(control.Outdated):   with(c, c.outdated),
+		string(control.Stop):       with(c, c.stop),
+		string(control.Watch):      with(c, c.watch),
+		string(control.Answer):     with(c, c.answerQuestion),
+		string(control.DraftNames): func() (any, error) { return draft.Names(c.Project.Name) },
+		string(control.Share):      with(c, c.share),
+		string(control.Unshare):    with(c, c.unshare),
+		string(control.AddKeys):    with(c, c.addKeys),
+		string(control.ListKeys):   with(c, c.listKeys),
+		string(control.RemoveKey):  with(c, c.removeKey),
+	}
+	if handle := handlers[c.Op]; handle != nil {
+		return handle()
+	}
+	return nil, fmt.Errorf("%q is not a command", c.Op)
+}
+
+func with[Args, Result any](c *command, handler func(Args) (Result, error)) func() (any, error) {
+	return func() (any, error) { return control.With(c.Request, handler) }
+}
+
+// change runs f while nobody else changes or removes the project, with today's record.
+func (c *command) change(f func() error) error {
+	unlock, err := store.Lock(c.Project.Name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	p, err := store.Load(c.Project.Name)
+	if err != nil {
+		return err
+	} else if p.UID != c.Project.UID || p.OwnerUID != c.Project.OwnerUID {
+		return hint.Errorf("%s has been replaced by a new project of that name", p.Name).Next("Run the command again.")
+	}
+	if err := p.CheckReady(); err != nil {
+		return err
+	}
+	c.Project = p
+	return f()
+}
+
+// log has the monitor write an entry, which shows it to those who watch. Without a monitor it writes the entry itself.
+func (c *command) log(e journal.Entry) {
+	l := monitor.Logging{Entry: e}
+	if l.Entry.Human = c.Human; c.Project != nil {
+		l.Stream = journal.Of(c.Project.Name, c.Project.UID)
+	}
+	if _, err := monitor.Log.Call(c.lasting, control.Dial(), l); err != nil {
+		writeLog(l.Stream, l.Entry)
+	}
+}
+
+// writeLog does not fail: the change has been made.
+func writeLog(stream journal.Stream, e journal.Entry) {
+	log := logwriter.Open(layout.LogDir)
+	if err := errors.Join(log.Append(stream, e), log.Close()); err != nil {
+		slog.Error("cannot write the log", "error", err)
+	}
+}
+
+// visible returns a test of whether the caller is a member of a project now.
+// It reads each record once, so use it for one answer only.
+func (c *command) visible() func(project string) bool {
+	seen := map[string]bool{}
+	return func(project string) bool {
+		visible, ok := seen[project]
+		if !ok {
+			p, err := store.Load(project)
+			visible = err == nil && p.HasMember(c.Caller)
+			seen[project] = visible
+		}
+		return visible
+	}
+}

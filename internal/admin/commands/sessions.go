@@ -1,0 +1,92 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/keeper"
+	"agentuser/internal/root/monitor"
+	"agentuser/internal/root/store"
+	"agentuser/internal/sys/wire"
+)
+
+// lookTime bounds the wait for a keeper's figures.
+const lookTime = 2 * time.Second
+
+func (c *command) hasSessions() bool { return len(store.Running.List(c.Project.Name)) > 0 }
+
+func (c *command) ps(control.None) ([]control.SessionInfo, error) { return c.listSessions(""), nil }
+
+// keeperState is what `ps` says of a project as a whole.
+type keeperState struct {
+	gone, outdated bool
+	usage          *control.Usage
+}
+
+func (c *command) look(project string) keeperState {
+	ctx, cancel := context.WithTimeout(c.ctx, lookTime)
+	defer cancel()
+	conn, pid, err := keeper.Dial(ctx, project)
+	if err != nil {
+		return keeperState{gone: keeper.Gone(err)}
+	}
+	status, err := keeper.Look.Call(ctx, control.Client{Connect: func(context.Context) (*wire.Conn, error) { return conn, nil }}, control.None{})
+	return keeperState{gone: keeper.Gone(err), outdated: keeper.Outdated(pid), usage: status.Usage}
+}
+
+// listSessions returns those of one of the caller's projects, or of all if it is empty.
+func (c *command) listSessions(project string) []control.SessionInfo {
+	list, visible, keepers := []control.SessionInfo{}, c.visible(), map[string]keeperState{}
+	for _, sess := range store.Running.List(project) {
+		if !visible(sess.Project) {
+			continue
+		}
+		state, known := keepers[sess.Project]
+		if !known {
+			state = c.look(sess.Project)
+			keepers[sess.Project] = state
+		}
+		if sess.Usage, sess.Outdated = state.usage, state.outdated; !state.gone {
+			list = append(list, sess.SessionInfo)
+		}
+	}
+	return list
+}
+
+func (c *command) outdated(control.None) ([]string, error) {
+	visible := c.visible()
+	return slices.DeleteFunc(keeper.Projects(), func(project string) bool { return !visible(project) || !c.look(project).outdated }), nil
+}
+
+// await is monitor.Await. It reports whether there is a monitor.
+func (c *command) await() bool {
+	ctx, cancel := context.WithTimeout(c.lasting, keeper.Patience)
+	defer cancel()
+	_, err := monitor.Await.Call(ctx, control.Dial(), c.Project.Name)
+	return !errors.Is(err, control.ErrStopped)
+}
+
+func (c *command) stop(target string) ([]string, error) {
+	p, stopping := c.Project, keeper.Stopping{Why: "stopped by " + c.Human, Human: c.Human}
+	if target != p.Name {
+		stopping.Session = target
+	}
+	c.await()
+	ids, err := keeper.Ask(c.lasting, p.Name, keeper.Stop, stopping)
+	removing := p.State == record.Deprovisioning
+	if stopping.Session == "" && (removing || errors.Is(err, keeper.ErrSilent)) {
+		if err = keeper.Quit(c.lasting, p.Name); err == nil && !c.await() {
+			keeper.Bury(p.Name, nil, writeLog)
+		}
+	}
+	if removing {
+		for _, ended := range store.Ended.List(p.Name) {
+			store.Ended.Remove(ended)
+		}
+	}
+	return append([]string{}, ids...), err
+}

@@ -1,0 +1,84 @@
+package commands
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/netreason"
+	"agentuser/internal/model/record"
+	"agentuser/internal/model/settings"
+	"agentuser/internal/root/filter"
+	"agentuser/internal/root/keeper"
+	"agentuser/internal/root/monitor"
+	"agentuser/internal/root/store"
+	"agentuser/internal/sys/layout"
+)
+
+// watch passes on the news of the caller's projects.
+func (c *command) watch(what control.Watching) (*control.None, error) {
+	// mine asks about today's members, not those at the start.
+	mine := func(project string) *record.Project {
+		if p, err := store.Load(project); err == nil && (what.Project == "" || what.Project == project) && p.HasMember(c.Caller) {
+			return p
+		}
+		return nil
+	}
+	err := monitor.Subscribe.Each(c.ctx, control.Dial(), monitor.Subscription{Watching: what, Person: c.Caller}, func(news monitor.News) error {
+		switch {
+		case news.Entry != nil && mine(news.Entry.Project) != nil:
+			return control.SendItem(c.client, control.Event{Entry: news.Entry})
+		case news.Entry != nil:
+			return nil
+		}
+		sessions, questions := c.listSessions(what.Project), []control.Question{}
+		for project, open := range news.Questions {
+			p := mine(project)
+			for i := 0; p != nil && i < len(open); i++ {
+				q := open[i]
+				questions = append(questions, control.Question{
+					ID: q.ID, Project: project, Draft: keeper.DraftOf(q.Network), Host: q.Host, Port: q.Port, Asked: q.Asked, Mine: p.ManagedBy(c.Caller),
+				})
+			}
+		}
+		slices.SortFunc(questions, func(a, b control.Question) int { return a.Asked.Compare(b.Asked) })
+		return errors.Join(control.SendItem(c.client, control.Event{Sessions: &sessions}), control.SendItem(c.client, control.Event{Questions: &questions}))
+	})
+	return nil, err
+}
+
+func (c *command) answerQuestion(a control.Answering) (none control.None, err error) {
+	name := c.Project.Name
+	status, err := keeper.Ask(c.ctx, name, keeper.Look, none)
+	i := slices.IndexFunc(status.Questions, func(q filter.Question) bool { return q.ID == a.ID })
+	if i < 0 {
+		return none, cmp.Or(err, monitor.ErrNotWaiting)
+	}
+	q, verdict := status.Questions[i], journal.Allowed
+	switch a.Choice {
+	case control.Always:
+		if q.Grant == "" {
+			return none, errors.New("no rule can name that destination")
+		}
+		args, _ := json.Marshal(settings.Hosts{Project: name, Hosts: []string{q.Grant}}) // only strings
+		_, err = c.changeSettings(control.AllowOp, args, journal.Policy, layout.Policy(name))
+	case control.Once, control.No:
+		answering := keeper.Answering{ID: q.ID, Reason: netreason.Approved}
+		if a.Choice == control.No {
+			verdict, answering.Reason = journal.Refused, netreason.Declined
+		}
+		var open bool
+		if open, err = keeper.Ask(c.lasting, name, keeper.Answer, answering); err == nil && !open {
+			err = monitor.ErrNotWaiting
+		}
+	default:
+		err = errors.New("the answers are once, always and no")
+	}
+	if err == nil {
+		c.log(journal.Entry{Kind: journal.Network, Action: "ask", Draft: keeper.DraftOf(q.Network), Verdict: verdict, Reason: string(a.Choice), Host: q.Host, Port: q.Port})
+	}
+	return none, err
+}

@@ -1,0 +1,81 @@
+package monitor
+
+import (
+	"context"
+	"os"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/root/keeper"
+	"agentuser/internal/sys/child"
+)
+
+// Most requests are answered by a child that lasts for that one command, so that
+// nothing they do can stay in the monitor or bring it down.
+
+// The requests that such a child makes in turn. Only root may.
+const (
+	// Log adds an entry to the log, and shows it to those who watch.
+	Log control.Op[Logging, control.None] = "log"
+	// Refresh puts a project's plan in force in its running sessions.
+	Refresh control.Op[string, control.None] = "refresh"
+	// Await returns once every request that was authorized before has reached the
+	// project's keeper, and a keeper that has ended has been cleared up after.
+	Await control.Op[string, control.None] = "await"
+	// KeysChanged drops the clients whose keys are gone, and returns the address for keys, if any.
+	KeysChanged control.Op[control.None, string] = "keys-changed"
+	// Subscribe has the News of all projects.
+	Subscribe control.Stream[Subscription, News] = "subscribe"
+)
+
+// Logging is an entry and its stream.
+type Logging struct {
+	Stream journal.Stream
+	Entry  journal.Entry
+}
+
+// runIn returns a handler that gives the caller to a child, which counts as one of the caller's kind.
+func runIn(service child.Service[job.CommandRequest], kind childKind) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		done, err := c.ticket.beginChild(c.ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+		client, err := c.conn.File()
+		if err != nil {
+			return nil, err
+		}
+		request := job.CommandRequest{Request: c.Request, Caller: c.user, Human: c.human, Project: c.project}
+		p, err := service.Start(child.Root(), request, child.Options{Files: []*os.File{client}})
+		if _ = client.Close(); err != nil {
+			return nil, err
+		}
+		c.handedOver = true
+		defer p.Release()
+		defer context.AfterFunc(c.service, p.CloseWrite)()
+		p.AwaitHangup()
+		return nil, nil
+	}
+}
+
+func (s *Server) logFor(_ *call, l Logging) (control.None, error) {
+	s.logTo(l.Stream, l.Entry)
+	return control.None{}, nil
+}
+
+func (s *Server) refreshFor(_ *call, project string) (control.None, error) {
+	return control.None{}, s.refresh(project)
+}
+
+func (s *Server) await(c *call, project string) (control.None, error) {
+	defer s.keepers.gate(project)()
+	k := s.keepers.find(project)
+	if conn, _, err := keeper.Dial(c.ctx, project); err == nil {
+		return control.None{}, conn.Close()
+	} else if k != nil {
+		<-k.gone
+	}
+	return control.None{}, nil
+}
