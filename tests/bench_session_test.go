@@ -5,8 +5,6 @@ package tests
 import (
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,41 +112,4 @@ func benchStream(t *testing.T, r *benchTable) {
 	)
 	r.compare("1 GiB out through ssh", inSeconds, s[0], "sshd", s[1], atMost(0.7))
 	r.compare("1 GiB out through ssh", inSeconds, s[0], "sshd with AES-GCM", s[2], noTarget)
-}
-
-func benchMemory(t *testing.T, r *benchTable) {
-	const sessions = 50
-	p := newProject(t)
-	p.ssh("true").ok()
-	idle := memoryInUse()
-	for range sessions {
-		p.sshCommand(alice, "echo ready; exec cat").start().expect("ready")
-	}
-	r.bound("memory (PSS) of the idle service", inMegabytes, benchSample{idle}, 40e6)
-	r.bound("memory (PSS) for each of 50 sessions", inMegabytes, benchSample{(memoryInUse() - idle) / sessions}, 5e6)
-}
-
-// memoryInUse sums the proportional set size, in bytes, of all processes that
-// run agentuser or bwrap.
-func memoryInUse() (total float64) {
-	var programs []os.FileInfo
-	for _, path := range []string{workstation.Product, "/usr/bin/bwrap"} {
-		if info, err := os.Stat(path); err == nil {
-			programs = append(programs, info)
-		}
-	}
-	processes, _ := filepath.Glob("/proc/[0-9]*")
-	for _, dir := range processes {
-		exe, err := os.Stat(dir + "/exe")
-		if err != nil || !slices.ContainsFunc(programs, func(p os.FileInfo) bool { return os.SameFile(p, exe) }) {
-			continue
-		}
-		rollup, _ := os.ReadFile(dir + "/smaps_rollup") // It may have just ended.
-		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
-		var kibibytes float64
-		if _, err := fmt.Sscan(rest, &kibibytes); err == nil {
-			total += kibibytes * 1024
-		}
-	}
-	return total
 }

@@ -26,6 +26,7 @@ func TestBench(t *testing.T) {
 	}{
 		{"memory", benchMemory}, // first, while the service is fresh
 		{"login", benchLogin},
+		{"release", benchRelease},
 		{"download", benchDownload},
 		{"connect", benchConnect},
 		{"stream", benchStream},
@@ -33,6 +34,7 @@ func TestBench(t *testing.T) {
 		{"draft", benchDraft},
 		{"provision", benchProvision},
 		{"million", benchMillion},
+		{"active", benchActive},
 		{"projects", benchProjects}, // last, as it leaves 2,000 projects
 	} {
 		t.Run(group.name, func(t *testing.T) { group.run(t, &table) })
