@@ -6,11 +6,12 @@ import (
 
 	"agentuser/bwrap"
 	"agentuser/internal/admin/commands"
+	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/agent/plant"
 	"agentuser/internal/agent/reader"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/owner/discover"
 	"agentuser/internal/owner/guard"
 	"agentuser/internal/owner/seed"
@@ -40,7 +41,7 @@ func role(args []string) func() error {
 		return func() error { return bwrap.Init(sshgate.ApplyModes) }
 	case keeper.SFTPRole:
 		return sftpServerRole
-	case job.ReaderRole:
+	case draftjob.ReaderRole:
 		return readerRole
 	case child.Role:
 		return func() error { return child.Main(children()...) }
@@ -60,7 +61,7 @@ func children() []child.Handler {
 	return slices.Concat(
 		// As root.
 		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime}), commands.Handler()},
-		provision.Handlers(), provision.ServiceHandlers(),
+		provision.Handlers(), provision.ServiceHandlers(), drafts.Handlers(),
 		// As a service account.
 		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler()},
 		editor.Handlers(),

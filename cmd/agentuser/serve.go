@@ -9,7 +9,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/root/monitor"
+	"agentuser/internal/admin/service"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 )
@@ -36,7 +36,7 @@ restart: sessions go on, and the next service finds them.`,
 				}
 				end(nil)
 			}()
-			return monitor.Serve(ctx, version, func() { _, _ = daemon.SdNotify(false, daemon.SdNotifyReady) })
+			return service.Run(ctx, version, func() { _, _ = daemon.SdNotify(false, daemon.SdNotifyReady) })
 		},
 	}}
 }

@@ -11,10 +11,10 @@ import (
 	"os"
 	"time"
 
+	"agentuser/internal/admin/drafts"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/root/draft"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/root/store"
@@ -82,7 +82,7 @@ func (c *command) answer() (any, error) {
 		string(control.Stop):       with(c, c.stop),
 		string(control.Watch):      with(c, c.watch),
 		string(control.Answer):     with(c, c.answerQuestion),
-		string(control.DraftNames): func() (any, error) { return draft.Names(c.Project.Name) },
+		string(control.DraftNames): func() (any, error) { return drafts.Names(c.Project.Name) },
 		string(control.Share):      with(c, c.share),
 		string(control.Unshare):    with(c, c.unshare),
 		string(control.AddKeys):    with(c, c.addKeys),

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
@@ -80,7 +81,7 @@ func (c *command) stop(target string) ([]string, error) {
 	removing := p.State == record.Deprovisioning
 	if stopping.Session == "" && (removing || errors.Is(err, keeper.ErrSilent)) {
 		if err = keeper.Quit(c.lasting, p.Name); err == nil && !c.await() {
-			keeper.Bury(p.Name, nil, writeLog)
+			keeper.Bury(p.Name, cgroups.Opened(), writeLog)
 		}
 	}
 	if removing {

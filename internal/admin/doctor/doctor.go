@@ -15,11 +15,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/admin/cgroups"
+	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
-	"agentuser/internal/root/cgroup"
-	"agentuser/internal/root/draft"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/netns"
 	"agentuser/internal/sys/hint"
@@ -71,7 +71,7 @@ func Layers(ctx context.Context) []Check {
 		judge("network", Failed, asRoot(netns.Probe), "namespaces and nftables work"),
 		judge("limits", Weak, checkLimits(service.PID), "memory, CPU and processes can be limited"),
 		judge("mapped", Absent, onceSetUp(checkMapping), "ID-mapped mounts work"),
-		judge("drafts", Absent, onceSetUp(draft.Probe), "overlays work"),
+		judge("drafts", Absent, onceSetUp(drafts.Probe), "overlays work"),
 	}
 }
 
@@ -131,7 +131,7 @@ func checkKeepers(ctx context.Context) error {
 
 func checkLimits(monitorPID int) error {
 	var gaps []string
-	for _, gap := range cgroup.Probe(monitorPID) {
+	for _, gap := range cgroups.Probe(monitorPID) {
 		gaps = append(gaps, gap.String())
 	}
 	if len(gaps) == 0 {

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"agentuser/accounts"
+	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/draft"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -66,7 +66,7 @@ func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*Dep
 }
 
 func unappliedDrafts(ctx context.Context, p *record.Project) (unapplied []string, err error) {
-	names, err := draft.Names(p.Name)
+	names, err := drafts.Names(p.Name)
 	if len(names) == 0 {
 		return nil, err
 	}
@@ -74,9 +74,9 @@ func unappliedDrafts(ctx context.Context, p *record.Project) (unapplied []string
 	if err != nil {
 		return nil, err
 	}
-	drafts := draft.Store{Project: p.Name, Helper: draft.NewHelper(helper)}
+	stored := drafts.Store{Project: p.Name, Helper: drafts.NewHelper(helper)}
 	for _, name := range names {
-		if _, found, err := drafts.Describe(name); err != nil && !errors.Is(err, draft.ErrNotFound) {
+		if _, found, err := stored.Describe(name); err != nil && !errors.Is(err, drafts.ErrNotFound) {
 			return nil, fmt.Errorf("draft %s: %w", name, err)
 		} else if found.Unapplied {
 			unapplied = append(unapplied, name)

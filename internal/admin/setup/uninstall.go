@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"agentuser/accounts"
+	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
@@ -50,6 +51,7 @@ func Remove(ctx context.Context, purge bool) (*Result, error) {
 	if err := r.removeUsers(ctx); err != nil {
 		return r, err
 	}
+	_ = cgroups.Close() // what a killed monitor has left, unless systemd has removed that
 	return r, r.removeFiles(purge)
 }
 

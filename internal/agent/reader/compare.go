@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/tree"
 )
 
@@ -141,7 +141,7 @@ func (c *comparison) insert(at int, found change.Change) {
 }
 
 func (c *comparison) agree(p pair) {
-	if c.query.Task == job.ReadReconciliation {
+	if c.query.Task == draftjob.ReadReconciliation {
 		c.reconciliation.Equal = append(c.reconciliation.Equal, change.Agreement{Path: p.path, Copy: change.CopyOf(p.new)})
 	}
 }

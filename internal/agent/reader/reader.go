@@ -16,16 +16,16 @@ import (
 
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/tree"
 )
 
 // Query is a reader's input.
 type Query struct {
-	Task job.ReaderTask
+	Task draftjob.ReaderTask
 	// Project must be at its usual paths, which its git settings may name.
-	Project, Draft job.Trees
+	Project, Draft draftjob.Trees
 	Inventory      change.Inventory
 	Rules          change.Rules
 
@@ -47,7 +47,7 @@ func Main(in io.Reader, out, complaints io.Writer) (ok bool) {
 }
 
 func readQuery(in io.Reader) (q Query, err error) {
-	var request job.DraftRequest
+	var request draftjob.DraftRequest
 	var args change.DiffQuery // an apply's paths have the same name
 	input := json.NewDecoder(in)
 	if err := errors.Join(input.Decode(&request), input.Decode(&q.Inventory), json.Unmarshal(request.Rules, &q.Rules), json.Unmarshal(request.Args, &args)); err != nil {
@@ -76,7 +76,7 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 	if err := c.compare(); err != nil {
 		return err
 	}
-	if q.Task == job.ReadReconciliation {
+	if q.Task == draftjob.ReadReconciliation {
 		history.reconcile(ctx, &c.reconciliation)
 		return json.NewEncoder(out).Encode(c.reconciliation)
 	}
@@ -87,14 +87,14 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 		return err
 	}
 	switch q.Task {
-	case job.ReadCount:
+	case draftjob.ReadCount:
 		return json.NewEncoder(out).Encode(c.count())
-	case job.ReadDiff:
+	case draftjob.ReadDiff:
 		if err := c.present(); err != nil {
 			return err
 		}
 		return json.NewEncoder(out).Encode(c.report)
-	case job.ReadExport:
+	case draftjob.ReadExport:
 		return c.export(ctx, history, out)
 	default:
 		return fmt.Errorf("unknown task %q", q.Task)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/tree"
 )
 
@@ -16,7 +16,7 @@ const (
 	// MaxPathBytes is how long their paths may be together.
 	MaxPathBytes = 64 << 20
 	// MaxReport is the most bytes of JSON in a Report.
-	MaxReport = job.MaxReport
+	MaxReport = draftjob.MaxReport
 )
 
 // Mode is nine permission bits, written in octal.

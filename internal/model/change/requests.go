@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/wire"
 )
 
@@ -34,13 +34,13 @@ type DraftApply struct {
 // Diff returns a draft's changes. They come straight from the confined reader:
 // root does not parse them, and all their text is hostile.
 func Diff(ctx context.Context, c control.Client, query DiffQuery) (Report, error) {
-	report, readErr := Report{}, job.ErrCutShort
+	report, readErr := Report{}, draftjob.ErrCutShort
 	err := DiffDraft.EachWithFiles(ctx, c, query, func(_ control.None, files []*os.File) error {
 		defer wire.CloseAll(files)
 		if len(files) != 1 {
 			return errors.New("the service sent no diff")
 		}
-		if report, readErr = ReadReport(files[0]); errors.Is(readErr, job.ErrCutShort) {
+		if report, readErr = ReadReport(files[0]); errors.Is(readErr, draftjob.ErrCutShort) {
 			return nil // the end of the request says why
 		}
 		return readErr

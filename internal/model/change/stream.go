@@ -10,7 +10,7 @@ import (
 	"net/textproto"
 	"strings"
 
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/tree"
 )
@@ -56,7 +56,7 @@ func NewImporter(r io.Reader) (*Importer, Report, error) {
 	in := bufio.NewReaderSize(r, 64<<10)
 	boundary, err := in.ReadSlice('\n')
 	if err != nil {
-		return nil, Report{}, job.ErrCutShort
+		return nil, Report{}, draftjob.ErrCutShort
 	}
 	i := &Importer{multipart.NewReader(in, strings.TrimSpace(string(boundary)))}
 	part, err := i.Next()
@@ -71,7 +71,7 @@ func NewImporter(r io.Reader) (*Importer, Report, error) {
 func (i *Importer) Next() (io.Reader, error) {
 	part, err := i.parts.NextRawPart()
 	if err != nil {
-		return nil, job.ErrCutShort
+		return nil, draftjob.ErrCutShort
 	}
 	return part, nil
 }
@@ -83,7 +83,7 @@ func ReadReport(r io.Reader) (report Report, err error) {
 	case err != nil && limited.N == 0, len(report.Changes) > MaxChanges:
 		return Report{}, TooMany()
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return Report{}, job.ErrCutShort
+		return Report{}, draftjob.ErrCutShort
 	case err != nil:
 		return Report{}, fmt.Errorf("the draft's reader sent nonsense: %w", err)
 	}

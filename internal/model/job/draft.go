@@ -3,93 +3,57 @@ package job
 import (
 	"encoding/json"
 
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/people"
 )
 
+// A keeper has these done by a child that stays root.
 const (
-	// DraftFiles works on what an agent has written in a draft or a /tmp. Its first
-	// file is that folder, beyond which it can reach nothing. It asks root for a
-	// folder's Marks, by descriptor.
-	DraftFiles child.Job[DraftTask, DraftResult] = "files"
-	// ApplyDraft applies the export that is its first file. The second is the inventory.
-	ApplyDraft child.Job[DraftRequest, Applied] = "draft-apply"
+	// EnterDraft mounts a draft that has no session, and says whether it has made
+	// it. Its files are the Layers' trees. It hands the overlay over with Call.Ask.
+	EnterDraft child.Job[DraftStep, bool] = "draft-enter"
+	// LeaveDraft follows a draft's session. Its file is the overlay.
+	LeaveDraft child.Job[DraftStep, control.None] = "draft-leave"
+	// ReviewDrafts answers a request about drafts. Its file is the client's
+	// connection. It asks for DraftHolds, and reports entries for the log.
+	ReviewDrafts child.Job[DraftReview, json.RawMessage] = "draft-review"
 )
 
-// DraftOp is a kind of DraftTask.
-type DraftOp string
-
-// The tasks, with the files that follow the first.
-const (
-	TakeInventory DraftOp = "inventory" // the project, and a file to write the inventory to, or none
-	Reconcile     DraftOp = "reconcile" // the project, and a reader's reconciliation
-	Describe      DraftOp = "describe"
-	CopyRenamed   DraftOp = "copy-renamed" // the mounted draft, or none to find out whether there is work
-	Empty         DraftOp = "empty"
-)
-
-// DraftTask is the input of DraftFiles.
-type DraftTask struct {
-	Op DraftOp
-	// InUse says that the draft has sessions.
-	InUse bool
-	// For Reconcile: when the reader's view was opened, and whether spent copies may go.
-	Opened    int64
-	DropSpent bool
+// DraftStep is work on one draft, which the keeper has locked.
+type DraftStep struct {
+	Project, Draft string
+	Helper         child.Identity
+	Layers         []string
+	// Discard removes the draft as well, if its Use allows that.
+	Discard bool
+	Use     DraftUse
 }
 
-// DraftResult is what Describe and CopyRenamed find.
-type DraftResult struct {
-	Size               int64
-	Unapplied, Renamed bool
+// DraftReview is a request, and all that is needed to answer it.
+type DraftReview struct {
+	control.Request
+	Project *record.Project
+	Owner   people.User
+	Helper  child.Identity
+	Plan    Plan
+	// Unusable says why no draft can be read.
+	Unusable *hint.Failure
 }
 
-// Marks are what overlayfs has noted of a folder. Only root can read them.
-type Marks struct {
-	Opaque  bool // it hides the project's folder
-	Renamed bool
+// DraftUse is who is using a draft.
+type DraftUse struct {
+	Sessions, Viewers int
+	// Entries changes whenever a session starts.
+	Entries int
 }
 
-// ReaderRole is the first argument that makes the binary a draft's reader, inside
-// a sandbox. Its input is a DraftRequest and the inventory. If it fails, its
-// standard error is a hint.Failure.
-const ReaderRole = "__draft-reader"
-
-// MaxReport bounds what a reader says of a draft, in bytes.
-const MaxReport = 256 << 20
-
-// ReaderTask is what a reader is to write.
-type ReaderTask string
-
-// The tasks, each with its output.
-const (
-	ReadCount          ReaderTask = "count"     // a control.DraftCount
-	ReadDiff           ReaderTask = "diff"      // a change.Report, with renames and folds
-	ReadExport         ReaderTask = "export"    // for a change.Importer
-	ReadReconciliation ReaderTask = "reconcile" // a change.Reconciliation
-)
-
-// Trees are the absolute paths of one side. Common is a linked worktree's
-// common directory, and otherwise empty.
-type Trees struct{ Dir, Common string }
-
-// DraftRequest is what a reader or a writer is told.
-type DraftRequest struct {
-	Task ReaderTask
-	// Project must be at its usual paths, which its git settings may name.
-	Project, Draft Trees
-	Rules          json.RawMessage // from DraftRules
-	Args           json.RawMessage // the client's, for a diff or an apply
-	InUse          bool
+// DraftHold locks a draft, or with View only keeps it from being discarded. With
+// no Draft it gives up the latest hold. The answer is a DraftUse and, for a
+// locked draft that has sessions, their overlay.
+type DraftHold struct {
+	Draft string
+	View  bool
 }
-
-// Applied is the outcome of an apply, and what root needs to know of it.
-type Applied struct {
-	Outcome json.RawMessage
-	Done    bool
-	// Summary is for the log, and empty if nothing has changed.
-	Summary string
-}
-
-// ErrCutShort means that a reader stopped early; its own error says why.
-var ErrCutShort = hint.Coded("cut-short", "the draft's reader stopped early")

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/git"
 	"agentuser/internal/sys/tree"
 )
@@ -75,7 +75,7 @@ func (c *commits) store(ctx context.Context, pack io.Reader) error {
 	held.Env = []string{"GIT_OBJECT_DIRECTORY=" + filepath.Join(path, quarantine), git.Alternate(path)}
 	if _, err := held.Output(ctx, pack, "index-pack", "--stdin", "--strict"); err != nil {
 		if _, cut := io.Copy(io.Discard, pack); cut != nil {
-			return job.ErrCutShort
+			return draftjob.ErrCutShort
 		}
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/tree"
 	"agentuser/internal/sys/xattr"
 )
@@ -218,7 +218,7 @@ func (f *files) putFile(dir *tree.Dir, name string, s step, content io.Reader) e
 	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, s.New.Size+1))
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return job.ErrCutShort
+		return draftjob.ErrCutShort
 	case err != nil:
 		return err
 	case size != s.New.Size, s.New.SHA256 != "" && s.New.SHA256 != fmt.Sprintf("%x", hash.Sum(nil)):

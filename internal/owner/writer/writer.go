@@ -17,7 +17,7 @@ import (
 	"strings"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/git"
 	"agentuser/internal/sys/hint"
@@ -25,7 +25,7 @@ import (
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return job.ApplyDraft.Handler(func(ctx context.Context, call *child.Call, in job.DraftRequest) (applied job.Applied, err error) {
+	return draftjob.ApplyDraft.Handler(func(ctx context.Context, call *child.Call, in draftjob.DraftRequest) (applied draftjob.Applied, err error) {
 		var inventory change.Inventory
 		var args change.DraftApply
 		req := Request{Dir: in.Project.Dir, Common: in.Project.Common}

@@ -1,13 +1,11 @@
 // Package cgroup limits each project's memory, CPU time and processes, with
 // cgroup v2 or v1, whichever has the controller.
 //
-//	trees := cgroup.Open()
 //	group, err := trees.Make("myproj")
 //	err = group.Limit(cgroup.Limits{Memory: 8 << 30})
 //	err = osthread.Run(func() error { return group.Start(cmd) })
 //
-// Groups are made only in a folder "agentuser" beneath the service's own group.
-// A limit that the machine cannot enforce stops no session: it is a Gap.
+// Package cgroups finds the trees, and makes the one folder that is used in each.
 package cgroup
 
 import (
@@ -30,37 +28,10 @@ import (
 // Trees are the hierarchies in which the service can make groups.
 type Trees []Tree
 
-// Open takes charge of the service's cgroups. On v2 it may move the service to a
-// leaf, so call it before starting any child.
-func Open() (usable Trees) {
-	trees, err := treesOf("self")
-	if err != nil {
-		slog.Warn("cannot find the service's cgroups", "error", err)
-	}
-	missing := gaps(trees, func(t Tree) error {
-		err := t.prepare()
-		if err == nil {
-			usable = append(usable, t)
-		}
-		return err
-	})
-	for _, gap := range missing {
-		slog.Warn("a limit is not enforced", "gap", gap.String())
-	}
-	return usable
-}
-
-// Close removes what Open made. Call it after the last child has ended.
-func (trees Trees) Close() error {
-	var errs []error
-	for _, t := range trees {
-		errs = append(errs, t.restore())
-	}
-	return errors.Join(errs...)
-}
-
 // StartService starts cmd among the processes that outlive a monitor. See Group.Start.
-func (trees Trees) StartService(cmd *exec.Cmd) error { return trees.start(cmd, Tree.service) }
+func (trees Trees) StartService(cmd *exec.Cmd) error {
+	return trees.start(cmd, func(t Tree) string { return t.Service })
+}
 
 func (trees Trees) start(cmd *exec.Cmd, group func(Tree) string) error {
 	if unix.Gettid() == unix.Getpid() {
@@ -77,11 +48,11 @@ func (trees Trees) start(cmd *exec.Cmd, group func(Tree) string) error {
 			cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
 			continue
 		}
-		if err := set(group(t), "tasks", "0"); err != nil {
+		if err := Set(group(t), "tasks", "0"); err != nil {
 			return err
 		}
 		defer func() {
-			if err := set(t.Own, "tasks", "0"); err != nil {
+			if err := Set(t.Own, "tasks", "0"); err != nil {
 				slog.Error("a thread stays in a project's cgroup until it ends", "error", err)
 			}
 		}()
@@ -112,7 +83,7 @@ type Group struct {
 func (trees Trees) Make(project string) (*Group, error) {
 	g := &Group{trees: trees, project: project}
 	for _, t := range trees {
-		if created, err := makeGroup(t.group(project)); err != nil {
+		if created, err := MakeGroup(t.group(project)); err != nil {
 			trees.Remove(project)
 			return nil, fmt.Errorf("make the cgroup of %s: %w", project, err)
 		} else if !created {

@@ -29,17 +29,6 @@ const (
 	Processes Limit = "processes"
 )
 
-func (l Limit) controller() string {
-	switch l {
-	case CPUs:
-		return "cpu"
-	case Processes:
-		return "pids"
-	default:
-		return string(l)
-	}
-}
-
 // The kernel's bounds, and its default period in microseconds.
 const (
 	maxPids   = 1 << 22
@@ -54,7 +43,7 @@ func (t Tree) apply(dir string, old, l Limits) error {
 		errs = append(errs, t.limitMemory(dir, l.Memory))
 	}
 	if t.has("pids") && l.Processes != old.Processes {
-		errs = append(errs, set(dir, "pids.max", bound(min(l.Processes, maxPids), "max")))
+		errs = append(errs, Set(dir, "pids.max", bound(min(l.Processes, maxPids), "max")))
 	}
 	if t.has("cpu") && l.CPUs != old.CPUs {
 		errs = append(errs, t.limitCPU(dir, l.CPUs))
@@ -75,18 +64,18 @@ func (t Tree) limitMemory(dir string, bytes int64) error {
 		if bytes <= 0 {
 			swap = "max"
 		}
-		return errors.Join(set(dir, "memory.max", bound(bytes, "max")), ifPresent(set(dir, "memory.swap.max", swap)))
+		return errors.Join(Set(dir, "memory.max", bound(bytes, "max")), ifPresent(Set(dir, "memory.swap.max", swap)))
 	}
 	// The limit on memory plus swap may never be the lower one, so it goes
 	// first or last, depending on whether the limit rises or falls.
 	const withSwap = "memory.memsw.limit_in_bytes"
 	limit := bound(bytes, "-1")
-	_ = set(dir, withSwap, limit)
-	err := set(dir, "memory.limit_in_bytes", limit)
+	_ = Set(dir, withSwap, limit)
+	err := Set(dir, "memory.limit_in_bytes", limit)
 	if errors.Is(err, unix.EBUSY) {
 		return hint.Errorf("the project uses more memory than its new limit").Next("Stop its sessions first, with: agentuser stop")
 	}
-	return errors.Join(err, ifPresent(set(dir, withSwap, limit)))
+	return errors.Join(err, ifPresent(Set(dir, withSwap, limit)))
 }
 
 // ifPresent forgives a control file that this kernel lacks.
@@ -103,11 +92,11 @@ func (t Tree) limitCPU(dir string, cpus float64) error {
 		quota = max(int64(min(cpus, 1<<16)*cpuPeriod), minQuota)
 	}
 	if t.V2 {
-		return set(dir, "cpu.max", fmt.Sprintf("%s %d", bound(quota, "max"), cpuPeriod))
+		return Set(dir, "cpu.max", fmt.Sprintf("%s %d", bound(quota, "max"), cpuPeriod))
 	}
-	err := set(dir, "cpu.cfs_quota_us", bound(quota, "-1"))
+	err := Set(dir, "cpu.cfs_quota_us", bound(quota, "-1"))
 	if errors.Is(err, unix.EINVAL) { // a group above has a lower quota, which then holds
-		return set(dir, "cpu.cfs_quota_us", "-1")
+		return Set(dir, "cpu.cfs_quota_us", "-1")
 	}
 	return err
 }
@@ -123,17 +112,17 @@ type Usage struct {
 
 func (t Tree) addUsage(dir string, u *Usage) {
 	if t.has("pids") {
-		u.Processes = number(dir, "pids.current", "")
+		u.Processes = Number(dir, "pids.current", "")
 	}
 	if t.V2 && t.has("memory") {
-		u.Memory = max(0, number(dir, "memory.current", "")-number(dir, "memory.stat", "inactive_file"))
+		u.Memory = max(0, Number(dir, "memory.current", "")-Number(dir, "memory.stat", "inactive_file"))
 	} else if t.has("memory") {
-		u.Memory = max(0, number(dir, "memory.usage_in_bytes", "")-number(dir, "memory.stat", "total_inactive_file"))
+		u.Memory = max(0, Number(dir, "memory.usage_in_bytes", "")-Number(dir, "memory.stat", "total_inactive_file"))
 	}
 	if t.V2 {
-		u.CPU = time.Duration(number(dir, "cpu.stat", "usage_usec")) * time.Microsecond
+		u.CPU = time.Duration(Number(dir, "cpu.stat", "usage_usec")) * time.Microsecond
 	} else if t.has("cpuacct") {
-		u.CPU = time.Duration(number(dir, "cpuacct.usage", ""))
+		u.CPU = time.Duration(Number(dir, "cpuacct.usage", ""))
 	}
 }
 
@@ -142,12 +131,12 @@ type events struct{ killed, refused int64 }
 
 func (t Tree) addEvents(dir string, e *events) {
 	if t.has("pids") {
-		e.refused = number(dir, "pids.events", "max")
+		e.refused = Number(dir, "pids.events", "max")
 	}
 	if t.V2 && t.has("memory") {
-		e.killed = number(dir, "memory.events", "oom_kill")
+		e.killed = Number(dir, "memory.events", "oom_kill")
 	} else if t.has("memory") {
-		e.killed = number(dir, "memory.oom_control", "oom_kill")
+		e.killed = Number(dir, "memory.oom_control", "oom_kill")
 	}
 }
 

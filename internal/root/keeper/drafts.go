@@ -5,43 +5,46 @@ import (
 	"os"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/root/review"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 )
 
-func (k *keeper) review(c *call) *review.Review {
-	r := &review.Review{Bubblewrap: k.bubblewrap, Project: c.Project, Owner: c.Owner, Plan: c.Plan, Unusable: c.NoPlan.Err()}
-	if r.Unusable == nil {
-		r.Unusable = k.limit()
+// reviewDrafts has a child answer a request about drafts.
+func (k *keeper) reviewDrafts(c *call) (json.RawMessage, error) {
+	if c.Op == control.ApplyDraftOp {
+		if !k.applying.TryLock() {
+			return nil, hint.Errorf("a draft is being applied to %s already", k.Project.Name).Next("Try again when that has finished.")
+		}
+		defer k.applying.Unlock()
 	}
-	return r
-}
-
-func (k *keeper) diffDraft(c *call, name string) error {
-	return k.review(c).Diff(c.ctx, name, c.Args, func(pipe *os.File) error { return control.SendItem(c.conn, control.None{}, pipe) })
-}
-
-// applyArgs is the part of a request to apply that goes in the log.
-type applyArgs struct {
-	Draft string
-	Paths []string
-}
-
-func (k *keeper) applyDraft(c *call, a applyArgs) (json.RawMessage, error) {
-	if !k.applying.TryLock() {
-		return nil, hint.Errorf("a draft is being applied to %s already", k.Project.Name).Next("Try again when that has finished.")
+	request := job.DraftReview{Request: c.Request, Project: c.Project, Owner: c.Owner, Helper: k.Helper, Plan: c.Plan, Unusable: c.NoPlan}
+	if c.NoPlan == nil {
+		request.Unusable = hint.Pack(k.limit())
 	}
-	defer k.applying.Unlock()
-	return k.review(c).Apply(c.ctx, a.Draft, c.Args, func(summary string) {
-		k.log(journal.Entry{Kind: journal.Draft, Action: "apply", Human: c.Human, Draft: a.Draft, Items: a.Paths, Detail: summary})
+	client, err := c.conn.File()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	holds := draft.Holds{Uses: k.bubblewrap.Drafts}
+	defer holds.Release(0)
+	return job.ReviewDrafts.Run(k.ctx, child.Root(), request, child.Options{
+		Files: []*os.File{client},
+		Answer: func(question json.RawMessage, _ []*os.File) (any, *os.File, error) {
+			var hold job.DraftHold
+			if err := json.Unmarshal(question, &hold); err != nil {
+				return nil, nil, err
+			}
+			return holds.Take(hold)
+		},
+		Progress: func(report json.RawMessage) {
+			var e journal.Entry
+			_ = json.Unmarshal(report, &e) // our own binary wrote it
+			e.Kind, e.Human = journal.Draft, c.Human
+			k.log(e)
+		},
 	})
-}
-
-func (k *keeper) discardDraft(c *call, name string) error {
-	err := k.bubblewrap.Drafts.Discard(name)
-	if err == nil {
-		k.log(journal.Entry{Kind: journal.Draft, Action: "discard", Human: c.Human, Draft: name})
-	}
-	return err
 }

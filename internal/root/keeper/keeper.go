@@ -123,7 +123,7 @@ func (k *keeper) open() (listener net.Listener, err error) {
 		return nil, err
 	}
 	k.recordings = store.OpenRecordings(journal.Of(name, k.Project.UID))
-	k.bubblewrap = &launch.Bubblewrap{Cgroup: k.cgroup, Helper: k.Helper, Drafts: &draft.Store{Project: name, Helper: draft.NewHelper(k.Helper)}}
+	k.bubblewrap = &launch.Bubblewrap{Cgroup: k.cgroup, Helper: k.Helper, Drafts: &draft.Uses{Project: name, Steps: draft.Children{Helper: k.Helper}}}
 	k.networks.filter = filter.New(filter.Events{Decision: k.decided, Questions: k.monitor.changed})
 	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket(name))} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {

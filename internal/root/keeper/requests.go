@@ -109,14 +109,8 @@ func (k *keeper) answerClient(c *call) (result any, err error) {
 	switch c.Op {
 	case string(control.Socket):
 		return control.With(c.Request, func(kind control.SocketKind) (any, error) { return nil, k.socket(c, kind) })
-	case string(control.ListDrafts):
-		return k.review(c).List(c.ctx)
-	case control.DiffDraftOp:
-		return control.With(c.Request, func(d control.DraftName) (any, error) { return nil, k.diffDraft(c, d.Draft) })
-	case control.ApplyDraftOp:
-		return control.With(c.Request, func(a applyArgs) (any, error) { return k.applyDraft(c, a) })
-	case string(control.DiscardDraft):
-		return control.With(c.Request, func(d control.DraftName) (any, error) { return nil, k.discardDraft(c, d.Draft) })
+	case string(control.ListDrafts), control.DiffDraftOp, control.ApplyDraftOp, string(control.DiscardDraft):
+		return k.reviewDrafts(c)
 	}
 	return nil, errOutdated(k.Project.Name)
 }

@@ -28,7 +28,7 @@ import (
 // Bubblewrap builds views with bwrap, and holds what one project's have in common.
 type Bubblewrap struct {
 	Cgroup *cgroup.Group
-	Drafts *draft.Store
+	Drafts *draft.Uses
 	// Helper is the identity of the service's helpers.
 	Helper child.Identity
 
@@ -66,7 +66,7 @@ type view struct {
 // Build implements Launcher.
 func (b *Bubblewrap) Build(ctx context.Context, spec Spec) (_ View, err error) {
 	v := &view{Bubblewrap: b, Spec: spec, description: sandbox.Describe(spec.Project, spec.Draft, spec.Plan)}
-	if v.Process, err = b.start(v.description.Skeleton, spec.Network.Enter); err != nil {
+	if v.Process, err = b.Start(v.description.Skeleton, spec.Network.Enter); err != nil {
 		return nil, err
 	}
 	if err := v.build(ctx); err != nil {
@@ -78,8 +78,8 @@ func (b *Bubblewrap) Build(ctx context.Context, spec Spec) (_ View, err error) {
 	return v, nil
 }
 
-// start forks bwrap from a thread that has entered the sandbox's network.
-func (b *Bubblewrap) start(skeleton bwrap.Sandbox, enterNetwork func() error) (*bwrap.Process, error) {
+// Start forks bwrap from a thread that has entered the sandbox's network.
+func (b *Bubblewrap) Start(skeleton bwrap.Sandbox, enterNetwork func() error) (*bwrap.Process, error) {
 	return bwrap.Start(skeleton, func(cmd *exec.Cmd) error {
 		if err := enterNetwork(); err != nil {
 			return err
@@ -109,7 +109,7 @@ func (v *view) build(ctx context.Context) error {
 	} else if warning != nil {
 		Notify(v.Session, warning.Error())
 	}
-	if v.namespace, err = attach(v.Process, contents); err != nil {
+	if v.namespace, err = Attach(v.Process, contents); err != nil {
 		return err
 	}
 	apply := v.namespace.Cover
@@ -120,8 +120,8 @@ func (v *view) build(ctx context.Context) error {
 	return err
 }
 
-// attach returns the namespace even with an error, for the caller to close.
-func attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespace, error) {
+// Attach puts contents in a sandbox. It returns the namespace even with an error, for the caller to close.
+func Attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespace, error) {
 	file, err := process.Ready()
 	if err != nil {
 		return nil, err
@@ -175,11 +175,10 @@ func (v *view) freeze() {
 }
 
 func (v *view) closeDraft() {
-	err := v.draft.Close()
-	if v.Discard && v.draft.Created {
-		if err = v.Drafts.Discard(v.Draft); err == nil {
-			v.Session.Log(journal.Entry{Kind: journal.Draft, Action: "discard"})
-		}
+	discard := v.Discard && v.draft.Created
+	err := v.draft.Close(discard)
+	if err == nil && discard {
+		v.Session.Log(journal.Entry{Kind: journal.Draft, Action: "discard"})
 	}
 	if err != nil {
 		Notify(v.Session, strings.TrimSpace(fmt.Sprintf("%v. %s", err, hint.Of(err))))

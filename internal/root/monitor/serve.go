@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -18,7 +17,6 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/cgroup"
-	"agentuser/internal/root/draft"
 	"agentuser/internal/root/filter"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/logwriter"
@@ -68,24 +66,15 @@ func newServer(ctx context.Context, version string) *Server {
 // Serve runs the service until ctx ends, and calls ready once both sockets listen.
 // It then ends every session, unless the cause is child.ErrHandedOn: keepers and
 // open SSH connections go on then, and the next monitor finds them.
-func Serve(ctx context.Context, version string, ready func()) error {
-	// What our own caller left open must reach no child.
-	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return hint.Errorf("close_range: %w", err).Next("agentuser needs Linux 5.12 or later.")
-	}
-	unix.Umask(0o022)
-	return newServer(ctx, version).serve(ready)
+// The caller makes sure that no other monitor is running.
+func Serve(ctx context.Context, version string, cgroups cgroup.Trees, ready func()) error {
+	s := newServer(ctx, version)
+	s.cgroups = cgroups
+	return s.serve(ready)
 }
 
 func (s *Server) serve(ready func()) error {
-	pidFile, err := claimPIDFile()
-	if err != nil {
-		return err
-	}
-	defer pidFile.Close()
-	defer os.Remove(layout.PIDFile)
 	defer s.journal.Close()
-	s.cgroups = cgroup.Open()
 
 	var running sync.WaitGroup
 	var stopBackground context.CancelCauseFunc
@@ -105,12 +94,8 @@ func (s *Server) serve(ready func()) error {
 		s.quitKeepers()
 		stopBackground(nil)
 		running.Wait()
-		err = errors.Join(os.RemoveAll(layout.KeepersDir), s.cgroups.Close())
 	}
 	s.log(nil, entry)
-	if err != nil {
-		slog.Warn("the service has left something behind", "error", err)
-	}
 	return nil
 }
 
@@ -150,9 +135,6 @@ func (s *Server) startBackground(running *sync.WaitGroup) error {
 	helper, helperErr := s.account(layout.HelperUser)
 	config, configErr := s.config()
 	if err := cmp.Or(gatewayErr, helperErr, configErr); err != nil {
-		return err
-	}
-	if err := clearTmpAfterBoot(draft.NewHelper(helper)); err != nil {
 		return err
 	}
 	disks, err := diskListener()
@@ -209,4 +191,19 @@ func (s *Server) logTo(stream journal.Stream, e journal.Entry) {
 	if stream != journal.Machine() {
 		s.watchers.publish(e)
 	}
+}
+
+// diskListener makes the socket on which keepers reach the disk's watchdog. It
+// stays when we end, for the watchdog that goes on.
+func diskListener() (*os.File, error) {
+	if err := os.MkdirAll(layout.KeepersDir, 0o700); err != nil {
+		return nil, err
+	}
+	listener, err := wire.Listen(layout.DiskSocket, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	listener.SetUnlinkOnClose(false)
+	return listener.File()
 }

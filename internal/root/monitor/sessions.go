@@ -3,13 +3,16 @@ package monitor
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
+	"os"
 	"time"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/draft"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
 )
 
 // handOver gives the caller's connection to the project's keeper, which answers.
@@ -77,8 +80,8 @@ func (s *Server) refresh(project string) error {
 
 // listDrafts starts no keeper for a project that has none.
 func (s *Server) listDrafts(c *call) (any, error) {
-	if names, err := draft.Names(c.project.Name); len(names) == 0 {
-		return []control.Draft{}, err
+	if entries, err := os.ReadDir(layout.Drafts(c.project.Name)); len(entries) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		return []control.Draft{}, nil
 	}
 	return s.handOver(c)
 }

@@ -120,7 +120,7 @@ func (c *Call) Ask(question, into any, files ...syscall.Conn) (*os.File, error) 
 		return nil, a.Failure.Err()
 	}
 	if len(a.files) > 0 {
-		return a.files[0], nil
+		return a.files[0], json.Unmarshal(a.Value, into)
 	}
 	return nil, json.Unmarshal(a.Value, into)
 }

@@ -17,7 +17,7 @@ func Buffer() (*os.File, error) {
 	return os.NewFile(uintptr(fd), "buffer"), nil
 }
 
-// Reread opens a Buffer again, read-only and at its start.
+// Reread opens a Buffer, or another file, again, read-only and at its start.
 func Reread(buffer *os.File) (*os.File, error) {
 	defer runtime.KeepAlive(buffer)
 	return os.Open(fmt.Sprintf("/proc/self/fd/%d", buffer.Fd()))

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/rmtree"
 	"agentuser/internal/sys/tree"
@@ -32,42 +32,42 @@ const (
 
 // Draft is a task and the folder that it is about.
 type Draft struct {
-	job.DraftTask
+	draftjob.DraftTask
 	Dir string
 	// Marks asks root about a folder.
-	Marks func(*os.File) (job.Marks, error)
+	Marks func(*os.File) (draftjob.Marks, error)
 }
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return job.DraftFiles.Handler(func(_ context.Context, call *child.Call, task job.DraftTask) (job.DraftResult, error) {
-		return Draft{task, "/", func(dir *os.File) (marks job.Marks, err error) {
+	return draftjob.DraftFiles.Handler(func(_ context.Context, call *child.Call, task draftjob.DraftTask) (draftjob.DraftResult, error) {
+		return Draft{task, "/", func(dir *os.File) (marks draftjob.Marks, err error) {
 			_, err = call.Ask(nil, &marks, dir)
 			return marks, err
 		}}.Do(call.Files[1:])
 	})
 }
 
-// Do does the task, with the files that job.DraftOp describes.
-func (d Draft) Do(files []*os.File) (result job.DraftResult, err error) {
+// Do does the task, with the files that draftjob.DraftOp describes.
+func (d Draft) Do(files []*os.File) (result draftjob.DraftResult, err error) {
 	switch d.Op {
-	case job.Describe:
+	case draftjob.Describe:
 		return d.describe()
-	case job.Empty:
+	case draftjob.Empty:
 		return result, d.empty()
-	case job.CopyRenamed:
+	case draftjob.CopyRenamed:
 		folders, err := d.renamed()
 		if err == nil && len(files) > 0 {
 			err = copyUp(files[0], filepath.Join(d.Dir, treeLayer, "upper"), folders)
 		}
-		return job.DraftResult{Renamed: len(folders) > 0}, err
+		return draftjob.DraftResult{Renamed: len(folders) > 0}, err
 	}
 	project, err := tree.Open(files[0])
 	if err != nil {
 		return result, err
 	}
 	defer project.Close()
-	if d.Op == job.Reconcile {
+	if d.Op == draftjob.Reconcile {
 		return result, d.reconcile(project, files[1])
 	}
 	inventory, err := d.takeInventory(project)
@@ -97,7 +97,7 @@ func (d Draft) empty() error {
 	}
 }
 
-func (d Draft) describe() (info job.DraftResult, err error) {
+func (d Draft) describe() (info draftjob.DraftResult, err error) {
 	for layer, prefix := range map[string]string{treeLayer: "", gitLayer: ".git/"} {
 		err := d.walkUpper(layer, func(parent *tree.Dir, name, path string, entry tree.Info) (bool, error) {
 			path = prefix + path

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/tree"
@@ -41,15 +41,15 @@ func (d Draft) walkUpper(layer string, visit tree.Visitor) error {
 }
 
 // marks returns those of the folder name, and none for anything else.
-func (d Draft) marks(parent *tree.Dir, name string) (job.Marks, error) {
+func (d Draft) marks(parent *tree.Dir, name string) (draftjob.Marks, error) {
 	dir, err := parent.Enter(name)
 	if dir == nil {
-		return job.Marks{}, err
+		return draftjob.Marks{}, err
 	}
 	defer dir.Close()
 	f, err := dir.Readable()
 	if err != nil {
-		return job.Marks{}, err
+		return draftjob.Marks{}, err
 	}
 	defer f.Close()
 	return d.Marks(f)

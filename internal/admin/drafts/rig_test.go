@@ -1,4 +1,4 @@
-package draft_test
+package drafts_test
 
 import (
 	"bytes"
@@ -16,9 +16,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/admin/drafts"
 	"agentuser/internal/agent/reader"
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/job"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/mounts"
@@ -41,7 +42,8 @@ type tester interface {
 // one process and all as root. The tests in tests/ add accounts and sandboxes.
 type rig struct {
 	t             tester
-	store         *draft.Store
+	store         *drafts.Store
+	uses          *draft.Uses
 	project, name string
 	dir           string
 	rules         change.Rules
@@ -49,15 +51,17 @@ type rig struct {
 
 func newRig(t tester) *rig {
 	r := &rig{t: t, project: strings.ToLower(rand.Text()), name: "fix"}
-	r.dir, r.store = r.tempDir(), &draft.Store{Project: r.project, Helper: inProcess}
+	r.dir, r.store = r.tempDir(), &drafts.Store{Project: r.project, Helper: inProcess}
+	r.uses = &draft.Uses{Project: r.project, Steps: r.store}
+	r.store.Hold = (&draft.Holds{Uses: r.uses}).Take
 	return r
 }
 
-func inProcess(dir string, task job.DraftTask, files ...*os.File) (job.DraftResult, error) {
-	return draftfiles.Draft{DraftTask: task, Dir: dir, Marks: draft.MarksOf}.Do(files)
+func inProcess(dir string, task draftjob.DraftTask, files ...*os.File) (draftjob.DraftResult, error) {
+	return draftfiles.Draft{DraftTask: task, Dir: dir, Marks: drafts.MarksOf}.Do(files)
 }
 
-func (r *rig) inventory(v *draft.View) (inventory change.Inventory) {
+func (r *rig) inventory(v *drafts.View) (inventory change.Inventory) {
 	file, err := v.Inventory()
 	r.must(err)
 	defer file.Close()
@@ -104,7 +108,7 @@ type session struct {
 
 func (r *rig) enter() session {
 	r.t.Helper()
-	draft.AwaitTick() // as a login does by taking time
+	drafts.AwaitTick() // as a login does by taking time
 	return r.enterAtOnce()
 }
 
@@ -112,10 +116,10 @@ func (r *rig) enterAtOnce() session {
 	r.t.Helper()
 	lowers := r.lowers()
 	defer lowers.Close()
-	h, err := r.store.Mount(r.name, lowers)
+	h, err := r.uses.Mount(r.name, lowers)
 	r.must(err)
 	at, detach := r.attach(h.Clone(draft.Tree))
-	return session{r, at, func() { detach(); r.must(h.Close()) }}
+	return session{r, at, func() { detach(); r.must(h.Close(false)) }}
 }
 
 func (r *rig) sh(dir, script string) string {
@@ -141,7 +145,7 @@ func (r *rig) agent(script string) string {
 	return s.run(script)
 }
 
-func (r *rig) view() *draft.View {
+func (r *rig) view() *drafts.View {
 	r.t.Helper()
 	lowers := r.lowers()
 	defer lowers.Close()
@@ -150,11 +154,11 @@ func (r *rig) view() *draft.View {
 	return v
 }
 
-func (r *rig) read(v *draft.View, q reader.Query) *bytes.Buffer {
+func (r *rig) read(v *drafts.View, q reader.Query) *bytes.Buffer {
 	r.t.Helper()
 	at, detach := r.attach(v.Draft(draft.Tree))
 	defer detach()
-	q.Project, q.Draft, q.Inventory, q.Rules = job.Trees{Dir: r.dir}, job.Trees{Dir: at}, r.inventory(v), r.rules
+	q.Project, q.Draft, q.Inventory, q.Rules = draftjob.Trees{Dir: r.dir}, draftjob.Trees{Dir: at}, r.inventory(v), r.rules
 	var out bytes.Buffer
 	r.must(reader.Run(context.Background(), q, &out))
 	return &out
@@ -164,7 +168,7 @@ func (r *rig) diff() change.Report {
 	r.t.Helper()
 	v := r.view()
 	defer v.Close()
-	report, err := change.ReadReport(r.read(v, reader.Query{Task: job.ReadDiff}))
+	report, err := change.ReadReport(r.read(v, reader.Query{Task: draftjob.ReadDiff}))
 	r.must(err)
 	return report
 }
@@ -195,18 +199,18 @@ func (r *rig) applyThrough(choice change.Choice, through func(export *bytes.Buff
 	defer lowers.Close()
 	r.must(r.store.CopyRenamed(r.name, lowers))
 	v := r.view()
-	export := r.read(v, reader.Query{Task: job.ReadExport, Paths: choice.Paths})
+	export := r.read(v, reader.Query{Task: draftjob.ReadExport, Paths: choice.Paths})
 	stamps := change.Index(r.inventory(v).Stamps)
 	v.Close()
 	outcome, err := writer.Apply(context.Background(), writer.Request{Draft: r.name, Dir: r.dir, Rules: r.rules, Choice: choice}, stamps, through(export))
 	if err != nil || !outcome.Done {
 		return outcome, err
 	}
-	draft.AwaitTick()
+	drafts.AwaitTick()
 	v = r.view()
 	defer v.Close()
 	found := filepath.Join(r.tempDir(), "found")
-	r.must(os.WriteFile(found, r.read(v, reader.Query{Task: job.ReadReconciliation}).Bytes(), 0o600))
+	r.must(os.WriteFile(found, r.read(v, reader.Query{Task: draftjob.ReadReconciliation}).Bytes(), 0o600))
 	file, err := os.Open(found)
 	r.must(err)
 	defer file.Close()

@@ -1,4 +1,4 @@
-package draft_test
+package drafts_test
 
 import (
 	"bytes"
@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"agentuser/internal/admin/drafts"
 	"agentuser/internal/model/change"
-	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/tree"
 )
@@ -347,7 +347,7 @@ func TestTheWriterTrustsNoExport(t *testing.T) {
 
 func TestStore(t *testing.T) {
 	r := newRig(t)
-	r.must(draft.Probe())
+	r.must(drafts.Probe())
 	s := r.enter()
 	s.run(`for i in $(seq 30); do d=$(printf %0200d 0); mkdir $d; cd $d; done; touch deep`)
 	if err := r.store.Discard(r.name); err == nil || !strings.Contains(err.Error(), "in use") {
@@ -360,15 +360,15 @@ func TestStore(t *testing.T) {
 
 	marker := layout.Drafts(r.project) + "/fix/format"
 	r.must(errors.Join(os.Remove(marker), os.Symlink("2", marker)))
-	if _, err := r.store.Mount(r.name, nil); err == nil || !strings.Contains(err.Error(), "has format 2") {
+	if _, err := r.uses.Mount(r.name, nil); err == nil || !strings.Contains(err.Error(), "has format 2") {
 		t.Errorf("entering a later release's draft: %v", err)
 	}
-	if _, err := r.store.Mount("../fix", nil); err == nil || !strings.Contains(err.Error(), "not a valid name") {
+	if _, err := r.uses.Mount("../fix", nil); err == nil || !strings.Contains(err.Error(), "not a valid name") {
 		t.Errorf("entering by a bad name: %v", err)
 	}
 
 	r.must(r.store.Discard(r.name))
-	if err := r.store.Discard(r.name); !errors.Is(err, draft.ErrNotFound) {
+	if err := r.store.Discard(r.name); !errors.Is(err, drafts.ErrNotFound) {
 		t.Errorf("discarding twice: %v", err)
 	}
 	r.want("what is left", r.sh(layout.Drafts(r.project), `ls -A`), "")

@@ -1,4 +1,4 @@
-package cgroup
+package cgroups
 
 import (
 	"errors"
@@ -10,14 +10,16 @@ import (
 	"strconv"
 	"strings"
 
+	"agentuser/internal/root/cgroup"
+
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
 // Gap is a limit that this machine cannot enforce.
 type Gap struct {
-	Limit  Limit  `json:"limit"`
-	Reason string `json:"reason"`
+	Limit  cgroup.Limit `json:"limit"`
+	Reason string       `json:"reason"`
 }
 
 func (g Gap) String() string {
@@ -25,7 +27,7 @@ func (g Gap) String() string {
 }
 
 // gaps returns the limits that no tree provides, or whose tree fails check.
-func gaps(trees []Tree, check func(Tree) error) []Gap {
+func gaps(trees []tree, check func(tree) error) []Gap {
 	reasons := map[string]error{}
 	for _, t := range trees {
 		err := check(t)
@@ -34,9 +36,9 @@ func gaps(trees []Tree, check func(Tree) error) []Gap {
 		}
 	}
 	var found []Gap
-	for _, limit := range []Limit{Memory, CPUs, Processes} {
-		if err, present := reasons[limit.controller()]; !present {
-			found = append(found, Gap{limit, "the service's cgroup has no " + limit.controller() + " controller"})
+	for _, limit := range []cgroup.Limit{cgroup.Memory, cgroup.CPUs, cgroup.Processes} {
+		if err, present := reasons[controller(limit)]; !present {
+			found = append(found, Gap{limit, "the service's cgroup has no " + controller(limit) + " controller"})
 		} else if err != nil {
 			found = append(found, Gap{limit, err.Error()})
 		}
@@ -58,49 +60,49 @@ func Probe(pid int) []Gap {
 		mounts, _ := mountinfo.GetMounts(nil)
 		trees = append(trees, locate("0::/\n", mounts)...)
 	}
-	return gaps(trees, func(t Tree) error {
+	return gaps(trees, func(t tree) error {
 		if err := unix.Access(t.Own, unix.W_OK); errors.Is(err, unix.EROFS) {
 			return fmt.Errorf("%s is read-only", t.Own)
 		}
 		if pid == 0 {
 			return nil
 		}
-		_, err := os.Stat(t.folder())
+		_, err := os.Stat(t.Folder)
 		switch {
-		case t.V2 && len(words(t.folder(), "cgroup.subtree_control")) == 0:
+		case t.V2 && len(cgroup.Words(t.Folder, "cgroup.subtree_control")) == 0:
 			return errShared(t)
 		case err != nil:
-			return fmt.Errorf("the service could not make %s", t.folder())
+			return fmt.Errorf("the service could not make %s", t.Folder)
 		}
 		return nil
 	})
 }
 
-func errShared(t Tree) error {
+func errShared(t tree) error {
 	return fmt.Errorf("the service does not have the cgroup %s to itself (systemd gives it one, with Delegate=yes)", t.Own)
 }
 
 // prepare makes the folder, if an earlier monitor has not.
-func (t Tree) prepare() error {
-	processes := words(t.Own, "cgroup.procs")
+func (t tree) prepare() error {
+	processes := cgroup.Words(t.Own, "cgroup.procs")
 	if t.V2 && !t.isRoot() && !t.isUnit() && slices.ContainsFunc(processes, func(pid string) bool { return pid != strconv.Itoa(os.Getpid()) }) {
 		return errShared(t)
 	}
-	if _, err := makeGroup(t.folder()); err != nil {
+	if _, err := cgroup.MakeGroup(t.Folder); err != nil {
 		return err
 	}
 	if !t.V2 {
-		if t.has("memory") && number(t.folder(), "memory.oom_control", "oom_kill_disable") != 0 {
-			return set(t.folder(), "memory.oom_control", "0") // inherited, and would make a hog hang instead
+		if slices.Contains(t.Controllers, "memory") && cgroup.Number(t.Folder, "memory.oom_control", "oom_kill_disable") != 0 {
+			return cgroup.Set(t.Folder, "memory.oom_control", "0") // inherited, and would make a hog hang instead
 		}
 		return nil
 	}
 	if !t.isRoot() {
-		if _, err := makeGroup(t.service()); err != nil {
+		if _, err := cgroup.MakeGroup(t.Service); err != nil {
 			return err
 		}
 		for _, pid := range processes {
-			if err := set(t.service(), "cgroup.procs", pid); err != nil {
+			if err := cgroup.Set(t.Service, "cgroup.procs", pid); err != nil {
 				return err
 			}
 		}
@@ -108,64 +110,58 @@ func (t Tree) prepare() error {
 	if err := t.handDown(t.Own, "+"); err != nil {
 		return err
 	}
-	return t.handDown(t.folder(), "+")
+	return t.handDown(t.Folder, "+")
 }
 
 // isRoot reports whether the service is in the machine's root group on v2,
 // which alone may have both processes and controllers for its children.
-func (t Tree) isRoot() bool {
+func (t tree) isRoot() bool {
 	_, err := os.Stat(filepath.Join(t.Own, "cgroup.type"))
 	return errors.Is(err, fs.ErrNotExist)
 }
 
 // isUnit reports whether systemd keeps the group for the projects.
-func (t Tree) isUnit() bool { return filepath.Base(t.Own) == projectsUnit }
+func (t tree) isUnit() bool { return filepath.Base(t.Own) == projectsUnit }
 
-// service is the group of the keepers and the workers.
-func (t Tree) service() string {
-	if t.V2 && !t.isRoot() {
-		return filepath.Join(t.folder(), serviceLeaf)
-	}
-	return t.Own
-}
-
-func (t Tree) handDown(dir, sign string) error {
-	return set(dir, "cgroup.subtree_control", sign+strings.Join(t.Controllers, " "+sign))
+func (t tree) handDown(dir, sign string) error {
+	return cgroup.Set(dir, "cgroup.subtree_control", sign+strings.Join(t.Controllers, " "+sign))
 }
 
 // sweep removes the groups that are empty.
-func (t Tree) sweep() {
-	entries, _ := os.ReadDir(t.folder())
+func (t tree) sweep() {
+	entries, _ := os.ReadDir(t.Folder)
 	for _, entry := range entries {
-		if entry.IsDir() && strings.HasPrefix(entry.Name(), groupPrefix) {
-			_ = unix.Rmdir(filepath.Join(t.folder(), entry.Name()))
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), cgroup.Prefix) {
+			_ = unix.Rmdir(filepath.Join(t.Folder, entry.Name()))
 		}
 	}
 }
 
 // restore undoes prepare, as far as processes that are still there allow.
-func (t Tree) restore() error {
+func (t tree) restore() error {
 	t.sweep()
 	if t.isUnit() {
 		return nil // systemd removes it
 	}
 	if t.V2 && !t.isRoot() {
-		err := errors.Join(t.handDown(t.folder(), "-"), t.handDown(t.Own, "-"), set(t.Own, "cgroup.procs", "0"),
-			os.Remove(t.service()))
-		if err != nil {
+		err := errors.Join(t.handDown(t.Folder, "-"), t.handDown(t.Own, "-"))
+		if slices.Contains(cgroup.Words(t.Service, "cgroup.procs"), strconv.Itoa(os.Getpid())) {
+			err = errors.Join(err, cgroup.Set(t.Own, "cgroup.procs", "0"))
+		}
+		if err := errors.Join(err, os.Remove(t.Service)); err != nil {
 			return err
 		}
 	}
-	return os.Remove(t.folder())
+	return os.Remove(t.Folder)
 }
 
-// makeGroup creates a group that anybody may inspect, whatever the umask:
-// runtimes size themselves by their limits, and doctor runs as anyone.
-func makeGroup(dir string) (created bool, err error) {
-	if err := os.Mkdir(dir, 0o700); errors.Is(err, fs.ErrExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+func controller(l cgroup.Limit) string {
+	switch l {
+	case cgroup.CPUs:
+		return "cpu"
+	case cgroup.Processes:
+		return "pids"
+	default:
+		return string(l)
 	}
-	return true, os.Chmod(dir, 0o755) //nolint:gosec // see above
 }

@@ -1,6 +1,6 @@
-// Package draft keeps copy-on-write copies of projects. It is the part of drafts
-// that runs as root: it mounts overlays, and knows which are in use. It lists no
-// folder and reads no file of a draft's or a project's.
+// Package drafts makes, compares, applies and removes drafts, as a root child of
+// the project's keeper. It mounts overlays and joins processes. It lists no folder
+// and reads no file of a draft's or a project's.
 //
 // The rest runs without privilege. Package draftfiles notes which paths a draft
 // touches, package reader compares it with its project inside a sandbox, and
@@ -12,24 +12,22 @@
 //	entered       a link whose time starts the run of sessions not yet in the inventory
 //	ledger.json   the stamps of the inventory
 //	tree/, git/   the overlays of the project and of a worktree's common directory
-package draft
+package drafts
 
 import (
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
-
-// MaxDrafts is how many drafts one project may have.
-const MaxDrafts = 200
 
 const format = "1"
 
@@ -38,64 +36,42 @@ var ErrNotFound = errors.New("no such draft")
 
 var errInUse = errors.New("in use")
 
-// Store knows which of a project's drafts are in use, so only its keeper may
-// mount or change them. Its methods may be called concurrently.
+// Store is one project's drafts. Use it from one goroutine.
 type Store struct {
 	Project string
 	Helper  Helper
-
-	mu     sync.Mutex
-	states map[string]*state // by folder; only while held
+	// Hold asks the project's keeper. Enter, Leave and Describe do without.
+	Hold func(job.DraftHold) (job.DraftUse, *os.File, error)
 }
 
-// state is one draft while somebody holds it.
-type state struct {
-	dir     string
-	holders int // guarded by Store.mu
+func (s *Store) dir(name string) string { return filepath.Join(layout.Drafts(s.Project), name) }
 
-	mu      sync.Mutex
-	live    *overlay // mounted while users > 0
-	users   int
-	viewers int
-	entries int // counts every Mount
-}
-
-// hold returns the draft's state, which stays the same until release.
-func (s *Store) hold(name string) (*state, error) {
+// locked calls f while no session enters or leaves the draft. live is their overlay, if it has any.
+func (s *Store) locked(name string, f func(use job.DraftUse, live *draft.Overlay) error) error {
 	if err := record.CheckName(name); err != nil {
-		return nil, err
+		return err
 	}
-	dir := filepath.Join(layout.Drafts(s.Project), name)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.states == nil {
-		s.states = map[string]*state{}
-	}
-	if s.states[dir] == nil {
-		s.states[dir] = &state{dir: dir}
-	}
-	s.states[dir].holders++
-	return s.states[dir], nil
-}
-
-func (s *Store) release(d *state) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if d.holders--; d.holders == 0 {
-		delete(s.states, d.dir)
-	}
-}
-
-// Sessions is how many handles of a draft are open.
-func (s *Store) Sessions(name string) int {
-	d, err := s.hold(name)
+	defer s.release()
+	use, namespace, err := s.Hold(job.DraftHold{Draft: name})
 	if err != nil {
-		return 0
+		return err
+	} else if namespace == nil {
+		return f(use, nil)
 	}
-	defer s.release(d)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.users
+	defer namespace.Close()
+	return f(use, &draft.Overlay{Dir: s.dir(name), Namespace: namespace})
+}
+
+// release gives up the latest hold. If that fails, the keeper is gone.
+func (s *Store) release() { _, _, _ = s.Hold(job.DraftHold{}) }
+
+// Sessions is how many a draft has.
+func (s *Store) Sessions(name string) (n int, err error) {
+	err = s.locked(name, func(use job.DraftUse, _ *draft.Overlay) error {
+		n = use.Sessions
+		return nil
+	})
+	return n, err
 }
 
 // created checks that the draft in dir exists and that this release can read it.
@@ -125,7 +101,7 @@ func (s *Store) create(dir string) error {
 	project := s.Project
 	if others, err := Names(project); err != nil {
 		return err
-	} else if len(others) >= MaxDrafts {
+	} else if len(others) >= draft.MaxDrafts {
 		return hint.Errorf("%s has %d drafts, which is the limit", project, len(others)).
 			Next("Remove one with: agentuser draft discard %s DRAFT", project)
 	}
@@ -141,27 +117,25 @@ func (s *Store) create(dir string) error {
 // Discard removes a draft and its /tmp, unless it is in use. After a kill, the
 // draft is whole or gone, and another Discard frees the space.
 func (s *Store) Discard(name string) error {
-	d, err := s.hold(name)
-	if err != nil {
-		return err
-	}
-	defer s.release(d)
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	return s.locked(name, func(use job.DraftUse, _ *draft.Overlay) error { return s.discard(name, use) })
+}
+
+func (s *Store) discard(name string, use job.DraftUse) error {
+	dir := s.dir(name)
 	switch {
-	case d.users > 0:
+	case use.Sessions > 0:
 		return hint.Errorf("the draft %s is %w", name, errInUse).Next("End its sessions first. See them with: agentuser ps")
-	case d.viewers > 0:
+	case use.Viewers > 0:
 		return hint.Errorf("the draft %s is %w by a diff or an apply", name, errInUse).Next("Try again when that has finished.")
 	}
-	if _, err := os.Lstat(d.dir); err != nil {
-		_, err = created(d.dir)
+	if _, err := os.Lstat(dir); err != nil {
+		_, err = created(dir)
 		return err
 	}
 	if err := s.Helper.Remove(layout.Tmp(s.Project, name)); err != nil {
 		return err
 	}
-	return errors.Join(ignoreMissing(os.Remove(filepath.Join(d.dir, "format"))), s.Helper.Remove(d.dir))
+	return errors.Join(ignoreMissing(os.Remove(filepath.Join(dir, "format"))), s.Helper.Remove(dir))
 }
 
 // Names lists a project's drafts, sorted.
@@ -181,10 +155,10 @@ func Names(project string) ([]string, error) {
 
 // Describe says what can be said of a draft without comparing it with its project.
 // Unapplied errs towards true: a draft that was applied while in use keeps its copies.
-func (s *Store) Describe(name string) (made time.Time, found job.DraftResult, err error) {
-	dir := filepath.Join(layout.Drafts(s.Project), name)
+func (s *Store) Describe(name string) (made time.Time, found draftjob.DraftResult, err error) {
+	dir := s.dir(name)
 	if made, err = created(dir); err == nil {
-		found, err = s.Helper(dir, job.DraftTask{Op: job.Describe})
+		found, err = s.Helper(dir, draftjob.DraftTask{Op: draftjob.Describe})
 	}
 	return made, found, err
 }

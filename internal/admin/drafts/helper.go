@@ -1,4 +1,4 @@
-package draft
+package drafts
 
 import (
 	"context"
@@ -9,18 +9,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
+	"agentuser/internal/root/draft"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/child"
 )
 
-// Helper does a job.DraftFiles on one of root's folders.
-type Helper func(dir string, task job.DraftTask, files ...*os.File) (job.DraftResult, error)
+// Helper does a draftjob.DraftFiles on one of root's folders.
+type Helper func(dir string, task draftjob.DraftTask, files ...*os.File) (draftjob.DraftResult, error)
 
 // NewHelper returns the Helper that runs a child with the identity as, shut in that folder.
 func NewHelper(as child.Identity) Helper {
 	as.Jailed, as.Keep = true, []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER}
-	return func(dir string, task job.DraftTask, files ...*os.File) (result job.DraftResult, err error) {
+	return func(dir string, task draftjob.DraftTask, files ...*os.File) (result draftjob.DraftResult, err error) {
 		source, err := os.OpenFile(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 		if err != nil {
 			return result, err
@@ -31,7 +33,7 @@ func NewHelper(as child.Identity) Helper {
 			return result, err
 		}
 		defer jail.Close()
-		return job.DraftFiles.Run(context.Background(), as, task, child.Options{
+		return draftjob.DraftFiles.Run(context.Background(), as, task, child.Options{
 			Files: append([]*os.File{jail}, files...),
 			Answer: func(_ json.RawMessage, asked []*os.File) (any, *os.File, error) {
 				if len(asked) != 1 {
@@ -45,7 +47,7 @@ func NewHelper(as child.Identity) Helper {
 }
 
 // MarksOf tells which of overlayfs's marks an open folder has. It reads no value.
-func MarksOf(dir *os.File) (job.Marks, error) {
+func MarksOf(dir *os.File) (draftjob.Marks, error) {
 	var failure error
 	has := func(name string) bool {
 		_, err := unix.Fgetxattr(int(dir.Fd()), name, nil)
@@ -54,13 +56,13 @@ func MarksOf(dir *os.File) (job.Marks, error) {
 		}
 		return err == nil
 	}
-	marks := job.Marks{Opaque: has("trusted.overlay.opaque"), Renamed: has("trusted.overlay.redirect")}
+	marks := draftjob.Marks{Opaque: has("trusted.overlay.opaque"), Renamed: has("trusted.overlay.redirect")}
 	return marks, failure
 }
 
 // Remove deletes one of root's folders, if it exists, with all that agents have put in it.
 func (h Helper) Remove(dir string) error {
-	if _, err := h(dir, job.DraftTask{Op: job.Empty}); err != nil {
+	if _, err := h(dir, draftjob.DraftTask{Op: draftjob.Empty}); err != nil {
 		return ignoreMissing(err)
 	}
 	return os.Remove(dir)
@@ -73,14 +75,14 @@ func ignoreMissing(err error) error {
 	return err
 }
 
-// work has the helper do a task that needs the project. The caller holds d.mu.
-func (s *Store) work(d *state, o *overlay, task job.DraftTask, files ...*os.File) error {
-	project, err := o.clone(Tree, "lower", mounts.Options{ReadOnly: true})
+// work has the helper do a task that needs the project. The draft is locked.
+func (s *Store) work(use job.DraftUse, o *draft.Overlay, task draftjob.DraftTask, files ...*os.File) error {
+	project, err := o.Clone(draft.Tree, "lower", mounts.Options{ReadOnly: true})
 	if err != nil {
 		return err
 	}
 	defer project.Close()
-	task.InUse = d.users > 0
-	_, err = s.Helper(d.dir, task, append([]*os.File{project}, files...)...)
+	task.InUse = use.Sessions > 0
+	_, err = s.Helper(o.Dir, task, append([]*os.File{project}, files...)...)
 	return err
 }

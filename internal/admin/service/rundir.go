@@ -1,4 +1,4 @@
-package monitor
+package service
 
 import (
 	"errors"
@@ -11,10 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/root/draft"
+	"agentuser/internal/admin/drafts"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
-	"agentuser/internal/sys/wire"
 )
 
 func claimPIDFile() (*os.File, error) {
@@ -47,7 +46,7 @@ func claimPIDFile() (*os.File, error) {
 }
 
 // clearTmpAfterBoot empties the sandboxes' /tmp once per boot, in the background.
-func clearTmpAfterBoot(helper draft.Helper) error {
+func clearTmpAfterBoot(helper drafts.Helper) error {
 	const trash = layout.TmpsDir + ".old"
 	marker := filepath.Join(layout.LocksDir, "tmp-cleared")
 	if _, err := os.Stat(marker); err != nil {
@@ -68,19 +67,4 @@ func clearTmpAfterBoot(helper draft.Helper) error {
 		}
 	}()
 	return nil
-}
-
-// diskListener makes the socket on which keepers reach the disk's watchdog. It
-// stays when we end, for the watchdog that goes on.
-func diskListener() (*os.File, error) {
-	if err := os.MkdirAll(layout.KeepersDir, 0o700); err != nil {
-		return nil, err
-	}
-	listener, err := wire.Listen(layout.DiskSocket, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	defer listener.Close()
-	listener.SetUnlinkOnClose(false)
-	return listener.File()
 }

@@ -1,6 +1,4 @@
-// Package review joins the processes that list, compare and apply a project's
-// drafts. What passes between them, root does not read.
-package review
+package drafts
 
 import (
 	"bytes"
@@ -14,15 +12,14 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
-	"agentuser/internal/model/record"
 	"agentuser/internal/root/covers"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/people"
 )
 
 // A draft can stall its reader, and a member the reader's pipe.
@@ -32,51 +29,49 @@ const (
 	applyLimit = time.Hour
 )
 
-// Review is one request's means to look at a project's drafts.
-type Review struct {
-	*launch.Bubblewrap
-	Project *record.Project
-	Owner   people.User
-	Plan    job.Plan
-	// Unusable, if set, says why the project has no Plan.
-	Unusable error
-
-	rules json.RawMessage
+// review joins the processes that list, compare and apply a project's drafts, for
+// one request. What passes between them, root does not read.
+type review struct {
+	job.DraftReview
+	store      *Store
+	bubblewrap *launch.Bubblewrap
+	unusable   error
+	rules      json.RawMessage
 }
 
 // begin has the project's special paths worked out, once.
-func (r *Review) begin(ctx context.Context) error {
-	if r.rules == nil && r.Unusable == nil {
+func (r *review) begin(ctx context.Context) error {
+	if r.rules == nil && r.unusable == nil {
 		config := job.GuardConfig{Project: r.Project, Owner: r.Owner, Hide: r.Plan.Hide, Protect: r.Plan.Protect}
-		r.rules, r.Unusable = job.DraftRules.Run(ctx, covers.Identity(r.Helper, r.Owner), config, child.Options{})
+		r.rules, r.unusable = job.DraftRules.Run(ctx, covers.Identity(r.Helper, r.Owner), config, child.Options{})
 	}
-	return r.Unusable
+	return r.unusable
 }
 
-func (r *Review) view(ctx context.Context, name string) (*draft.View, error) {
+func (r *review) view(ctx context.Context, name string) (*View, error) {
 	if err := r.begin(ctx); err != nil {
 		return nil, err
 	}
-	lowers, err := r.OpenTrees(r.Project, r.Owner)
+	lowers, err := r.bubblewrap.OpenTrees(r.Project, r.Owner)
 	if err != nil {
 		return nil, err
 	}
 	defer lowers.Close()
-	return r.Drafts.View(name, lowers)
+	return r.store.View(name, lowers)
 }
 
 func place(layer draft.Layer) string { return "/run/draft/" + string(layer) }
 
-func (r *Review) request(v *draft.View, task job.ReaderTask, args json.RawMessage) job.DraftRequest {
-	return job.DraftRequest{
+func (r *review) request(v *View, task draftjob.ReaderTask, args json.RawMessage) draftjob.DraftRequest {
+	return draftjob.DraftRequest{
 		Task: task, Rules: r.rules, Args: args, InUse: v.InUse,
-		Project: job.Trees{Dir: r.Project.Dir, Common: r.Project.GitCommonDir},
-		Draft:   job.Trees{Dir: place(draft.Tree), Common: place(draft.Git)},
+		Project: draftjob.Trees{Dir: r.Project.Dir, Common: r.Project.GitCommonDir},
+		Draft:   draftjob.Trees{Dir: place(draft.Tree), Common: place(draft.Git)},
 	}
 }
 
 // startReader starts a confined reader of v, and gives it its task.
-func (r *Review) startReader(ctx context.Context, v *draft.View, task job.ReaderTask, args json.RawMessage) (*launch.Confined, error) {
+func (r *review) startReader(ctx context.Context, v *View, task draftjob.ReaderTask, args json.RawMessage) (*confined, error) {
 	var trees []mounts.Tree
 	defer func() {
 		for _, t := range trees {
@@ -96,7 +91,7 @@ func (r *Review) startReader(ctx context.Context, v *draft.View, task job.Reader
 		return nil, err
 	}
 	defer inventory.Close()
-	reader, err := r.Confine(ctx, r.Project, r.Plan, job.ReaderRole, trees)
+	reader, err := r.confine(ctx, draftjob.ReaderRole, trees)
 	if err == nil { // if the reader has died, its end says why
 		_ = json.NewEncoder(reader.Stdin).Encode(r.request(v, task, args))
 		_, _ = io.Copy(reader.Stdin, inventory)
@@ -105,7 +100,7 @@ func (r *Review) startReader(ctx context.Context, v *draft.View, task job.Reader
 }
 
 // endReader waits for a reader, and returns its failure.
-func endReader(ctx context.Context, reader *launch.Confined) error {
+func endReader(ctx context.Context, reader *confined) error {
 	_ = reader.Stdout.Close()
 	err := reader.Wait()
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
@@ -115,7 +110,7 @@ func endReader(ctx context.Context, reader *launch.Confined) error {
 }
 
 // read copies up to limit bytes of a reader's answer.
-func (r *Review) read(ctx context.Context, v *draft.View, task job.ReaderTask, limit int64, answer io.Writer) error {
+func (r *review) read(ctx context.Context, v *View, task draftjob.ReaderTask, limit int64, answer io.Writer) error {
 	reader, err := r.startReader(ctx, v, task, nil)
 	if err != nil {
 		return err
@@ -124,21 +119,24 @@ func (r *Review) read(ctx context.Context, v *draft.View, task job.ReaderTask, l
 	return errors.Join(err, endReader(ctx, reader))
 }
 
-// List describes the drafts. They are listed even if the project's folder is gone.
-func (r *Review) List(ctx context.Context) ([]control.Draft, error) {
-	names, err := draft.Names(r.Project.Name)
+// list describes the drafts. They are listed even if the project's folder is gone.
+func (r *review) list(ctx context.Context) ([]control.Draft, error) {
+	names, err := Names(r.Project.Name)
 	if err != nil {
 		return nil, err
 	}
 	drafts := []control.Draft{}
 	for _, name := range names {
-		made, found, err := r.Drafts.Describe(name)
-		if errors.Is(err, draft.ErrNotFound) {
+		made, found, err := r.store.Describe(name)
+		if errors.Is(err, ErrNotFound) {
 			continue
 		} else if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, fmt.Errorf("draft %s: %w", name, err)
 		}
-		d := control.Draft{Name: name, Created: made, Size: found.Size, Sessions: r.Drafts.Sessions(name)}
+		d := control.Draft{Name: name, Created: made, Size: found.Size}
+		if d.Sessions, err = r.store.Sessions(name); err != nil {
+			return nil, err
+		}
 		if err := r.count(ctx, name, &d.DraftCount); err != nil {
 			d.Problem = err.Error()
 		}
@@ -147,7 +145,7 @@ func (r *Review) List(ctx context.Context) ([]control.Draft, error) {
 	return drafts, nil
 }
 
-func (r *Review) count(ctx context.Context, name string, count *control.DraftCount) error {
+func (r *review) count(ctx context.Context, name string, count *control.DraftCount) error {
 	v, err := r.view(ctx, name)
 	if err != nil {
 		return err
@@ -156,14 +154,14 @@ func (r *Review) count(ctx context.Context, name string, count *control.DraftCou
 	ctx, cancel := context.WithTimeout(ctx, countLimit)
 	defer cancel()
 	var answer bytes.Buffer
-	if err := r.read(ctx, v, job.ReadCount, 1<<10, &answer); err != nil {
+	if err := r.read(ctx, v, draftjob.ReadCount, 1<<10, &answer); err != nil {
 		return err
 	}
 	return json.Unmarshal(answer.Bytes(), count)
 }
 
-// Diff gives send a pipe from a reader that compares the draft as args ask.
-func (r *Review) Diff(ctx context.Context, name string, args json.RawMessage, send func(*os.File) error) error {
+// diff gives send a pipe from a reader that compares the draft as args ask.
+func (r *review) diff(ctx context.Context, name string, args json.RawMessage, send func(*os.File) error) error {
 	v, err := r.view(ctx, name)
 	if err != nil {
 		return err
@@ -171,7 +169,7 @@ func (r *Review) Diff(ctx context.Context, name string, args json.RawMessage, se
 	defer v.Close()
 	ctx, cancel := context.WithTimeout(ctx, diffLimit)
 	defer cancel()
-	reader, err := r.startReader(ctx, v, job.ReadDiff, args)
+	reader, err := r.startReader(ctx, v, draftjob.ReadDiff, args)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package launch
+package drafts
 
 import (
 	"bytes"
@@ -16,27 +16,27 @@ import (
 	"agentuser/bwrap"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
-	"agentuser/internal/model/record"
+	"agentuser/internal/root/launch"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/sandbox"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
 
-// Confined is a role of this binary that runs as a project's agent.
-type Confined struct {
+// confined is a role of this binary that runs as a project's agent.
+type confined struct {
 	Stdin, Stdout *os.File
 	// Wait returns when it has ended, with its failure. It closes the pipes and
 	// frees everything, and may be called again.
 	Wait func() error
 }
 
-// Confine runs a role of this binary on what an agent has written. It gets the
+// confine runs a role of this binary on what an agent has written. It gets the
 // system folders, the given trees, an empty /tmp and the project's limits, and
 // no home, project or network. It is killed when ctx ends. The caller still
 // closes the trees' mounts.
-func (b *Bubblewrap) Confine(ctx context.Context, p *record.Project, plan job.Plan, role string, trees []mounts.Tree) (*Confined, error) {
-	d := sandbox.Describe(p, "", job.Plan{Etc: plan.Etc})
+func (r *review) confine(ctx context.Context, role string, trees []mounts.Tree) (*confined, error) {
+	d := sandbox.Describe(r.Project, "", job.Plan{Etc: r.Plan.Etc})
 	d.Skeleton.Mounts = append(d.Skeleton.Mounts, bwrap.Mount{Kind: bwrap.Tmpfs, Path: "/tmp", Mode: fs.ModeSticky | 0o777})
 	contents, err := d.OpenSystem()
 	if err != nil {
@@ -46,7 +46,7 @@ func (b *Bubblewrap) Confine(ctx context.Context, p *record.Project, plan job.Pl
 	all := *contents
 	all.Trees = slices.Concat(all.Trees, trees)
 
-	process, err := b.start(d.Skeleton, func() error { return unix.Unshare(unix.CLONE_NEWNET) })
+	process, err := r.bubblewrap.Start(d.Skeleton, func() error { return unix.Unshare(unix.CLONE_NEWNET) })
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (b *Bubblewrap) Confine(ctx context.Context, p *record.Project, plan job.Pl
 		process.Close()
 	}
 
-	namespace, err := attach(process, &all)
+	namespace, err := launch.Attach(process, &all)
 	if namespace != nil {
 		defer namespace.Close()
 	}
@@ -75,7 +75,7 @@ func (b *Bubblewrap) Confine(ctx context.Context, p *record.Project, plan job.Pl
 		_, _ = io.Copy(io.Discard, stdio.Stderr)
 		lastWords <- bytes.TrimSpace(said)
 	}()
-	return &Confined{Stdin: stdio.Stdin, Stdout: stdio.Stdout, Wait: sync.OnceValue(func() error {
+	return &confined{Stdin: stdio.Stdin, Stdout: stdio.Stdout, Wait: sync.OnceValue(func() error {
 		exit := process.Wait()
 		said := <-lastWords
 		wire.CloseAll([]*os.File{stdio.Stdin, stdio.Stdout, stdio.Stderr})

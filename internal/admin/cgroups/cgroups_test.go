@@ -1,4 +1,4 @@
-package cgroup
+package cgroups
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"agentuser/internal/root/cgroup"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/tests/workstation"
@@ -26,22 +27,22 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB) Trees {
+func open(t testing.TB) cgroup.Trees {
 	m := Open()
 	if gaps := Probe(os.Getpid()); len(gaps) > 0 {
 		t.Fatalf("this machine has gaps: %v", gaps)
 	}
-	t.Cleanup(func() { must(t, m.Close()) })
+	t.Cleanup(func() { must(t, Close()) })
 	return m
 }
 
 // lease is a group as one session sees it.
 type lease struct {
-	*Group
-	hits func() []Hit
+	*cgroup.Group
+	hits func() []cgroup.Hit
 }
 
-func join(t testing.TB, m Trees, project string, limits Limits) lease {
+func join(t testing.TB, m cgroup.Trees, project string, limits cgroup.Limits) lease {
 	g, err := m.Make(project)
 	must(t, err)
 	t.Cleanup(func() { m.Remove(project) })
@@ -72,9 +73,9 @@ func hold(t *testing.T, group lease) error {
 	return err
 }
 
-func groups(m Trees) (found []string) {
+func groups(m cgroup.Trees) (found []string) {
 	for _, t := range m {
-		matches, _ := filepath.Glob(t.group("*"))
+		matches, _ := filepath.Glob(filepath.Join(t.Folder, cgroup.Prefix+"*"))
 		found = append(found, matches...)
 	}
 	return found
@@ -85,7 +86,7 @@ const hog = "dd if=/dev/zero of=/dev/null bs=64M count=1"
 
 func TestProcessIsBornInItsGroupAndTheServiceStaysOut(t *testing.T) {
 	m := open(t)
-	group := join(t, m, "tasks", Limits{}) // also the name of a control file
+	group := join(t, m, "tasks", cgroup.Limits{}) // also the name of a control file
 	out, err := run(t, group, "cat /proc/self/cgroup")
 	if got := strings.Count(out, "/agentuser/agent-tasks\n"); err != nil || got != len(m) {
 		t.Errorf("%v:\n%s", err, out)
@@ -107,18 +108,18 @@ func TestProcessIsClonedIntoAV2Group(t *testing.T) {
 	membership, _ := os.ReadFile("/proc/self/cgroup")
 	mounts, _ := mountinfo.GetMounts(nil)
 	_, own, _ := strings.Cut(string(membership), "0::")
-	v2 := Tree{Own: mounted(mounts, "", strings.TrimSpace(own)), V2: true}
-	must(t, os.Mkdir(v2.folder(), 0o700))
-	t.Cleanup(func() { must(t, os.Remove(v2.folder())) })
-	m := Trees{v2}
-	if out, err := run(t, join(t, m, "p", Limits{}), "grep ^0:: /proc/self/cgroup"); !strings.HasSuffix(out, "/agentuser/agent-p\n") {
+	v2 := tree{Own: mounted(mounts, "", strings.TrimSpace(own)), V2: true}.placed()
+	must(t, os.Mkdir(v2.Folder, 0o700))
+	t.Cleanup(func() { must(t, os.Remove(v2.Folder)) })
+	m := cgroup.Trees{cgroup.Tree(v2)}
+	if out, err := run(t, join(t, m, "p", cgroup.Limits{}), "grep ^0:: /proc/self/cgroup"); !strings.HasSuffix(out, "/agentuser/agent-p\n") {
 		t.Errorf("%s%v", out, err)
 	}
 }
 
 func TestMemoryLimitKillsTheHogAndIsNamed(t *testing.T) {
 	m := open(t)
-	tight, other := join(t, m, "tight", Limits{Memory: 16 << 20}), join(t, m, "other", Limits{Memory: 256 << 20})
+	tight, other := join(t, m, "tight", cgroup.Limits{Memory: 16 << 20}), join(t, m, "other", cgroup.Limits{Memory: 256 << 20})
 	if out, err := run(t, tight, hog); err == nil {
 		t.Fatalf("the hog lived: %s", out)
 	}
@@ -126,7 +127,7 @@ func TestMemoryLimitKillsTheHogAndIsNamed(t *testing.T) {
 		t.Errorf("within the limit: %v: %s", err, out)
 	}
 	later := tight.Hits()
-	if hits := tight.hits(); len(hits) != 1 || hits[0].Limit != Memory || !strings.Contains(hits[0].String(), "16 MiB") {
+	if hits := tight.hits(); len(hits) != 1 || hits[0].Limit != cgroup.Memory || !strings.Contains(hits[0].String(), "16 MiB") {
 		t.Errorf("hits: %v", hits)
 	}
 	if hits := slices.Concat(other.hits(), later()); len(hits) > 0 {
@@ -136,7 +137,7 @@ func TestMemoryLimitKillsTheHogAndIsNamed(t *testing.T) {
 		limit int64
 		lives bool
 	}{{256 << 20, true}, {16 << 20, false}, {0, true}} {
-		must(t, tight.Limit(Limits{Memory: c.limit}))
+		must(t, tight.Limit(cgroup.Limits{Memory: c.limit}))
 		if _, err := run(t, tight, hog); (err == nil) != c.lives {
 			t.Errorf("with the limit changed to %d: %v", c.limit, err)
 		}
@@ -145,7 +146,7 @@ func TestMemoryLimitKillsTheHogAndIsNamed(t *testing.T) {
 
 func TestProcessLimitRefusesForksAndIsNamed(t *testing.T) {
 	m := open(t)
-	group := join(t, m, "p", Limits{Processes: 4})
+	group := join(t, m, "p", cgroup.Limits{Processes: 4})
 	var err error
 	for started := 0; err == nil; started++ {
 		if started > 4 {
@@ -156,23 +157,23 @@ func TestProcessLimitRefusesForksAndIsNamed(t *testing.T) {
 	if !strings.Contains(hint.Of(err), "agentuser stop p") {
 		t.Errorf("at the limit: %v", err)
 	}
-	if hits := group.hits(); len(hits) != 1 || hits[0].Limit != Processes {
+	if hits := group.hits(); len(hits) != 1 || hits[0].Limit != cgroup.Processes {
 		t.Errorf("hits: %v", hits)
 	}
 	if usage, ok := group.Usage(); !ok || usage.Processes < 3 || usage.Processes > 4 || usage.CPU == 0 {
 		t.Errorf("usage: %+v", usage)
 	}
-	must(t, hold(t, join(t, m, "other", Limits{Processes: 4})))
+	must(t, hold(t, join(t, m, "other", cgroup.Limits{Processes: 4})))
 }
 
 func TestCPULimitThrottles(t *testing.T) {
 	m := open(t)
-	group := join(t, m, "p", Limits{CPUs: 0.05})
+	group := join(t, m, "p", cgroup.Limits{CPUs: 0.05})
 	_, err := run(t, group, "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done")
 	must(t, err)
-	cpu := m[slices.IndexFunc(m, func(t Tree) bool { return t.has("cpu") })]
-	if number(cpu.group("p"), "cpu.stat", "nr_throttled") == 0 || len(group.hits()) > 0 {
-		t.Errorf("cpu.stat: %v; hits: %v", words(cpu.group("p"), "cpu.stat"), group.hits())
+	cpu := filepath.Join(m[slices.IndexFunc(m, func(t cgroup.Tree) bool { return slices.Contains(t.Controllers, "cpu") })].Folder, cgroup.Prefix+"p")
+	if cgroup.Number(cpu, "cpu.stat", "nr_throttled") == 0 || len(group.hits()) > 0 {
+		t.Errorf("cpu.stat: %v; hits: %v", cgroup.Words(cpu, "cpu.stat"), group.hits())
 	}
 }
 
@@ -181,7 +182,7 @@ func TestRemovingAGroupWaitsForItsLastProcess(t *testing.T) {
 	dying := exec.CommandContext(t.Context(), "cat")
 	stdin, err := dying.StdinPipe()
 	must(t, err)
-	must(t, start(join(t, m, "p", Limits{}), dying))
+	must(t, start(join(t, m, "p", cgroup.Limits{}), dying))
 	time.AfterFunc(10*time.Millisecond, func() { _ = stdin.Close() })
 	m.Remove("p")
 	must(t, dying.Wait())
@@ -191,12 +192,12 @@ func TestRemovingAGroupWaitsForItsLastProcess(t *testing.T) {
 }
 
 func TestGroupsOutlastAMonitorAndALeftOverOneLosesItsOldLimits(t *testing.T) {
-	join(t, Open(), "p", Limits{Memory: 16 << 20})
+	join(t, Open(), "p", cgroup.Limits{Memory: 16 << 20})
 	m := open(t)
 	if len(groups(m)) != len(m) {
 		t.Errorf("the next monitor finds %v", groups(m))
 	}
-	if out, err := run(t, join(t, m, "p", Limits{}), hog); err != nil {
+	if out, err := run(t, join(t, m, "p", cgroup.Limits{}), hog); err != nil {
 		t.Errorf("the old limit stayed: %v: %s", err, out)
 	}
 }
@@ -215,9 +216,9 @@ func TestProbeSeesWhetherTheServiceEnforces(t *testing.T) {
 }
 
 func BenchmarkSession(b *testing.B) {
-	for name, m := range map[string]Trees{"limited": open(b), "bare": nil} {
+	for name, m := range map[string]cgroup.Trees{"limited": open(b), "bare": nil} {
 		b.Run(name, func(b *testing.B) {
-			group := join(b, m, "p", Limits{Memory: 1 << 30, CPUs: 1, Processes: 100})
+			group := join(b, m, "p", cgroup.Limits{Memory: 1 << 30, CPUs: 1, Processes: 100})
 			for b.Loop() {
 				hits := group.Hits()
 				cmd := exec.CommandContext(b.Context(), "/bin/true")

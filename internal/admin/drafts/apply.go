@@ -1,4 +1,4 @@
-package review
+package drafts
 
 import (
 	"context"
@@ -7,16 +7,15 @@ import (
 	"io"
 	"os"
 
-	"agentuser/internal/model/job"
-	"agentuser/internal/root/draft"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
 
-// Apply joins a confined reader to a writer that runs as the owner, and returns
+// apply joins a confined reader to a writer that runs as the owner, and returns
 // the writer's change.Outcome. It calls log if the project may have changed.
-func (r *Review) Apply(ctx context.Context, name string, args json.RawMessage, log func(summary string)) (json.RawMessage, error) {
+func (r *review) apply(ctx context.Context, name string, args json.RawMessage, log func(summary string)) (json.RawMessage, error) {
 	if err := r.copyRenamed(ctx, name); err != nil {
 		return nil, err
 	}
@@ -41,19 +40,19 @@ func (r *Review) Apply(ctx context.Context, name string, args json.RawMessage, l
 	return applied.Outcome, nil
 }
 
-func (r *Review) copyRenamed(ctx context.Context, name string) error {
+func (r *review) copyRenamed(ctx context.Context, name string) error {
 	if err := r.begin(ctx); err != nil {
 		return err
 	}
-	lowers, err := r.OpenTrees(r.Project, r.Owner)
+	lowers, err := r.bubblewrap.OpenTrees(r.Project, r.Owner)
 	if err != nil {
 		return err
 	}
 	defer lowers.Close()
-	return r.Drafts.CopyRenamed(name, lowers)
+	return r.store.CopyRenamed(name, lowers)
 }
 
-func (r *Review) transfer(ctx context.Context, v *draft.View, args json.RawMessage) (applied job.Applied, err error) {
+func (r *review) transfer(ctx context.Context, v *View, args json.RawMessage) (applied draftjob.Applied, err error) {
 	inventory, err := v.Inventory()
 	if err != nil {
 		return applied, err
@@ -61,14 +60,14 @@ func (r *Review) transfer(ctx context.Context, v *draft.View, args json.RawMessa
 	defer inventory.Close()
 	ctx, stopReader := context.WithTimeout(ctx, applyLimit)
 	defer stopReader()
-	reader, err := r.startReader(ctx, v, job.ReadExport, args)
+	reader, err := r.startReader(ctx, v, draftjob.ReadExport, args)
 	if err != nil {
 		return applied, err
 	}
-	applied, err = job.ApplyDraft.Run(ctx, child.As(r.Owner), r.request(v, "", args), child.Options{Files: []*os.File{reader.Stdout, inventory}})
+	applied, err = draftjob.ApplyDraft.Run(ctx, child.As(r.Owner), r.request(v, "", args), child.Options{Files: []*os.File{reader.Stdout, inventory}})
 	// The writer often needs only the start of an export. The reader's failure
 	// counts only if that is what stopped the writer.
-	cutShort := errors.Is(err, job.ErrCutShort) || err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)
+	cutShort := errors.Is(err, draftjob.ErrCutShort) || err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)
 	if !cutShort {
 		stopReader()
 	}
@@ -79,10 +78,10 @@ func (r *Review) transfer(ctx context.Context, v *draft.View, args json.RawMessa
 }
 
 // reconcile compares again, and tells the draft what the project now has.
-func (r *Review) reconcile(ctx context.Context, name string) error {
+func (r *review) reconcile(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, diffLimit)
 	defer cancel()
-	draft.AwaitTick()
+	AwaitTick()
 	v, err := r.view(ctx, name)
 	if err != nil {
 		return err
@@ -93,7 +92,7 @@ func (r *Review) reconcile(ctx context.Context, name string) error {
 		return err
 	}
 	defer found.Close()
-	if err := r.read(ctx, v, job.ReadReconciliation, job.MaxReport, found); err != nil {
+	if err := r.read(ctx, v, draftjob.ReadReconciliation, draftjob.MaxReport, found); err != nil {
 		return err
 	}
 	if _, err := found.Seek(0, io.SeekStart); err != nil {

@@ -1,0 +1,101 @@
+package drafts
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"agentuser/internal/admin/cgroups"
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/launch"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/wire"
+)
+
+// Handlers must be given to child.Main.
+func Handlers() []child.Handler {
+	return []child.Handler{job.EnterDraft.Handler(enter), job.LeaveDraft.Handler(leave), job.ReviewDrafts.Handler(answer)}
+}
+
+func enter(_ context.Context, call *child.Call, step job.DraftStep) (bool, error) {
+	lowers := draft.Lowers{}
+	for i, layer := range step.Layers {
+		lowers[draft.Layer(layer)] = call.Files[i]
+	}
+	s := Store{Project: step.Project, Helper: NewHelper(step.Helper)}
+	namespace, made, err := s.Enter(step, lowers)
+	if err == nil {
+		_, err = call.Ask(control.None{}, new(control.None), namespace)
+	}
+	return made, err
+}
+
+func leave(_ context.Context, call *child.Call, step job.DraftStep) (control.None, error) {
+	s := Store{Project: step.Project, Helper: NewHelper(step.Helper)}
+	return control.None{}, s.Leave(step, call.Files[0])
+}
+
+// answer stops at the next safe point when the client hangs up.
+func answer(ctx context.Context, call *child.Call, request job.DraftReview) (json.RawMessage, error) {
+	client, err := wire.FromFile(call.Files[0])
+	if err != nil {
+		return nil, err
+	}
+	ctx, hungUp := context.WithCancel(ctx)
+	defer hungUp()
+	go func() {
+		client.AwaitHangup()
+		hungUp()
+	}()
+	r, err := newReview(call, request)
+	if err != nil {
+		return nil, err
+	}
+	if r.Op == string(control.ListDrafts) {
+		list, err := r.list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(list)
+	}
+	var args struct {
+		Draft string
+		Paths []string
+	}
+	if err := r.Decode(&args); err != nil {
+		return nil, err
+	}
+	switch r.Op {
+	case control.DiffDraftOp:
+		return nil, r.diff(ctx, args.Draft, r.Args, func(pipe *os.File) error { return control.SendItem(client, control.None{}, pipe) })
+	case control.ApplyDraftOp:
+		return r.apply(ctx, args.Draft, r.Args, func(summary string) {
+			call.Report(journal.Entry{Action: "apply", Draft: args.Draft, Items: args.Paths, Detail: summary})
+		})
+	case string(control.DiscardDraft):
+		if err = r.store.Discard(args.Draft); err == nil {
+			call.Report(journal.Entry{Action: "discard", Draft: args.Draft})
+		}
+		return nil, err
+	}
+	return nil, fmt.Errorf("%q is not a request about drafts", r.Op)
+}
+
+func newReview(call *child.Call, request job.DraftReview) (*review, error) {
+	group, err := cgroups.Opened().Make(request.Project.Name) // the keeper's, with its limits
+	if err != nil {
+		return nil, err
+	}
+	hold := func(h job.DraftHold) (use job.DraftUse, overlay *os.File, err error) {
+		overlay, err = call.Ask(h, &use)
+		return use, overlay, err
+	}
+	return &review{
+		DraftReview: request, unusable: request.Unusable.Err(), bubblewrap: &launch.Bubblewrap{Cgroup: group},
+		store: &Store{Project: request.Project.Name, Helper: NewHelper(request.Helper), Hold: hold},
+	}, nil
+}

@@ -1,0 +1,143 @@
+package drafts
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/draftjob"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/draft"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/wire"
+)
+
+// View is a draft and its project side by side and read-only, for a reader. It
+// is an overlay of its own, so it remembers nothing stale of the project and
+// does not disturb the draft's sessions. It is no snapshot.
+type View struct {
+	// InUse says that the draft had sessions when the view was opened.
+	InUse bool
+
+	store     *Store
+	name      string
+	overlay   *draft.Overlay
+	entries   int
+	inventory *os.File
+	opened    int64
+}
+
+// View opens a view of a draft that exists.
+func (s *Store) View(name string, lowers draft.Lowers) (*View, error) {
+	if err := record.CheckName(name); err != nil {
+		return nil, err
+	}
+	if _, _, err := s.Hold(job.DraftHold{Draft: name, View: true}); err != nil {
+		return nil, err
+	}
+	v := &View{store: s, name: name}
+	if err := s.locked(name, func(use job.DraftUse, _ *draft.Overlay) (err error) {
+		v.InUse, v.entries, v.opened = use.Sessions > 0, use.Entries, fileTime()
+		if _, err := created(s.dir(name)); err != nil {
+			return err
+		}
+		if v.overlay, err = mountOverlay(s.dir(name), lowers, readOnly); err != nil {
+			return err
+		}
+		if v.inventory, err = wire.Buffer(); err != nil {
+			return err
+		}
+		return s.work(use, v.overlay, draftjob.DraftTask{Op: draftjob.TakeInventory}, v.inventory)
+	}); err != nil {
+		v.Close()
+		return nil, err
+	}
+	return v, nil
+}
+
+// Inventory returns the draft's change.Inventory, as JSON.
+func (v *View) Inventory() (*os.File, error) { return wire.Reread(v.inventory) }
+
+// fileTime is a time that no later change to a file can be stamped before.
+func fileTime() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // fails only for an unknown clock
+	return now.Nano()
+}
+
+// AwaitTick returns once every change made so far is older than any view opened
+// from now on. The clock of file times moves every few milliseconds.
+func AwaitTick() {
+	for start := time.Now(); fileTime() <= start.UnixNano() && time.Since(start) < time.Second; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// Draft returns a detached read-only mount of the draft's side of a layer.
+func (v *View) Draft(layer draft.Layer) (*os.File, error) {
+	return v.overlay.Clone(layer, "merged", mounts.Options{ReadOnly: true})
+}
+
+// Project returns a detached read-only mount of the real side of a layer.
+func (v *View) Project(layer draft.Layer) (*os.File, error) {
+	return v.overlay.Clone(layer, "lower", mounts.Options{ReadOnly: true})
+}
+
+// Close ends the view. Call it once.
+func (v *View) Close() {
+	_ = v.inventory.Close()
+	if v.overlay != nil {
+		v.overlay.Close()
+	}
+	v.store.release()
+}
+
+// Reconcile tells the draft what a reader of this view has found after an apply.
+// If nobody else is using the draft, its spent copies go.
+func (v *View) Reconcile(found *os.File) error {
+	return v.store.locked(v.name, func(use job.DraftUse, live *draft.Overlay) error {
+		alone := use == job.DraftUse{Viewers: 1, Entries: v.entries} && !v.InUse
+		err := v.store.work(use, v.overlay, draftjob.DraftTask{Op: draftjob.Reconcile, Opened: v.opened, DropSpent: alone}, found)
+		if err == nil && live != nil {
+			err = live.Refresh()
+		}
+		return err
+	})
+}
+
+// CopyRenamed gives a draft its own copy of everything in the folders that it
+// has renamed. Until then those files are the project's, under their old names,
+// and an apply that removes the old names would take them from the draft too.
+func (s *Store) CopyRenamed(name string, lowers draft.Lowers) error {
+	return s.locked(name, func(use job.DraftUse, live *draft.Overlay) error {
+		dir := s.dir(name)
+		if _, err := created(dir); err != nil {
+			return err
+		}
+		if found, err := s.Helper(dir, draftjob.DraftTask{Op: draftjob.CopyRenamed}); err != nil || !found.Renamed {
+			return err
+		}
+		if live != nil {
+			return errors.Join(live.Refresh(), s.copyRenamed(live))
+		}
+		o, err := mountWritable(dir, lowers)
+		if err != nil {
+			return err
+		}
+		defer o.Close()
+		return errors.Join(s.copyRenamed(o), s.work(use, o, draftjob.DraftTask{Op: draftjob.TakeInventory}))
+	})
+}
+
+func (s *Store) copyRenamed(o *draft.Overlay) error {
+	merged, err := o.Clone(draft.Tree, "merged", mounts.Options{})
+	if err != nil {
+		return err
+	}
+	defer merged.Close()
+	_, err = s.Helper(o.Dir, draftjob.DraftTask{Op: draftjob.CopyRenamed}, merged)
+	return err
+}
