@@ -2,6 +2,7 @@ package commands
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,8 +103,11 @@ func (c *command) removeKey(fingerprint string) (result control.Keys, err error)
 		return result, err
 	}
 	c.log(journal.Entry{Kind: journal.Key, Action: "remove", Items: []string{fingerprint}})
-	result.Address, _ = monitor.KeysChanged.Call(c.lasting, control.Dial(), control.None{}) // the next monitor drops its clients too
-	return result, nil
+	result.Address, err = monitor.KeysChanged.Call(c.lasting, control.Dial(), control.None{})
+	if err == nil || errors.Is(err, monitor.ErrCannotListen) || errors.Is(err, control.ErrStopped) { // the next monitor drops its clients too
+		return result, nil
+	}
+	return result, fmt.Errorf("the key is removed, but connections that used it may stay open: %w", err)
 }
 
 func index(entries []keys.Entry, fingerprint string) int {

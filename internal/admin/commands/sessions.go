@@ -64,11 +64,13 @@ func (c *command) outdated(control.None) ([]string, error) {
 }
 
 // await is monitor.Await. It reports whether there is a monitor.
-func (c *command) await() bool {
-	ctx, cancel := context.WithTimeout(c.lasting, keeper.Patience)
+func (c *command) await() (monitored bool, err error) {
+	ctx, cancel := context.WithTimeoutCause(c.lasting, keeper.Patience, keeper.Silent(c.Project.Name))
 	defer cancel()
-	_, err := monitor.Await.Call(ctx, control.Dial(), c.Project.Name)
-	return !errors.Is(err, control.ErrStopped)
+	if _, err = monitor.Await.Call(ctx, control.Dial(), c.Project.Name); errors.Is(err, control.ErrStopped) {
+		return false, nil
+	}
+	return true, err
 }
 
 func (c *command) stop(target string) ([]string, error) {
@@ -76,13 +78,11 @@ func (c *command) stop(target string) ([]string, error) {
 	if target != p.Name {
 		stopping.Session = target
 	}
-	c.await()
+	_, _ = c.await() // a keeper that holds up the gate is found silent below
 	ids, err := keeper.Ask(c.lasting, p.Name, keeper.Stop, stopping)
 	removing := p.State == record.Deprovisioning
 	if stopping.Session == "" && (removing || errors.Is(err, keeper.ErrSilent)) {
-		if err = keeper.Quit(c.lasting, p.Name); err == nil && !c.await() {
-			keeper.Bury(p.Name, cgroups.Opened(), writeLog)
-		}
+		err = c.quitKeeper()
 	}
 	if removing {
 		for _, ended := range store.Ended.List(p.Name) {
@@ -90,4 +90,15 @@ func (c *command) stop(target string) ([]string, error) {
 		}
 	}
 	return append([]string{}, ids...), err
+}
+
+func (c *command) quitKeeper() error {
+	if err := keeper.Quit(c.lasting, c.Project.Name); err != nil {
+		return err
+	}
+	monitored, err := c.await()
+	if !monitored {
+		keeper.Bury(c.Project.Name, cgroups.Opened(), writeLog)
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -92,8 +93,9 @@ func (c *command) unshare(sharing control.Sharing) (result control.Shared, err e
 	if err != nil {
 		return result, err
 	}
-	c.await()
-	if result.Ended, err = keeper.Expel(c.lasting, &c.users, changed, true); err != nil {
+	_, unordered := c.await()
+	result.Ended, err = keeper.Expel(c.lasting, &c.users, changed, true)
+	if err = cmp.Or(err, unordered); err != nil {
 		err = hint.Errorf("%s is no longer shared with them, but their sessions may go on: %w", changed.Name, err).Next("%s", hint.Of(err))
 	}
 	result.Changed = true

@@ -102,9 +102,14 @@ func (c Client) begin(ctx context.Context, op string, args any) (*exchange, erro
 		return nil, err
 	}
 	conn.SetLimit(replyLimit)
-	// If sending fails, the monitor has hung up, and receiving tells why.
-	_ = conn.Send(Request{Op: op, Args: encoded, Sudo: cmp.Or(c.Human, os.Getenv("SUDO_USER"))}, c.Files...)
-	return &exchange{ctx: ctx, conn: conn, stop: context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
+	e := &exchange{ctx: ctx, conn: conn, stop: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	err = conn.Send(Request{Op: op, Args: encoded, Sudo: cmp.Or(c.Human, os.Getenv("SUDO_USER"))}, c.Files...)
+	// If the other side has hung up, or ctx has ended, receiving tells why.
+	if err != nil && ctx.Err() == nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
+		_ = e.close()
+		return nil, err
+	}
+	return e, nil
 }
 
 func (e *exchange) close() error {

@@ -23,6 +23,7 @@ func (k *keeper) serve(socket net.Conn) {
 	var req control.Request
 	files, err := conn.ReceiveFiles(&req)
 	if err != nil {
+		control.Finish(conn, nil, err) // silence would tell the monitor that we are ending
 		return
 	}
 	defer wire.CloseAll(files)

@@ -70,12 +70,19 @@ func (s *Server) refreshFor(_ *call, project string) (control.None, error) {
 }
 
 func (s *Server) await(c *call, project string) (control.None, error) {
-	defer s.keepers.gate(project)()
+	unlock, err := s.keepers.gate(c.ctx, project)
+	if err != nil {
+		return control.None{}, err
+	}
+	defer unlock()
 	k := s.keepers.find(project)
 	if conn, _, err := keeper.Dial(c.ctx, project); err == nil {
 		return control.None{}, conn.Close()
 	} else if k != nil {
-		<-k.gone
+		select {
+		case <-k.gone:
+		case <-c.ctx.Done():
+		}
 	}
 	return control.None{}, nil
 }

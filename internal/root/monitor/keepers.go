@@ -32,7 +32,7 @@ const (
 
 // keepers holds those that the monitor follows. The zero value is ready.
 type keepers struct {
-	gates sync.Map // a *sync.Mutex by project
+	gates sync.Map // a channel with room for one, by project
 
 	mu    sync.Mutex
 	all   map[string]*followed // by project, until the keeper has been cleared up after
@@ -50,12 +50,16 @@ type followed struct {
 
 // gate orders all that tells a project's keeper what is allowed. Whoever has
 // taken access away, and then passes the gate, finds every request that was
-// authorized before.
-func (ks *keepers) gate(project string) (unlock func()) {
-	value, _ := ks.gates.LoadOrStore(project, new(sync.Mutex))
-	gate := value.(*sync.Mutex)
-	gate.Lock()
-	return sync.OnceFunc(gate.Unlock)
+// authorized before. It fails only if ctx ends first.
+func (ks *keepers) gate(ctx context.Context, project string) (unlock func(), err error) {
+	value, _ := ks.gates.LoadOrStore(project, make(chan struct{}, 1))
+	gate := value.(chan struct{})
+	select {
+	case gate <- struct{}{}:
+		return sync.OnceFunc(func() { <-gate }), nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 func (ks *keepers) find(project string) *followed {
@@ -76,8 +80,11 @@ func (s *Server) findKeepers() {
 	var found sync.WaitGroup
 	for _, project := range keeper.Projects() {
 		found.Go(func() {
-			unlock := s.keepers.gate(project)
-			_, err := s.follow(project, nil)
+			unlock, err := s.keepers.gate(s.background, project)
+			if err != nil {
+				return
+			}
+			_, err = s.follow(project, nil)
 			if unlock(); err == nil {
 				go s.catchUp(project)
 			}

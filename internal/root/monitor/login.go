@@ -65,7 +65,11 @@ func (s *Server) tie(c *call, cred control.Credentials) error {
 		return errors.New("this connection has logged in already")
 	}
 	name := c.project.Name
-	defer s.keepers.gate(name)()
+	unlock, err := s.keepers.gate(c.ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	if err := cmp.Or(s.authorize(c), c.project.CheckReady()); err != nil {
 		return err
 	}

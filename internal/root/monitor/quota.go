@@ -51,7 +51,7 @@ func (q *quota) take(uid uint32) (ticket, error) {
 		s = &share{reading: make(chan struct{}, maxReading), children: map[childKind]chan struct{}{}}
 		q.shares[uid] = s
 	}
-	if s.held >= maxConnections {
+	if s.held >= maxConnections && uid != 0 { // root also asks for everybody's commands
 		return ticket{}, hint.Errorf("you have %d connections to the service open, which is the limit", maxConnections).
 			Next("Close some of your ssh and agentuser processes.")
 	}

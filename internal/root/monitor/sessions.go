@@ -23,12 +23,14 @@ func (s *Server) handOver(c *call) (any, error) {
 		h.Door, _, _ = c.door.target()
 	}
 	name := c.project.Name
-	unlock := s.keepers.gate(name)
+	unlock, err := s.keepers.gate(c.ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	defer unlock()
 	if err := cmp.Or(s.authorize(c), c.project.CheckReady()); err != nil {
 		return nil, s.refuse(c, err)
 	}
-	var err error
 	h.Project = c.project
 	if h.Plan, err = s.plan(c.project); err == nil {
 		h.Owner, err = store.OwnerOf(s.background, &s.users, c.project)
@@ -59,7 +61,11 @@ func (s *Server) handOver(c *call) (any, error) {
 
 // refresh puts the project's plan in force in its running sessions.
 func (s *Server) refresh(project string) error {
-	defer s.keepers.gate(project)()
+	unlock, err := s.keepers.gate(s.background, project)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	k := s.keepers.find(project)
 	if k == nil {
 		return nil
