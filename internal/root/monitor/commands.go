@@ -35,14 +35,26 @@ type Logging struct {
 	Entry  journal.Entry
 }
 
-// runIn returns a handler that gives the caller to a child, which counts as one of the caller's kind.
-func runIn(service child.Service[job.CommandRequest], kind childKind) func(*call) (any, error) {
+// counted makes a handler's request count as one of the caller's of that kind.
+func (s *Server) counted(kind childKind, handle func(*call) (any, error)) func(*call) (any, error) {
 	return func(c *call) (any, error) {
 		done, err := c.ticket.beginChild(c.ctx, kind)
 		if err != nil {
 			return nil, err
 		}
 		defer done()
+		if c.project != nil { // it may have waited for as long as the caller liked
+			if err := s.authorize(c); err != nil {
+				return nil, err
+			}
+		}
+		return handle(c)
+	}
+}
+
+// runIn returns a handler that gives the caller to a child.
+func runIn(service child.Service[job.CommandRequest]) func(*call) (any, error) {
+	return func(c *call) (any, error) {
 		client, err := c.conn.File()
 		if err != nil {
 			return nil, err

@@ -101,9 +101,11 @@ type childKind struct {
 }
 
 var (
-	brief     = childKind{most: 32}
-	watching  = childKind{32, "you are watching %d times, which is the limit", "Close a dashboard page or an agentuser watch."}
-	logReader = childKind{16, "you are reading the log %d times, which is the limit", "End an agentuser log that is still running."}
+	brief        = childKind{most: 32}
+	reviewing    = childKind{most: 8}
+	provisioning = childKind{8, "you are provisioning or deprovisioning %d times at once, which is the limit", "Try again when those have finished."}
+	watching     = childKind{32, "you are watching %d times, which is the limit", "Close a dashboard page or an agentuser watch."}
+	logReader    = childKind{16, "you are reading the log %d times, which is the limit", "End an agentuser log that is still running."}
 )
 
 // beginChild counts a process until done is called.

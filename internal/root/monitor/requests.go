@@ -39,8 +39,9 @@ type row struct {
 
 func (s *Server) requests() []row {
 	const stored = bySocket | direct
-	command, watch, readLog := runIn(job.Command, brief), runIn(job.Command, watching), runIn(job.Command, logReader)
-	provision := runIn(job.SelfService, brief)
+	inChild := runIn(job.Command)
+	command, watch, readLog := s.counted(brief, inChild), s.counted(watching, inChild), s.counted(logReader, inChild)
+	provision, review := s.counted(provisioning, runIn(job.SelfService)), s.counted(reviewing, s.handOver)
 	return []row{
 		// What the monitor answers itself.
 		answer(control.Ping, bySocket, anyone, nil, s.ping),
@@ -59,10 +60,10 @@ func (s *Server) requests() []row {
 		{string(control.Start), bySocket, members, asLogin(inField), s.handOver},
 		{string(control.Attach), bySocket, members, ofSession, s.handOver},
 		{string(control.Socket), byDoor, members, ofDoor, s.handOver},
-		{string(control.ListDrafts), bySocket, members, named, s.listDrafts},
-		{control.DiffDraftOp, bySocket, members, inField, s.handOver},
-		{control.ApplyDraftOp, bySocket, owner, inField, s.handOver},
-		{string(control.DiscardDraft), bySocket, members, inField, s.handOver},
+		{string(control.ListDrafts), bySocket, members, named, s.counted(reviewing, s.listDrafts)},
+		{control.DiffDraftOp, bySocket, members, inField, review},
+		{control.ApplyDraftOp, bySocket, owner, inField, review},
+		{string(control.DiscardDraft), bySocket, members, inField, review},
 
 		// What a child answers: see package commands.
 		{string(control.PS), bySocket | orphaned, anyone, nil, command},
