@@ -124,6 +124,7 @@ func (k *keeper) open() (listener net.Listener, err error) {
 	}
 	k.recordings = store.OpenRecordings(journal.Of(name, k.Project.UID))
 	k.bubblewrap = &launch.Bubblewrap{Cgroup: k.cgroup, Helper: k.Helper, Drafts: &draft.Uses{Project: name, Steps: draft.Children{Helper: k.Helper}}}
+	k.bubblewrap.Upkeep.Busy = k.useAgain
 	k.networks.filter = filter.New(filter.Events{Decision: k.decided, Questions: k.monitor.changed})
 	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket(name))} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -158,7 +159,14 @@ func (k *keeper) use() (done func()) {
 	return k.useLocked()
 }
 
-// useLocked is for a caller that holds k.mu, and is a user already.
+// useAgain is use for a caller that is a user already.
+func (k *keeper) useAgain() (done func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.useLocked()
+}
+
+// useLocked is useAgain for a caller that holds k.mu.
 func (k *keeper) useLocked() (done func()) {
 	k.users++
 	k.idle.Stop()

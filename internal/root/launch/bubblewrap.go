@@ -31,10 +31,10 @@ type Bubblewrap struct {
 	Drafts *draft.Uses
 	// Helper is the identity of the service's helpers.
 	Helper child.Identity
+	Upkeep upkeep.Queue
 
 	idmaps sandbox.IDMaps
 	guard  covers.Guard
-	upkeep upkeep.Queue
 }
 
 // Prepare starts what the first view will need. A failure shows again then.
@@ -46,7 +46,7 @@ func (b *Bubblewrap) Prepare(p *record.Project, owner people.User) {
 // Close waits for the work that views have left running. Call it after the last has been closed.
 func (b *Bubblewrap) Close() {
 	b.guard.Close()
-	b.upkeep.Wait()
+	b.Upkeep.Wait()
 }
 
 // view is a View. It has acquired the fields that are not nil.

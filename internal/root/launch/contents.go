@@ -44,9 +44,9 @@ func (v *view) openContents(ctx context.Context) (*sandbox.Contents, error) {
 	}
 	Notify(v.Session, contents.Notices...)
 	if v.Draft == "" {
-		v.leaveUpkeep = v.upkeep.Enter(p, v.Owner)
+		v.leaveUpkeep = v.Upkeep.Enter(p, v.Owner)
 	}
-	if err := v.upkeep.Prepare(ctx, p, v.Owner, contents.Writable); err != nil {
+	if err := v.Upkeep.Prepare(ctx, p, v.Owner, contents.Writable); err != nil {
 		Notify(v.Session, "some files may be out of the agent's reach: "+err.Error())
 	}
 	if err := v.addTrees(contents, trees); err != nil {

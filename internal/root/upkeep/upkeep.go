@@ -27,8 +27,11 @@ const (
 // sessions that start together share one. Large trees are walked in the
 // background, so a session's start does not grow with its tree.
 //
-// The zero value is ready for use, by any number of goroutines.
+// Its methods may be called concurrently.
 type Queue struct {
+	// Busy is called when a pass starts, and its result when that has ended.
+	Busy func() (done func())
+
 	mu            sync.Mutex
 	sessions      int // on the real trees
 	running, next *pass
@@ -141,7 +144,9 @@ func (q *Queue) startNext() {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel = cancel
+	done := q.Busy()
 	q.walking.Go(func() {
+		defer done()
 		defer cancel()
 		entries, err := job.Upkeep.Run(ctx, child.Root(), c.UpkeepPass, child.Options{})
 		if err != nil && ctx.Err() == nil {
