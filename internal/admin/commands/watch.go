@@ -28,11 +28,8 @@ func (c *command) watch(what control.Watching) (*control.None, error) {
 		return nil
 	}
 	err := monitor.Subscribe.Each(c.ctx, control.Dial(), monitor.Subscription{Watching: what, Person: c.Caller}, func(news monitor.News) error {
-		switch {
-		case news.Entry != nil && mine(news.Entry.Project) != nil:
+		if news.Entry != nil {
 			return control.SendItem(c.client, control.Event{Entry: news.Entry})
-		case news.Entry != nil:
-			return nil
 		}
 		sessions, questions := c.listSessions(what.Project), []control.Question{}
 		for project, open := range news.Questions {

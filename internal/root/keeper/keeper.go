@@ -217,5 +217,7 @@ func (k *keeper) log(e journal.Entry) {
 	if err := k.journal.Append(journal.Of(k.Project.Name, k.Project.UID), e); err != nil {
 		slog.Error("cannot write the log", "error", err)
 	}
-	k.monitor.publish(e)
+	for _, line := range e.Lines() {
+		k.monitor.publish(line)
+	}
 }

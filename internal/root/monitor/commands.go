@@ -25,7 +25,7 @@ const (
 	Await control.Op[string, control.None] = "await"
 	// KeysChanged drops the clients whose keys are gone, and returns the address for keys, if any.
 	KeysChanged control.Op[control.None, string] = "keys-changed"
-	// Subscribe has the News of all projects.
+	// Subscribe has the News for one person's watch.
 	Subscribe control.Stream[Subscription, News] = "subscribe"
 )
 

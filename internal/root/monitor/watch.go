@@ -10,6 +10,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
+	"agentuser/internal/model/record"
 	"agentuser/internal/root/filter"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
@@ -24,7 +25,7 @@ const watchBacklog = 1024
 // ErrNotWaiting is the answer to an answer that comes too late, or from an outsider.
 var ErrNotWaiting = hint.Errorf("that connection is no longer waiting").Next("It asks again when the program retries.")
 
-// Subscription says whose questions may wait while it lasts.
+// Subscription says whose entries to send, and whose questions may wait while it lasts.
 type Subscription struct {
 	control.Watching
 	Person people.User
@@ -70,11 +71,22 @@ func (s *Server) subscribe(c *call, sub Subscription, send func(News, ...*os.Fil
 	return errors.New("the service has stopped")
 }
 
+// publish shows an entry, clipped as in the log, to today's members of its project.
 func (all *watchers) publish(e journal.Entry) {
 	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, w := range all.list {
-		if w.Publish(e); e.Kind == journal.Share { // it changes who sees which sessions
+	list := slices.Clone(all.list)
+	all.mu.Unlock()
+	load := sync.OnceValues(func() (*record.Project, error) { return store.Load(e.Project) })
+	for _, w := range list {
+		if w.Project != "" && w.Project != e.Project {
+			continue
+		}
+		if p, err := load(); err == nil && p.HasMember(w.Person) {
+			for _, line := range e.Lines() {
+				w.Publish(line)
+			}
+		}
+		if e.Kind == journal.Share { // it changes who sees which sessions
 			w.Changed()
 		}
 	}
