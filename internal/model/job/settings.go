@@ -38,6 +38,9 @@ type Stored struct {
 // Plan is what a project's sessions get. Root takes the helper's word for the
 // ceiling, but opens every path with the owner's credentials.
 type Plan struct {
+	// Serial is the monitor's, and grows, so that a plan that is late replaces no newer one.
+	Serial int64
+
 	Read, Write, Devices   []string // absolute
 	Hide, Protect          []string // relative to the project
 	Linger, Nested, Record bool

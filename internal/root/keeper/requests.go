@@ -143,7 +143,9 @@ func readActions(ctx context.Context, conn *wire.Conn, hungUp func()) <-chan con
 func (k *keeper) setPlan(plan job.Plan) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.plan = plan
+	if plan.Serial >= k.plan.Serial {
+		k.plan = plan
+	}
 }
 
 func (k *keeper) latestPlan() job.Plan {

@@ -103,7 +103,9 @@ func (s *Server) resumeDoor(k *followed, held keeper.Door, file *os.File) {
 		conn.Shutdown()
 		return
 	}
-	s.gateway.add(d)
+	if s.gateway.add(d); d.lostKey() {
+		conn.Shutdown()
+	}
 	go s.serveDoor(d)
 }
 

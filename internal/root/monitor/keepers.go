@@ -245,8 +245,12 @@ func (s *Server) takeEvents(k *followed, conn *wire.Conn, outdated bool, greeted
 
 // clearUp makes sure that a keeper is gone, and removes what it has left.
 func (s *Server) clearUp(k *followed) {
-	if err := keeper.Quit(s.background, k.project); err != nil {
+	for err := keeper.Quit(s.background, k.project); err != nil; err = keeper.Quit(s.background, k.project) {
+		if s.background.Err() != nil {
+			return
+		}
 		slog.Error("cannot end a keeper", "project", k.project, "error", err)
+		time.Sleep(time.Second)
 	}
 	keeper.Bury(k.project, s.cgroups, s.logTo)
 	s.asked(k.project, nil)

@@ -31,14 +31,17 @@ func knownKey(_ *call, fingerprint string) (bool, error) {
 	return known, nil
 }
 
+// lostKey reports whether the key that opened the door has been removed since.
+func (d *door) lostKey() bool {
+	if d.Fingerprint == "" {
+		return false
+	}
+	holder, known := holderOf(d.Fingerprint)
+	return !known || holder.UID != d.Person
+}
+
 func (s *Server) keysChanged(*call, control.None) (string, error) {
-	s.shutDoors(func(d *door) bool {
-		if d.Fingerprint == "" {
-			return false
-		}
-		holder, known := holderOf(d.Fingerprint)
-		return !known || holder.UID != d.Person
-	})
+	s.shutDoors((*door).lostKey)
 	return s.syncTCP()
 }
 

@@ -77,7 +77,7 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 	if err != nil {
 		return job.Plan{}, err
 	}
-	return s.plans.get(stored, func() (job.Plan, error) {
+	plan, err := s.plans.get(stored, func() (job.Plan, error) {
 		plan, err := help(s, job.MakePlan, stored)
 		if err == nil && plan.Trust != nil {
 			err = store.Publish(p.Name, plan.Trust)
@@ -85,6 +85,10 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 		plan.Trust = nil
 		return plan, err
 	})
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // fails only for an unknown clock
+	plan.Serial = now.Nano()
+	return plan, err
 }
 
 // watchPolicies returns a file that becomes readable when a policy or the
