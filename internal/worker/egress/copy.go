@@ -18,7 +18,6 @@ import (
 
 const (
 	pipeSize        = 1 << 20
-	maxPipes        = 48
 	pipesPerProject = 4
 	bufferSize      = 32 << 10
 )
@@ -36,7 +35,6 @@ type buffers struct {
 
 	mu   sync.Mutex
 	idle []pipe
-	made int
 }
 
 func (b *buffers) takePipe() (pipe, bool) {
@@ -48,12 +46,15 @@ func (b *buffers) takePipe() (pipe, bool) {
 		return p, true
 	}
 	var fds [2]int
-	if b.made == maxPipes || unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
+	if unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
 		return pipe{}, false
 	}
-	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // a smaller one works too
-	b.made++
-	return pipe{fds[0], fds[1]}, true
+	p := pipe{fds[0], fds[1]}
+	if _, err := unix.FcntlInt(uintptr(p.read), unix.F_SETPIPE_SZ, pipeSize); err != nil {
+		p.close() // other projects' filters have the account's share, and a tiny pipe is slower than memory
+		return pipe{}, false
+	}
+	return p, true
 }
 
 // returnPipe takes back a pipe. One with bytes in it is never lent again.
@@ -65,7 +66,6 @@ func (b *buffers) returnPipe(p pipe, empty bool) {
 		return
 	}
 	p.close()
-	b.made--
 }
 
 func (b *buffers) close() {
