@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"agentuser/internal/sys/aclgrant"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -141,11 +143,8 @@ func Supported(f *os.File) error {
 }
 
 // Granted reports whether the access ACL of f has an entry for uid that the mask
-// does not cancel. It costs three system calls; f may be an O_PATH descriptor.
-func Granted(f *os.File, uid uint32) (bool, error) {
-	access, _, err := listsOf(f)
-	return access.effective(uid) != 0, err
-}
+// does not cancel. f may be an O_PATH descriptor.
+func Granted(f *os.File, uid uint32) (bool, error) { return aclgrant.Granted(f, uid) }
 
 // Users returns the users that f's access and default ACLs name, in order.
 func Users(f *os.File) ([]uint32, error) {

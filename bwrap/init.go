@@ -127,7 +127,7 @@ func forwardSignals(parent *wire.Conn, pid int) {
 	for {
 		var sig syscall.Signal
 		if parent.Receive(&sig) != nil {
-			os.Exit(1) // no sandbox outlives its monitor
+			os.Exit(1) // no sandbox outlives its parent
 		}
 		_ = unix.Kill(-pid, sig)
 	}

@@ -33,7 +33,7 @@ func NewWatcher() (*Watcher, error) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return nil, hint.Errorf("cannot watch protected files: %w", err).
-			Next("Raise the limit with: sysctl fs.inotify.max_user_instances=1024")
+			Next("Raise the limit with: sudo sysctl fs.inotify.max_user_instances=1024")
 	}
 	w := &Watcher{
 		inotify: os.NewFile(uintptr(fd), "inotify"), fd: fd,

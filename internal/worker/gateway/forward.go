@@ -22,7 +22,7 @@ import (
 )
 
 // A socket stays in the network namespace where it was made. Every socket here
-// is made by the monitor in the project's, so a forward reaches exactly what a
+// is made by the keeper in the project's, so a forward reaches exactly what a
 // session's own connection would, through the same filter.
 
 const dialTimeout = 30 * time.Second

@@ -61,7 +61,7 @@ func Handler() child.Handler {
 	})
 }
 
-// parent is the Source that the monitor offers.
+// parent is the Source that root offers.
 type parent struct{ call *child.Call }
 
 func (p parent) Names() (names []string, err error) {
