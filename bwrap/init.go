@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/drop"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
@@ -31,15 +32,15 @@ func Init(setModes func(tty int, modes []byte) error) error {
 	if os.Getpid() != 1 {
 		return errors.New("this is a sandbox's init, not a command")
 	}
-	if err := unix.CloseRange(binaryFD, math.MaxUint32, 0); err != nil {
+	if err := unix.CloseRange(bubblewrap.BinaryFD, math.MaxUint32, 0); err != nil {
 		return os.NewSyscallError("close_range", err)
 	}
-	parent, err := wire.FromFile(os.NewFile(controlFD, "parent"))
+	parent, err := wire.FromFile(os.NewFile(bubblewrap.ControlFD, "parent"))
 	if err != nil {
 		return err
 	}
 	parent.SetLimit(commandLimit)
-	var c confinement
+	var c bubblewrap.Confinement
 	if err := parent.Receive(&c); err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func Init(setModes func(tty int, modes []byte) error) error {
 	if err := drop.To(drop.Identity{User: people.User{UID: c.UID, GID: c.GID, Groups: []uint32{c.GID}}, Sealed: true}); err != nil {
 		return err
 	}
-	if err := c.Seccomp.load(); err != nil {
+	if err := filter(c.Seccomp).load(); err != nil {
 		return err
 	}
 	// Catching these keeps `kill 1` from ending the session.
@@ -65,7 +66,7 @@ func Init(setModes func(tty int, modes []byte) error) error {
 		return err
 	}
 	inner, outer, err := prepare(command, setModes)
-	if err := errors.Join(err, parent.Send(started{Failure: hint.Pack(err)}, wire.Files(outer)...)); err != nil {
+	if err := errors.Join(err, parent.Send(bubblewrap.Started{Failure: hint.Pack(err)}, wire.Files(outer)...)); err != nil {
 		return err
 	}
 	wire.CloseAll(outer)
@@ -103,7 +104,7 @@ func sayHello(parent *wire.Conn) error {
 	}
 	self := os.NewFile(uintptr(fd), "pidfd")
 	defer self.Close()
-	return parent.Send(hello{}, namespace, self)
+	return parent.Send(bubblewrap.Hello{}, namespace, self)
 }
 
 // prepare enters the command's folder and makes its input and output. Made

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"agentuser/bwrap"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
@@ -22,6 +21,7 @@ import (
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/store"
 	"agentuser/internal/root/terminal"
+	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/wire"
@@ -235,7 +235,7 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 	if sess.network, err = k.join(sess.Draft, c.Human); err != nil {
 		return nil, nil, err
 	}
-	command := bwrap.Command{
+	command := bubblewrap.Command{
 		Argv: sess.Argv, Line: sess.Line, Shells: c.Plan.Shells, Env: sess.Env,
 		Dir: filepath.Join(c.Project.Dir, sess.Dir), Linger: sess.lingers,
 	}
@@ -246,7 +246,7 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		if err := sess.startTerminal(c.Plan.Record); err != nil {
 			return nil, nil, err
 		}
-		command.Terminal = &bwrap.Terminal{Size: t.Size.Winsize(), Modes: t.Modes}
+		command.Terminal = &bubblewrap.Terminal{Size: t.Size.Winsize(), Modes: t.Modes}
 		if t.Term != "" {
 			command.Env = append(command.Env, "TERM="+t.Term)
 		}
@@ -270,7 +270,7 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 }
 
 // run lists the session before its command starts, so that its end is logged whatever happens.
-func (sess *session) run(command bwrap.Command, person uint32) (pipes []*os.File, watching *viewer, err error) {
+func (sess *session) run(command bubblewrap.Command, person uint32) (pipes []*os.File, watching *viewer, err error) {
 	sess.mu.Lock()
 	sess.starting = true
 	if err = sess.setState(control.Running); sess.stopped != "" {

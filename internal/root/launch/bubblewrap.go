@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"agentuser/bwrap"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
@@ -19,6 +18,7 @@ import (
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/sandbox"
 	"agentuser/internal/root/upkeep"
+	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
@@ -56,7 +56,7 @@ type view struct {
 	description *sandbox.Description
 	path        []string // the start of PATH
 
-	*bwrap.Process
+	*bubblewrap.Process
 	leaveUpkeep func()
 	draft       *draft.Handle
 	guarded     *covers.Session
@@ -79,8 +79,8 @@ func (b *Bubblewrap) Build(ctx context.Context, spec Spec) (_ View, err error) {
 }
 
 // Start forks bwrap from a thread that has entered the sandbox's network.
-func (b *Bubblewrap) Start(skeleton bwrap.Sandbox, enterNetwork func() error) (*bwrap.Process, error) {
-	return bwrap.Start(skeleton, func(cmd *exec.Cmd) error {
+func (b *Bubblewrap) Start(skeleton bubblewrap.Sandbox, enterNetwork func() error) (*bubblewrap.Process, error) {
+	return bubblewrap.Start(skeleton, func(cmd *exec.Cmd) error {
 		if err := enterNetwork(); err != nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func (v *view) build(ctx context.Context) error {
 }
 
 // Attach puts contents in a sandbox. It returns the namespace even with an error, for the caller to close.
-func Attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespace, error) {
+func Attach(process *bubblewrap.Process, contents *sandbox.Contents) (*mounts.Namespace, error) {
 	file, err := process.Ready()
 	if err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func Attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespa
 	return namespace, nil
 }
 
-func (v *view) Run(command bwrap.Command) (bwrap.Stdio, error) {
+func (v *view) Run(command bubblewrap.Command) (bubblewrap.Stdio, error) {
 	command.Env = v.description.Env(v.path, command.Env)
 	return v.Process.Run(command)
 }

@@ -6,10 +6,10 @@ import (
 	"context"
 	"syscall"
 
-	"agentuser/bwrap"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
+	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safetext"
 )
@@ -63,10 +63,10 @@ func Notify(s Session, messages ...string) {
 // and Kill may be called at any time, from any goroutine.
 type View interface {
 	// Run takes command.Env as the client's wishes.
-	Run(command bwrap.Command) (bwrap.Stdio, error)
+	Run(command bubblewrap.Command) (bubblewrap.Stdio, error)
 	Signal(syscall.Signal) error
 	Kill()
-	Wait() bwrap.Exit
+	Wait() bubblewrap.Exit
 	WaitEmpty()
 	// Finish leaves the files as the owner should find them. If patient, a person
 	// will read the result, and it may take a moment.

@@ -1,4 +1,4 @@
-package bwrap
+package bubblewrap
 
 import (
 	"bytes"
@@ -52,13 +52,15 @@ type Stdio struct {
 // The conversation with init, in order. After that, init takes any number of
 // syscall.Signal values, and says the command's Exit once.
 type (
-	confinement struct { // to init
+	// Confinement goes to init.
+	Confinement struct {
 		UID, GID uint32
 		Seccomp  Seccomp
 	}
-	hello struct{} // from init, still root, with its mount namespace and a pidfd
-	// Command, to init.
-	started struct { // from init, with the Stdio
+	// Hello comes from init, still root, with its mount namespace and a pidfd.
+	Hello struct{}
+	// Started is init's answer to a Command, with the Stdio.
+	Started struct {
 		Failure *hint.Failure
 	}
 )
@@ -119,7 +121,7 @@ func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 		ExtraFiles:  []*os.File{far, binary},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	if err = control.Send(confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp}); err == nil {
+	if err = control.Send(Confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp}); err == nil {
 		err = osthread.Run(func() error {
 			stayUnconfined()
 			if err := drop.LimitChildren(unix.CAP_SYS_ADMIN); err != nil { // bwrap mounts
@@ -149,7 +151,7 @@ func stayUnconfined() {
 // Ready waits until bwrap has built the sandbox, and returns its mount
 // namespace, which the caller closes. Nothing runs in there before Run.
 func (p *Process) Ready() (mountNamespace *os.File, err error) {
-	files, err := p.answer(&hello{})
+	files, err := p.answer(&Hello{})
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +169,7 @@ func (p *Process) Ready() (mountNamespace *os.File, err error) {
 // on its standard error and has the status 126 or 127.
 func (p *Process) Run(command Command) (Stdio, error) {
 	_ = p.control.Send(command) // if init has died, its answer tells why
-	var reply started
+	var reply Started
 	files, err := p.answer(&reply)
 	switch {
 	case err != nil:
