@@ -11,6 +11,7 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/setup"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
@@ -95,7 +96,7 @@ func (s *survey) checkDeviations(project string, user accounts.User) {
 		finding := s.add(severity, project, string(d.Kind), "%s %s", user.Name, d.Detail)
 		if d.Repairable() {
 			finding = finding.fixedBy(func(ctx context.Context) error {
-				unlock, err := store.LockMachine()
+				unlock, err := writes.LockMachine()
 				if err != nil {
 					return err
 				}

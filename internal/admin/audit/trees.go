@@ -13,6 +13,7 @@ import (
 
 	"agentuser/acl"
 	"agentuser/internal/admin/provision"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/people"
@@ -149,7 +150,7 @@ func agentAlone(uid uint32) acl.Parties { return acl.Parties{Agent: acl.ID{UID: 
 // locked keeps a repair from running beside, or after, the project's removal.
 func (t tree) locked(fix func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		unlock, err := store.LockTrees(t.project.Name)
+		unlock, err := writes.LockTrees(t.project.Name)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"agentuser/internal/admin/drafts"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
@@ -101,7 +102,7 @@ func with[Args, Result any](c *command, handler func(Args) (Result, error)) func
 
 // change runs f while nobody else changes or removes the project, with today's record.
 func (c *command) change(f func() error) error {
-	unlock, err := store.Lock(c.Project.Name)
+	unlock, err := writes.Lock(c.Project.Name)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keys"
@@ -24,7 +25,7 @@ func (c *command) holder() keys.Holder { return keys.Holder{UID: c.Caller.UID, N
 
 // changeKeys saves what edit makes of the registered keys.
 func changeKeys(edit func([]keys.Entry) ([]keys.Entry, error)) error {
-	unlock, err := store.LockKeys()
+	unlock, err := writes.LockKeys()
 	if err != nil {
 		return err
 	}
@@ -36,7 +37,7 @@ func changeKeys(edit func([]keys.Entry) ([]keys.Entry, error)) error {
 	if err != nil {
 		return err
 	}
-	return store.SaveKeys(entries)
+	return writes.SaveKeys(entries)
 }
 
 // addKeys registers all of list for the caller, or none, and returns those that are new.

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -42,7 +42,7 @@ func (c *command) share(sharing control.Sharing) (result control.Shared, err err
 			return hint.Errorf("%s has %d members, which is the limit", p.Name, maxMembers).Next("Share it with a group instead.")
 		}
 		*list = append(*list, member)
-		if err := store.Save(p); err != nil {
+		if err := writes.Save(p); err != nil {
 			return err
 		}
 		result.Changed = true
@@ -83,7 +83,7 @@ func (c *command) unshare(sharing control.Sharing) (result control.Shared, err e
 			return hint.Errorf("%s is not shared with %.64q by name", p.Name, sharing.Member).Next("See its members with: agentuser show %s", p.Name)
 		}
 		*list = slices.Delete(*list, i, i+1)
-		if err := store.Save(p); err != nil {
+		if err := writes.Save(p); err != nil {
 			return err
 		}
 		changed = p

@@ -12,6 +12,7 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/setup"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
@@ -45,7 +46,7 @@ func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*Dep
 		return result, err
 	}
 
-	unlock, err := store.LockLife(p.Name)
+	unlock, err := writes.LockLife(p.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -140,12 +141,12 @@ func (pr Provisioner) dismantle(ctx context.Context, name string, spare removal)
 	case err != nil:
 		return nil, err
 	}
-	unlock, err := store.Lock(name)
+	unlock, err := writes.Lock(name)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	return notes, store.Remove(name)
+	return notes, writes.Remove(name)
 }
 
 // shut writes down the intent, which keeps new sessions out, and ends all of the
@@ -157,7 +158,7 @@ func (pr Provisioner) shut(ctx context.Context, p *record.Project, spare removal
 				return err
 			}
 		}
-		_, err := store.Update(p.Name, func(p *record.Project) error { p.State = record.Deprovisioning; return nil })
+		_, err := writes.Update(p.Name, func(p *record.Project) error { p.State = record.Deprovisioning; return nil })
 		return err
 	}
 	err := mark()
@@ -207,7 +208,7 @@ func (pr Provisioner) endProcesses(ctx context.Context, p *record.Project) error
 }
 
 func (pr Provisioner) restoreTrees(ctx context.Context, name string) (notes []string, err error) {
-	unlock, err := store.LockTrees(name)
+	unlock, err := writes.LockTrees(name)
 	if err != nil {
 		return nil, err
 	}

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/mounts"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 )
 
@@ -93,7 +93,7 @@ func (p *plan) grantAndDiscover(ctx context.Context) error {
 func (p *plan) grant(ctx context.Context) error {
 	dryRun := p.request.DryRun
 	if !dryRun {
-		unlock, err := store.LockTrees(p.project.Name)
+		unlock, err := writes.LockTrees(p.project.Name)
 		if err != nil {
 			return err
 		}

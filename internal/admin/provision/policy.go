@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/discovery"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
@@ -153,7 +153,7 @@ func (p *plan) writePolicy(context.Context) error {
 
 func (p *plan) replacePolicy() (fresh []string, err error) {
 	name := p.project.Name
-	unlock, err := store.Lock(name)
+	unlock, err := writes.Lock(name)
 	if err != nil {
 		return nil, err
 	}

@@ -21,12 +21,12 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/internal/admin/setup"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/monitor"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -65,7 +65,7 @@ func (pr Provisioner) Provision(ctx context.Context, req Provisioning) (*Provisi
 		pr.LogService("setup", installed.Changes)
 	}
 
-	unlock, err := store.LockLife(req.Name)
+	unlock, err := writes.LockLife(req.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (pr Provisioner) Provision(ctx context.Context, req Provisioning) (*Provisi
 
 // reserve claims the name, the folder and a uid by writing the record.
 func (p *plan) reserve(ctx context.Context) error {
-	unlock, err := store.LockMachine()
+	unlock, err := writes.LockMachine()
 	if err != nil {
 		return err
 	}
@@ -112,12 +112,12 @@ func (p *plan) reserve(ctx context.Context) error {
 		return fmt.Errorf("allocate a uid: %w", err)
 	}
 	p.project.UID, p.project.GID, p.project.Created = id, id, time.Now().UTC().Truncate(time.Second)
-	unlockRecord, err := store.Lock(p.project.Name)
+	unlockRecord, err := writes.Lock(p.project.Name)
 	if err != nil {
 		return err
 	}
 	defer unlockRecord()
-	return store.Save(p.project)
+	return writes.Save(p.project)
 }
 
 func (p *plan) carryOut(ctx context.Context) error {
@@ -154,7 +154,7 @@ func (p *plan) open(context.Context) error {
 }
 
 func (p *plan) update(change func(*record.Project)) error {
-	updated, err := store.Update(p.project.Name, func(r *record.Project) error {
+	updated, err := writes.Update(p.project.Name, func(r *record.Project) error {
 		change(r)
 		return nil
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"agentuser/acl"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
@@ -16,7 +17,7 @@ import (
 
 // upkeep is job.Upkeep.
 func upkeep(ctx context.Context, _ *child.Call, pass job.UpkeepPass) (entries int64, err error) {
-	unlock, err := store.LockTrees(pass.Project)
+	unlock, err := writes.LockTrees(pass.Project)
 	if err != nil {
 		return 0, err
 	}
@@ -68,7 +69,7 @@ func repair(ctx context.Context, p *record.Project, owner people.User, write []s
 		}
 	}
 	if !slices.Equal(p.Granted, write) {
-		if p, err = store.Update(p.Name, func(p *record.Project) error { p.Granted = write; return nil }); err != nil {
+		if p, err = writes.Update(p.Name, func(p *record.Project) error { p.Granted = write; return nil }); err != nil {
 			return 0, err
 		}
 	}

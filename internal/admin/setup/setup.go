@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"agentuser/accounts"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/root/keeper"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -62,7 +62,7 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	if _, err := policy.LoadConfig(layout.Config); err != nil {
 		return r, err
 	}
-	unlock, err := store.LockMachine()
+	unlock, err := writes.LockMachine()
 	if err != nil {
 		return r, err
 	}

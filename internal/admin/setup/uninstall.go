@@ -10,6 +10,7 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/internal/admin/cgroups"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
@@ -24,7 +25,7 @@ import (
 // installation still reuses no uid.
 func Remove(ctx context.Context, purge bool) (*Result, error) {
 	r := new(Result)
-	unlock, err := store.LockMachine()
+	unlock, err := writes.LockMachine()
 	if err != nil {
 		return r, err
 	}

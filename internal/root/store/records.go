@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"agentuser/internal/model/record"
-	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -79,38 +78,6 @@ func All() ([]*record.Project, error) {
 		}
 	}
 	return projects, errors.Join(failures...)
-}
-
-// Save writes the record. The caller holds the project's Lock.
-func Save(p *record.Project) error {
-	p.Version = record.Version
-	return atomicfile.WriteJSON(Path(p.Name), p, 0o600)
-}
-
-// Remove deletes a record, if it exists. The caller holds the project's Lock.
-func Remove(name string) error {
-	if err := os.Remove(Path(name)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
-// Update applies change to the stored record under the project's Lock, and
-// returns the result. If change fails, nothing is saved.
-func Update(name string, change func(*record.Project) error) (*record.Project, error) {
-	unlock, err := Lock(name)
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	p, err := Load(name)
-	if err != nil {
-		return nil, err
-	}
-	if err := change(p); err != nil {
-		return nil, err
-	}
-	return p, Save(p)
 }
 
 // OwnerOf returns the project's owner, with today's groups.

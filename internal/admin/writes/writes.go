@@ -1,0 +1,51 @@
+// Package writes changes the records and the keys that package store reads. Only
+// commands do that: the monitor and the keepers take none of these locks.
+package writes
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"agentuser/internal/model/keys"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/store"
+	"agentuser/internal/sys/atomicfile"
+)
+
+// Save writes a record. The caller holds the project's Lock.
+func Save(p *record.Project) error {
+	p.Version = record.Version
+	return atomicfile.WriteJSON(store.Path(p.Name), p, 0o600)
+}
+
+// Remove deletes a record, if it exists. The caller holds the project's Lock.
+func Remove(name string) error {
+	if err := os.Remove(store.Path(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Update applies change to the stored record under the project's Lock, and
+// returns the result. If change fails, nothing is saved.
+func Update(name string, change func(*record.Project) error) (*record.Project, error) {
+	unlock, err := Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	p, err := store.Load(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := change(p); err != nil {
+		return nil, err
+	}
+	return p, Save(p)
+}
+
+// SaveKeys replaces the registered keys. The caller holds LockKeys.
+func SaveKeys(entries []keys.Entry) error {
+	return atomicfile.WriteJSON(store.KeysPath, store.KeysFile{Version: store.KeysVersion, Keys: entries}, 0o600)
+}
