@@ -136,3 +136,39 @@ func tellEnd(c *call, ended store.Session) error {
 func NoSuchSession(id string) error {
 	return hint.Errorf("none of your projects has a session %.40q", id).Next("See the sessions with: agentuser ps")
 }
+
+// attend gives a client the session's pipes, and serves it until either ends.
+// watching is nil unless the session has a terminal.
+func (sess *session) attend(c *call, watching *viewer, first control.SessionEvent, pipes []*os.File) error {
+	_ = control.SendItem(c.conn, first, pipes...) // a client that has left ends c.ctx
+	wire.CloseAll(pipes)
+	var evicted <-chan struct{}
+	if watching != nil {
+		evicted = watching.evicted
+		defer sess.unwatch(watching)
+	}
+	for gone := c.ctx.Done(); ; {
+		select {
+		case action := <-c.actions:
+			if action.Resize != nil && sess.terminal != nil {
+				sess.terminal.Order(job.ConsoleResize, *action.Resize)
+			}
+			if action.Signal > 0 {
+				_ = sess.view.Signal(action.Signal) // fails once the command has ended
+			}
+		case <-evicted:
+			return control.SendItem(c.conn, control.SessionEvent{ID: first.ID, Detached: true})
+		case <-sess.ended:
+			return tellEnd(c, sess.ending())
+		case <-gone:
+			if sess.keeper.ctx.Err() != nil { // the service is stopping, and the client will hear so
+				gone = nil
+				continue
+			}
+			if !sess.Detachable {
+				sess.hangUp()
+			}
+			return nil
+		}
+	}
+}

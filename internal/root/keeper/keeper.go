@@ -5,7 +5,7 @@
 // It decides nothing about access. When it dies, the project's sandboxes do.
 //
 // To read it in order: protocol.go is what a monitor may ask; this file is the
-// keeper's life; requests.go takes a request; session.go starts a command and
+// keeper's life; requests.go takes a request; start.go starts a session; attach.go
 // serves its client; ending.go sees it out; outside.go is for other processes.
 package keeper
 

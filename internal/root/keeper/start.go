@@ -1,0 +1,215 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/record"
+	"agentuser/internal/root/launch"
+	"agentuser/internal/root/store"
+	"agentuser/internal/root/terminal"
+	"agentuser/internal/sys/bubblewrap"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safetext"
+)
+
+func checkLaunch(l control.Launch) error {
+	switch {
+	case l.Dir != "" && !filepath.IsLocal(l.Dir):
+		return fmt.Errorf("%.200q is not a folder inside the project", l.Dir)
+	case l.Detachable && l.Terminal == nil:
+		return errors.New("only a session with a terminal can be detached")
+	case l.Discard && l.Draft == "":
+		return errors.New("there is no draft to discard")
+	case l.Draft != "":
+		return record.CheckName(l.Draft)
+	}
+	return nil
+}
+
+func describeCommand(l control.Launch) string {
+	words := make([]string, len(l.Argv))
+	for i, word := range l.Argv {
+		words[i] = string(word)
+	}
+	switch {
+	case l.SFTP:
+		return "(sftp)"
+	case len(words) > 0:
+		return safetext.Clip(safetext.Shell(words...), maxCommand)
+	case len(l.Line) > 0:
+		return safetext.Clip(string(l.Line), maxCommand)
+	}
+	return "(shell)"
+}
+
+// admit lists a new session. It keeps the keeper in use until forget is called.
+func (k *keeper) admit(c *call, l control.Launch, abort context.CancelCauseFunc) (sess *session, forget func(), err error) {
+	if c.Door != nil {
+		l.Draft = c.Door.Draft
+	}
+	if err := checkLaunch(l); err != nil {
+		return nil, nil, err
+	}
+	if store.Running.Count(c.Person) >= maxSessions {
+		return nil, nil, hint.Errorf("you have %d sessions, which is the limit", maxSessions).Next("See them with: agentuser ps")
+	}
+	id := make([]byte, 5)
+	_, _ = rand.Read(id) // never fails
+	sess = &session{keeper: k, Launch: l, lingers: c.Plan.Linger, abort: abort, ended: make(chan struct{}), dead: make(chan struct{})}
+	sess.listing = store.Session{ProjectUID: k.Project.UID, Person: c.Person, Detachable: l.Detachable, SessionInfo: control.SessionInfo{
+		ID: hex.EncodeToString(id), Project: k.Project.Name, Draft: l.Draft, Human: c.Human, Command: describeCommand(l), Started: time.Now(),
+	}}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.closed {
+		return nil, nil, errors.New("the service is stopping")
+	}
+	k.sessions = append(k.sessions, sess)
+	done := k.useLocked()
+	return sess, func() {
+		k.mu.Lock()
+		if k.sessions = slices.DeleteFunc(k.sessions, func(other *session) bool { return other == sess }); len(k.sessions) == 0 {
+			k.cgroup.ResetCPU()
+		}
+		k.mu.Unlock()
+		done()
+	}, nil
+}
+
+// start runs a command, and serves its client.
+func (k *keeper) start(c *call, l control.Launch) error {
+	launching, abort := context.WithCancelCause(c.ctx)
+	defer abort(nil)
+	sess, forget, err := k.admit(c, l, abort)
+	if err != nil {
+		return err
+	}
+	c.listed()
+	life, endLife := context.WithCancel(context.Background())
+	release := func() {
+		sess.release()
+		endLife()
+		close(sess.dead)
+		forget()
+	}
+
+	pipes, watching, err := sess.launch(launching, life, c)
+	if err != nil {
+		sess.Log(journal.Entry{Kind: journal.Session, Action: "start", Command: sess.listing.Command, Verdict: journal.Refused, Reason: err.Error()})
+		if sess.view != nil {
+			sess.view.Kill()
+			sess.view.Finish(false)
+		}
+		release()
+		return err
+	}
+	sess.Line, sess.Argv, sess.Env, c.Args, c.Plan = nil, nil, nil, nil, job.Plan{} // up to some MiB
+	sess.Log(journal.Entry{Kind: journal.Session, Action: "start", Command: sess.listing.Command})
+	first := sess.event()
+	go func() {
+		sess.supervise()
+		release()
+	}()
+	return sess.attend(c, watching, first, pipes)
+}
+
+// launch builds the sandbox and starts the command, unless ctx ends first. It
+// stops at the first layer that fails. life ends with the session.
+func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.File, watching *viewer, err error) {
+	k := sess.keeper
+	if c.NoPlan != nil {
+		return nil, nil, c.NoPlan.Err()
+	}
+	launch.Notify(sess, c.Plan.Warnings...)
+	if err := k.limit(); err != nil {
+		return nil, nil, err
+	}
+	sess.hits = k.cgroup.Hits()
+	if sess.network, err = k.join(sess.Draft, c.Human); err != nil {
+		return nil, nil, err
+	}
+	command := bubblewrap.Command{
+		Argv: sess.Argv, Line: sess.Line, Shells: c.Plan.Shells, Env: sess.Env,
+		Dir: filepath.Join(c.Project.Dir, sess.Dir), Linger: sess.lingers,
+	}
+	if sess.SFTP {
+		command.Argv = control.Words("/proc/self/exe", SFTPRole)
+	}
+	if t := sess.Terminal; t != nil {
+		if err := sess.startTerminal(c.Plan.Record); err != nil {
+			return nil, nil, err
+		}
+		command.Terminal = &bubblewrap.Terminal{Size: t.Size.Winsize(), Modes: t.Modes}
+		if t.Term != "" {
+			command.Env = append(command.Env, "TERM="+t.Term)
+		}
+	}
+
+	watched := make(chan error, 1)
+	go func() { watched <- sess.watchDisk(life) }()
+	sess.view, err = k.Launcher.Build(ctx, launch.Spec{
+		Project: c.Project, Owner: c.Owner, Plan: c.Plan, Draft: sess.Draft, Discard: sess.Discard, Network: sess.network, Session: sess,
+	})
+	if err == nil {
+		select {
+		case err = <-watched:
+		case <-ctx.Done():
+		}
+	}
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+		return nil, nil, err
+	}
+	return sess.run(command, c.Person)
+}
+
+// run lists the session before its command starts, so that its end is logged whatever happens.
+func (sess *session) run(command bubblewrap.Command, person uint32) (pipes []*os.File, watching *viewer, err error) {
+	sess.mu.Lock()
+	sess.starting = true
+	if err = sess.setState(control.Running); sess.stopped != "" {
+		err = errors.New(sess.stopped)
+	}
+	sess.mu.Unlock()
+	if err != nil {
+		return nil, nil, err
+	}
+	stdio, err := sess.view.Run(command)
+	sess.mu.Lock()
+	sess.starting = false
+	sess.mu.Unlock()
+	if err != nil || sess.terminal == nil {
+		return []*os.File{stdio.Stdin, stdio.Stdout, stdio.Stderr}, nil, err
+	}
+	sess.terminal.Open(stdio.Terminal)
+	watching, pipes, _, err = sess.watch(person)
+	return pipes, watching, err
+}
+
+func (sess *session) startTerminal(record bool) (err error) {
+	k, id := sess.keeper, sess.listing.ID
+	var recordings *store.Recordings
+	if record {
+		recordings = k.recordings
+		launch.Notify(sess, "this session's output is being recorded. Play it with: agentuser replay "+id)
+	}
+	config := job.ConsoleConfig{Terminal: *sess.Terminal, Command: sess.listing.Command, Replays: sess.Detachable}
+	sess.terminal, err = terminal.Start(k.Helper, config, recordings, id, terminal.Events{
+		Lost: func(err error) { sess.stop(err.Error(), 0) },
+		Truncated: func(err error) {
+			sess.Log(journal.Entry{Kind: journal.Limit, Action: "recording", Detail: err.Error()})
+		},
+	})
+	return err
+}
