@@ -61,7 +61,7 @@ tools that were installed since, or, with --dir, to follow a folder that has mov
 }
 
 // completeRequest refuses what is wrong before anybody is asked for a password,
-// and settles the folder, which depends on where the command was typed.
+// and resolves the folder, which depends on where the command was typed.
 func completeRequest(req *provision.Provisioning, dirGiven bool) error {
 	if req.Ownership != "" && !slices.Contains(provision.Ownerships(), req.Ownership) {
 		return usageError{hint.Errorf("%.40q is not a kind of ownership", req.Ownership).Next("Use auto, mapped or acl.")}

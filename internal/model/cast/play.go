@@ -2,13 +2,14 @@ package cast
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"time"
+
+	"agentuser/internal/sys/usertext"
 )
 
 // Pace says how fast to play. The zero value does not wait at all.
@@ -27,10 +28,10 @@ type Player struct {
 
 // NewPlayer reads a recording's header.
 func NewPlayer(r io.Reader) (*Player, error) {
-	lines := bufio.NewReaderSize(r, maxLine)
+	lines := bufio.NewReaderSize(usertext.NewReader(r), maxLine)
 	line, err := lines.ReadSlice('\n')
 	var h header
-	if err != nil || json.Unmarshal(bytes.TrimPrefix(line, []byte("\uFEFF")), &h) != nil || h.Version != 2 {
+	if err != nil || json.Unmarshal(line, &h) != nil || h.Version != 2 {
 		return nil, errors.New("the recording is not in the format asciicast v2")
 	}
 	return &Player{Header: Header{Width: h.Width, Height: h.Height, Term: h.Env["TERM"], Command: h.Command}, lines: lines}, nil

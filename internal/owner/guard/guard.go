@@ -152,33 +152,7 @@ func (s *Session) look(first bool) (covers []cover.Cover, err error) {
 		}
 		return err
 	}
-	err = func() error {
-		if first && s.cfg.guardsGit() {
-			s.cfg.writeRepos = findWriteRepos(&s.cfg)
-		}
-		v := newView(&s.cfg, watch)
-		defer v.close()
-		if first && s.cfg.guardsGit() {
-			s.git = findRepos(v)
-			s.mainDirs = holdMainDirs(v, s.git)
-		}
-		p := makePlan(v, s.git)
-		covers, v.watch = p.list(), nil
-		for path := range p.protected {
-			s.baseline.add(v, path)
-		}
-		for _, dir := range p.hookDirs {
-			if len(s.hookDirs) < maxLookups {
-				s.hookDirs[dir] = true
-			}
-		}
-		if first && !s.cfg.HideOnly {
-			for _, rel := range slices.Concat(usualPlaces(), s.cfg.Protect) {
-				s.baseline.add(v, under(s.cfg.Project.Dir, rel))
-			}
-		}
-		return v.err
-	}()
+	covers, err = s.plan(first, watch)
 	before := s.watched
 	if err != nil { // what could not be seen now must still be heard of
 		for wd, names := range before {
@@ -190,6 +164,34 @@ func (s *Session) look(first bool) (covers []cover.Cover, err error) {
 	s.watcher.rewatch(s, before, watched)
 	s.watched = watched
 	return covers, err
+}
+
+func (s *Session) plan(first bool, watch func(dir int, name string) error) (covers []cover.Cover, err error) {
+	if first && s.cfg.guardsGit() {
+		s.cfg.writeRepos = findWriteRepos(&s.cfg)
+	}
+	v := newView(&s.cfg, watch)
+	defer v.close()
+	if first && s.cfg.guardsGit() {
+		s.git = findRepos(v)
+		s.mainDirs = holdMainDirs(v, s.git)
+	}
+	p := makePlan(v, s.git)
+	covers, v.watch = p.list(), nil
+	for path := range p.protected {
+		s.baseline.add(v, path)
+	}
+	for _, dir := range p.hookDirs {
+		if len(s.hookDirs) < maxLookups {
+			s.hookDirs[dir] = true
+		}
+	}
+	if first && !s.cfg.HideOnly {
+		for _, rel := range slices.Concat(usualPlaces(), s.cfg.Protect) {
+			s.baseline.add(v, under(s.cfg.Project.Dir, rel))
+		}
+	}
+	return covers, v.err
 }
 
 func (s *Session) wake() {
@@ -275,16 +277,13 @@ func (s *Session) Partial() bool { return s.partial }
 
 // compare logs and returns the changes to the baseline and to hooks, and fills compared for a search.
 func (s *Session) compare(compared map[string]bool) (notices []Notice) {
-	var changed []string
-	err := func() error {
-		v := newView(&s.cfg, nil)
-		defer v.close()
-		changed = s.baseline.changed(v)
-		for dir := range s.hookDirs {
-			changed = append(changed, v.hooksSince(dir, s.started)...)
-		}
-		return v.err
-	}()
+	v := newView(&s.cfg, nil)
+	defer v.close()
+	changed := s.baseline.changed(v)
+	for dir := range s.hookDirs {
+		changed = append(changed, v.hooksSince(dir, s.started)...)
+	}
+	err := v.err
 	for _, before := range s.baseline {
 		compared[before.path] = true
 	}

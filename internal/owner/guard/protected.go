@@ -14,18 +14,15 @@ import (
 func Protected(project *record.Project, owner people.User, protect []string) ([]string, error) {
 	cfg := &Config{Project: project, Owner: owner, Protect: protect}
 	paths := slices.Clone(protect)
-	err := func() error {
-		v := newView(cfg, nil)
-		defer v.close()
-		p := makePlan(v, findRepos(v))
-		for _, path := range p.readOnly() {
-			paths = append(paths, cfg.shown(path))
-		}
-		for path := range p.protected {
-			paths = append(paths, cfg.shown(v.resolve(path).path))
-		}
-		return v.err
-	}()
+	v := newView(cfg, nil)
+	defer v.close()
+	p := makePlan(v, findRepos(v))
+	for _, path := range p.readOnly() {
+		paths = append(paths, cfg.shown(path))
+	}
+	for path := range p.protected {
+		paths = append(paths, cfg.shown(v.resolve(path).path))
+	}
 	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), filepath.IsAbs), err
+	return slices.DeleteFunc(slices.Compact(paths), filepath.IsAbs), v.err
 }
