@@ -108,6 +108,7 @@ func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 	defer k.runFilter()()
 
 	k.idle = time.AfterFunc(k.IdleTime, func() { k.close(false) })
+	go wire.FreeThreads(ctx)
 	go wire.Accept(listener, k.serve) // until the process ends, so that a hangup means that it has
 	select {
 	case <-k.finished:
