@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/drop"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
@@ -32,15 +31,16 @@ func Init(setModes func(tty int, modes []byte) error) error {
 	if os.Getpid() != 1 {
 		return errors.New("this is a sandbox's init, not a command")
 	}
-	if err := unix.CloseRange(bubblewrap.BinaryFD, math.MaxUint32, 0); err != nil {
+	if err := unix.CloseRange(binaryFD, math.MaxUint32, 0); err != nil {
 		return os.NewSyscallError("close_range", err)
 	}
-	parent, err := wire.FromFile(os.NewFile(bubblewrap.ControlFD, "parent"))
+	parent, err := wire.FromFile(os.NewFile(controlFD, "parent"))
 	if err != nil {
 		return err
 	}
 	parent.SetLimit(commandLimit)
-	var c bubblewrap.Confinement
+	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-spare"), 0) // for ps; it would be a descriptor's number
+	var c confinement
 	if err := parent.Receive(&c); err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func Init(setModes func(tty int, modes []byte) error) error {
 	if err := drop.To(drop.Identity{User: people.User{UID: c.UID, GID: c.GID, Groups: []uint32{c.GID}}, Sealed: true}); err != nil {
 		return err
 	}
-	if err := filter(c.Seccomp).load(); err != nil {
+	if err := c.Seccomp.load(); err != nil {
 		return err
 	}
 	// Catching these keeps `kill 1` from ending the session.
@@ -66,7 +66,7 @@ func Init(setModes func(tty int, modes []byte) error) error {
 		return err
 	}
 	inner, outer, err := prepare(command, setModes)
-	if err := errors.Join(err, parent.Send(bubblewrap.Started{Failure: hint.Pack(err)}, wire.Files(outer)...)); err != nil {
+	if err := errors.Join(err, parent.Send(started{Failure: hint.Pack(err)}, wire.Files(outer)...)); err != nil {
 		return err
 	}
 	wire.CloseAll(outer)
@@ -92,7 +92,7 @@ func Init(setModes func(tty int, modes []byte) error) error {
 }
 
 func sayHello(parent *wire.Conn) error {
-	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-init"), 0) // for ps; it would be a descriptor's number
+	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-init"), 0)
 	namespace, err := os.Open("/proc/self/ns/mnt")
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ func sayHello(parent *wire.Conn) error {
 	}
 	self := os.NewFile(uintptr(fd), "pidfd")
 	defer self.Close()
-	return parent.Send(bubblewrap.Hello{}, namespace, self)
+	return parent.Send(hello{}, namespace, self)
 }
 
 // prepare enters the command's folder and makes its input and output. Made

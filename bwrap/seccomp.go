@@ -9,8 +9,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// filter is the program that a Seccomp stands for.
-type filter Seccomp
+// Seccomp chooses the parts of the system call filter that vary. The filter is
+// a short list of refusals, each closing a way around the other layers. It does
+// not try to hide the rest of the kernel.
+type Seccomp struct {
+	// RefuseSetgid refuses the setgid bit as well as setuid. Where a mount maps
+	// the agent to the owner, such a file would carry the owner's rights.
+	RefuseSetgid bool
+	// AllowUserNamespaces lets the sandbox build sandboxes of its own.
+	AllowUserNamespaces bool
+}
 
 // refusal makes a system call fail if all its conditions hold.
 type refusal struct {
@@ -45,7 +53,7 @@ const (
 	ioctlZeroRange = 0x40305839
 )
 
-func (s filter) refusals() []refusal {
+func (s Seccomp) refusals() []refusal {
 	setid := uint32(unix.S_ISUID)
 	if s.RefuseSetgid {
 		setid |= unix.S_ISGID
@@ -108,7 +116,7 @@ func fail(errno unix.Errno) bpf.Instruction {
 
 // program compiles the refusals. A call that none names is decided by its
 // number alone, which lets the kernel cache the verdict and skip the filter.
-func (s filter) program() []bpf.Instruction {
+func (s Seccomp) program() []bpf.Instruction {
 	program := []bpf.Instruction{
 		load(offsetArch),
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: nativeArch, SkipTrue: 1},
@@ -131,7 +139,7 @@ func (s filter) program() []bpf.Instruction {
 }
 
 // load puts every thread under the filter. It needs no_new_privs.
-func (s filter) load() error {
+func (s Seccomp) load() error {
 	raw, err := bpf.Assemble(s.program())
 	if err != nil {
 		return fmt.Errorf("assemble the seccomp filter: %w", err)

@@ -11,7 +11,7 @@ import (
 // verdict runs the filter on one call. The tests in tests/ show that the kernel agrees.
 func verdict(t *testing.T, s Seccomp, arch, call uint32, args ...uint32) unix.Errno {
 	t.Helper()
-	vm, err := bpf.NewVM(filter(s).program())
+	vm, err := bpf.NewVM(s.program())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,7 +25,7 @@ func tierRules() []rule {
 	return []rule{
 		{sys, nil, "every process runs these wrappers, root too, so they know nothing of the product"},
 		{model, []string{sys}, "every tier shares this data, so it must not bring one tier's code into another"},
-		{"internal/root", shared, "all that long-lived root imports must be audited with it"},
+		{"internal/root", append([]string{"bwrap"}, shared...), "all that long-lived root imports must be audited with it"},
 		{"internal/admin", append([]string{"internal/root", "accounts", "acl", "bwrap"}, shared...), "it runs as root, so it must not call code that is written to read an agent's or a stranger's input"},
 		{"internal/worker", append([]string{"sshgate"}, shared...), "it runs as a service account, where code that needs root or the owner would fail"},
 		{"internal/owner", shared, "it runs with the owner's rights, and meets root only through a job"},

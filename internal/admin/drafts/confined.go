@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/bwrap"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/sandbox"
-	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
@@ -37,7 +37,7 @@ type confined struct {
 // closes the trees' mounts.
 func (r *review) confine(ctx context.Context, role string, trees []mounts.Tree) (*confined, error) {
 	d := sandbox.Describe(r.Project, "", job.Plan{Etc: r.Plan.Etc})
-	d.Skeleton.Mounts = append(d.Skeleton.Mounts, bubblewrap.Mount{Kind: bubblewrap.Tmpfs, Path: "/tmp", Mode: fs.ModeSticky | 0o777})
+	d.Skeleton.Mounts = append(d.Skeleton.Mounts, bwrap.Mount{Kind: bwrap.Tmpfs, Path: "/tmp", Mode: fs.ModeSticky | 0o777})
 	contents, err := d.OpenSystem()
 	if err != nil {
 		return nil, err
@@ -60,9 +60,9 @@ func (r *review) confine(ctx context.Context, role string, trees []mounts.Tree) 
 	if namespace != nil {
 		defer namespace.Close()
 	}
-	var stdio bubblewrap.Stdio
+	var stdio bwrap.Stdio
 	if err == nil {
-		stdio, err = process.Run(bubblewrap.Command{Argv: control.Words("/proc/self/exe", role), Env: d.Env(nil, nil), Dir: "/"})
+		stdio, err = process.Run(bwrap.Command{Argv: control.Words("/proc/self/exe", role), Env: d.Env(nil, nil), Dir: "/"})
 	}
 	if err != nil {
 		free()

@@ -8,12 +8,12 @@ import (
 	"syscall"
 	"time"
 
+	"agentuser/bwrap"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/store"
-	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/hint"
 )
 
@@ -141,7 +141,7 @@ func (sess *session) supervise() {
 }
 
 // conclude logs the command's end, and lets the client know of it.
-func (sess *session) conclude(exit bubblewrap.Exit, next control.SessionState) {
+func (sess *session) conclude(exit bwrap.Exit, next control.SessionState) {
 	_ = sess.keeper.networks.filter.Sync() // without a filter, there are no more decisions to wait for
 	if sess.terminal != nil {
 		launch.Notify(sess, sess.network.refusals.summary(sess.listing.Project)...)

@@ -60,7 +60,8 @@ type keeper struct {
 	bubblewrap *launch.Bubblewrap
 	networks   networks
 	monitor    follower
-	applying   sync.Mutex // held while a draft is applied
+	next       *time.Timer // calls prepareNext
+	applying   sync.Mutex  // held while a draft is applied
 
 	mu       sync.Mutex
 	plan     job.Plan   // the latest
@@ -87,7 +88,6 @@ func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 	k := &keeper{Options: options, ctx: ctx, journal: logwriter.Open(layout.LogDir), doors: map[string]*door{}, finished: make(chan struct{})}
 	defer k.journal.Close()
 	k.networks.spare.Fill()
-	defer k.networks.spare.Close()
 	unwait := context.AfterFunc(ctx, func() { _ = parent.Close() })
 	if parent.Receive(&k.Assignment) != nil || !unwait() {
 		return nil // it was a spare
@@ -107,6 +107,7 @@ func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 	}
 	defer k.runFilter()()
 
+	k.next = time.AfterFunc(k.IdleTime, k.prepareNext)
 	k.idle = time.AfterFunc(k.IdleTime, func() { k.close(false) })
 	go wire.FreeThreads(ctx)
 	go wire.Accept(listener, k.serve) // until the process ends, so that a hangup means that it has

@@ -97,8 +97,8 @@ func (n *network) make() error {
 	return n.err
 }
 
-// Enter implements launch.Network.
-func (n *network) Enter() error { return n.namespace.Enter() }
+// Namespace implements launch.Network.
+func (n *network) Namespace() *netns.Namespace { return n.namespace }
 
 // Open implements launch.Network, with the latest plan.
 func (n *network) Open() (warning, err error) {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"agentuser/bwrap"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
@@ -19,7 +20,6 @@ import (
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/store"
 	"agentuser/internal/root/terminal"
-	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 )
@@ -103,6 +103,7 @@ func (k *keeper) start(c *call, l control.Launch) error {
 		endLife()
 		close(sess.dead)
 		forget()
+		k.next.Reset(afterEnd)
 	}
 
 	pipes, watching, err := sess.launch(launching, life, c)
@@ -118,6 +119,7 @@ func (k *keeper) start(c *call, l control.Launch) error {
 	sess.Line, sess.Argv, sess.Env, c.Args, c.Plan = nil, nil, nil, nil, job.Plan{} // up to some MiB
 	sess.Log(journal.Entry{Kind: journal.Session, Action: "start", Command: sess.listing.Command})
 	first := sess.event()
+	k.next.Reset(afterStart)
 	go func() {
 		sess.supervise()
 		release()
@@ -140,7 +142,7 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 	if sess.network, err = k.join(sess.Draft, c.Human); err != nil {
 		return nil, nil, err
 	}
-	command := bubblewrap.Command{
+	command := bwrap.Command{
 		Argv: sess.Argv, Line: sess.Line, Shells: c.Plan.Shells, Env: sess.Env,
 		Dir: filepath.Join(c.Project.Dir, sess.Dir), Linger: sess.lingers,
 	}
@@ -151,7 +153,7 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		if err := sess.startTerminal(c.Plan.Record); err != nil {
 			return nil, nil, err
 		}
-		command.Terminal = &bubblewrap.Terminal{Size: t.Size.Winsize(), Modes: t.Modes}
+		command.Terminal = &bwrap.Terminal{Size: t.Size.Winsize(), Modes: t.Modes}
 		if t.Term != "" {
 			command.Env = append(command.Env, "TERM="+t.Term)
 		}
@@ -175,7 +177,7 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 }
 
 // run lists the session before its command starts, so that its end is logged whatever happens.
-func (sess *session) run(command bubblewrap.Command, person uint32) (pipes []*os.File, watching *viewer, err error) {
+func (sess *session) run(command bwrap.Command, person uint32) (pipes []*os.File, watching *viewer, err error) {
 	sess.mu.Lock()
 	sess.starting = true
 	if err = sess.setState(control.Running); sess.stopped != "" {
@@ -212,4 +214,21 @@ func (sess *session) startTerminal(record bool) (err error) {
 		},
 	})
 	return err
+}
+
+// prepareNext waits this long, to let the session and its client get ahead.
+const afterStart, afterEnd = 100 * time.Millisecond, 10 * time.Millisecond
+
+// prepareNext makes ahead of a login its network, and what bwrap builds of its sandbox.
+func (k *keeper) prepareNext() {
+	namespace := k.networks.spare.Fill()
+	k.networks.mu.Lock()
+	live := k.networks.live[""]
+	k.networks.mu.Unlock()
+	if live != nil && live.make() == nil {
+		namespace = live.namespace
+	}
+	if namespace != nil {
+		k.bubblewrap.Prestart(namespace)
+	}
 }

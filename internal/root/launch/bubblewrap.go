@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"agentuser/bwrap"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
@@ -18,7 +19,6 @@ import (
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/sandbox"
 	"agentuser/internal/root/upkeep"
-	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
@@ -35,6 +35,7 @@ type Bubblewrap struct {
 
 	idmaps sandbox.IDMaps
 	guard  covers.Guard
+	spare  spare
 }
 
 // Prepare starts what the first view will need. A failure shows again then.
@@ -45,6 +46,7 @@ func (b *Bubblewrap) Prepare(p *record.Project, owner people.User) {
 
 // Close waits for the work that views have left running. Call it after the last has been closed.
 func (b *Bubblewrap) Close() {
+	b.spare.close()
 	b.guard.Close()
 	b.Upkeep.Wait()
 }
@@ -56,7 +58,7 @@ type view struct {
 	description *sandbox.Description
 	path        []string // the start of PATH
 
-	*bubblewrap.Process
+	*bwrap.Process
 	leaveUpkeep func()
 	draft       *draft.Handle
 	guarded     *covers.Session
@@ -66,8 +68,14 @@ type view struct {
 // Build implements Launcher.
 func (b *Bubblewrap) Build(ctx context.Context, spec Spec) (_ View, err error) {
 	v := &view{Bubblewrap: b, Spec: spec, description: sandbox.Describe(spec.Project, spec.Draft, spec.Plan)}
-	if v.Process, err = b.Start(v.description.Skeleton, spec.Network.Enter); err != nil {
-		return nil, err
+	skeleton, network := v.description.Skeleton, spec.Network.Namespace()
+	if spec.Draft == "" {
+		v.Process = b.takeSpare(skeleton, network)
+	}
+	if v.Process == nil {
+		if v.Process, err = b.Start(skeleton, network.Enter); err != nil {
+			return nil, err
+		}
 	}
 	if err := v.build(ctx); err != nil {
 		v.Kill()
@@ -79,13 +87,17 @@ func (b *Bubblewrap) Build(ctx context.Context, spec Spec) (_ View, err error) {
 }
 
 // Start forks bwrap from a thread that has entered the sandbox's network.
-func (b *Bubblewrap) Start(skeleton bubblewrap.Sandbox, enterNetwork func() error) (*bubblewrap.Process, error) {
-	return bubblewrap.Start(skeleton, func(cmd *exec.Cmd) error {
+func (b *Bubblewrap) Start(skeleton bwrap.Sandbox, enterNetwork func() error) (*bwrap.Process, error) {
+	return bwrap.Start(skeleton, b.starter(enterNetwork))
+}
+
+func (b *Bubblewrap) starter(enterNetwork func() error) func(*exec.Cmd) error {
+	return func(cmd *exec.Cmd) error {
 		if err := enterNetwork(); err != nil {
 			return err
 		}
 		return b.Cgroup.Start(cmd)
-	})
+	}
 }
 
 // build opens the contents while bwrap makes the skeleton, and attaches them
@@ -121,7 +133,7 @@ func (v *view) build(ctx context.Context) error {
 }
 
 // Attach puts contents in a sandbox. It returns the namespace even with an error, for the caller to close.
-func Attach(process *bubblewrap.Process, contents *sandbox.Contents) (*mounts.Namespace, error) {
+func Attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespace, error) {
 	file, err := process.Ready()
 	if err != nil {
 		return nil, err
@@ -133,7 +145,7 @@ func Attach(process *bubblewrap.Process, contents *sandbox.Contents) (*mounts.Na
 	return namespace, nil
 }
 
-func (v *view) Run(command bubblewrap.Command) (bubblewrap.Stdio, error) {
+func (v *view) Run(command bwrap.Command) (bwrap.Stdio, error) {
 	command.Env = v.description.Env(v.path, command.Env)
 	return v.Process.Run(command)
 }

@@ -6,10 +6,11 @@ import (
 	"context"
 	"syscall"
 
+	"agentuser/bwrap"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
-	"agentuser/internal/sys/bubblewrap"
+	"agentuser/internal/root/netns"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safetext"
 )
@@ -34,8 +35,7 @@ type Spec struct {
 
 // Network is the namespace that a view joins.
 type Network interface {
-	// Enter moves the calling thread there.
-	Enter() error
+	Namespace() *netns.Namespace
 	// Open returns when the project's rules are in force there. warning names a part that is not.
 	Open() (warning, err error)
 }
@@ -63,10 +63,10 @@ func Notify(s Session, messages ...string) {
 // and Kill may be called at any time, from any goroutine.
 type View interface {
 	// Run takes command.Env as the client's wishes.
-	Run(command bubblewrap.Command) (bubblewrap.Stdio, error)
+	Run(command bwrap.Command) (bwrap.Stdio, error)
 	Signal(syscall.Signal) error
 	Kill()
-	Wait() bubblewrap.Exit
+	Wait() bwrap.Exit
 	WaitEmpty()
 	// Finish leaves the files as the owner should find them. If patient, a person
 	// will read the result, and it may take a moment.

@@ -1,60 +1,33 @@
 package netns
 
-import (
-	"sync"
-	"time"
-)
-
-// refillDelay lets the login that took the spare get ahead of the work on the next one.
-const refillDelay = 20 * time.Millisecond
+import "sync"
 
 // Spare keeps one unused namespace ready, which takes New off the path of a
 // login. No namespace is ever used twice. The zero value is ready, and its
 // methods may be called concurrently.
 type Spare struct {
-	mu      sync.Mutex
-	ready   *Namespace
-	filling bool
-	closed  bool
+	mu    sync.Mutex
+	ready *Namespace
 }
 
-// Take returns what New would, and has the next one made in the background.
+// Take returns what New would.
 func (s *Spare) Take() (*Namespace, error) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	n := s.ready
-	s.ready = nil
-	if !s.filling && !s.closed {
-		s.filling = true
-		time.AfterFunc(refillDelay, s.fill)
-	}
-	s.mu.Unlock()
-	if n == nil {
+	if s.ready = nil; n == nil {
 		return New()
 	}
 	return n, nil
 }
 
-// Fill makes the first spare. Call it before the first Take.
-func (s *Spare) Fill() { s.fill() }
-
-func (s *Spare) fill() {
-	n, err := New() // after a failure, Take tries for itself and reports it
+// Fill returns the namespace that Take will, having made it if need be. It lasts
+// until the process ends. After a failure it is nil: Take then reports that.
+func (s *Spare) Fill() *Namespace {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.filling = false
-	if !s.closed {
-		s.ready = n
-	} else if err == nil {
-		_ = n.Close()
+	if s.ready == nil {
+		s.ready, _ = New()
 	}
-}
-
-// Close lets go of the spare, and makes no more.
-func (s *Spare) Close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ready != nil {
-		_ = s.ready.Close()
-	}
-	s.ready, s.closed = nil, true
+	return s.ready
 }

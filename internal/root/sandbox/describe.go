@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/bwrap"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/mounts"
-	"agentuser/internal/sys/bubblewrap"
 	"agentuser/internal/sys/layout"
 )
 
@@ -24,7 +24,7 @@ type Description struct {
 	Draft   string
 
 	// Skeleton is what bwrap builds. Root controls every path in it.
-	Skeleton bubblewrap.Sandbox
+	Skeleton bwrap.Sandbox
 	// System lists the machine's other paths that are shown, read-only, if they exist.
 	System []string
 	// Files make up the rest of /etc.
@@ -45,12 +45,12 @@ func Describe(p *record.Project, draft string, plan job.Plan) *Description {
 		Read: plan.Read, Write: plan.Write, Devices: plan.Devices,
 		env: plan.Env, trusts: plan.HasSecrets,
 	}
-	d.Skeleton = bubblewrap.Sandbox{
+	d.Skeleton = bwrap.Sandbox{
 		Hostname: d.hostname(),
 		UID:      p.UID,
 		GID:      p.GID,
 		Mounts:   skeleton(),
-		Seccomp:  bubblewrap.Seccomp{RefuseSetgid: p.Ownership == record.Mapped, AllowUserNamespaces: plan.Nested},
+		Seccomp:  bwrap.Seccomp{RefuseSetgid: p.Ownership == record.Mapped, AllowUserNamespaces: plan.Nested},
 	}
 	d.System = append(sharedEtc(), "/sys/devices/system/cpu")
 	if len(d.Devices) > 0 { // drivers' libraries find their hardware there
@@ -78,21 +78,21 @@ func (d *Description) hostname() string {
 
 func (d *Description) home() string { return layout.SandboxHome(d.Project.Name) }
 
-func skeleton() []bubblewrap.Mount {
-	list := []bubblewrap.Mount{{Kind: bubblewrap.ReadOnly, Path: "/usr"}}
+func skeleton() []bwrap.Mount {
+	list := []bwrap.Mount{{Kind: bwrap.ReadOnly, Path: "/usr"}}
 	for _, path := range []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"} {
 		if target, err := os.Readlink(path); err == nil {
-			list = append(list, bubblewrap.Mount{Kind: bubblewrap.Symlink, Path: path, Target: target})
+			list = append(list, bwrap.Mount{Kind: bwrap.Symlink, Path: path, Target: target})
 		} else {
-			list = append(list, bubblewrap.Mount{Kind: bubblewrap.ReadOnly, Path: path})
+			list = append(list, bwrap.Mount{Kind: bwrap.ReadOnly, Path: path})
 		}
 	}
 	return append(list,
-		bubblewrap.Mount{Kind: bubblewrap.Proc, Path: "/proc"},
-		bubblewrap.Mount{Kind: bubblewrap.Dev, Path: "/dev"},
-		bubblewrap.Mount{Kind: bubblewrap.Tmpfs, Path: "/dev/shm", Mode: fs.ModeSticky | 0o777},
-		bubblewrap.Mount{Kind: bubblewrap.Dir, Path: "/run"}, // or bwrap would give it the staging folder's mode
-		bubblewrap.Mount{Kind: bubblewrap.Tmpfs, Path: mounts.StagingDir, Mode: 0o700},
+		bwrap.Mount{Kind: bwrap.Proc, Path: "/proc"},
+		bwrap.Mount{Kind: bwrap.Dev, Path: "/dev"},
+		bwrap.Mount{Kind: bwrap.Tmpfs, Path: "/dev/shm", Mode: fs.ModeSticky | 0o777},
+		bwrap.Mount{Kind: bwrap.Dir, Path: "/run"}, // or bwrap would give it the staging folder's mode
+		bwrap.Mount{Kind: bwrap.Tmpfs, Path: mounts.StagingDir, Mode: 0o700},
 	)
 }
 

@@ -1,4 +1,4 @@
-package bubblewrap
+package bwrap
 
 import (
 	"bytes"
@@ -52,15 +52,13 @@ type Stdio struct {
 // The conversation with init, in order. After that, init takes any number of
 // syscall.Signal values, and says the command's Exit once.
 type (
-	// Confinement goes to init.
-	Confinement struct {
+	confinement struct { // to init
 		UID, GID uint32
 		Seccomp  Seccomp
 	}
-	// Hello comes from init, still root, with its mount namespace and a pidfd.
-	Hello struct{}
-	// Started is init's answer to a Command, with the Stdio.
-	Started struct {
+	hello struct{} // from init, still root, with its mount namespace and a pidfd
+	// Command, to init.
+	started struct { // from init, with the Stdio
 		Failure *hint.Failure
 	}
 )
@@ -78,10 +76,11 @@ const startTime = time.Minute
 
 // Process is a sandbox, from its start until Close.
 type Process struct {
-	cmd        *exec.Cmd
-	control    *wire.Conn
-	complaints *os.File // what bwrap and init wrote to standard error
-	reaped     sync.Once
+	cmd         *exec.Cmd
+	control     *wire.Conn
+	confinement confinement
+	complaints  *os.File // what bwrap and init wrote to standard error
+	reaped      sync.Once
 
 	mu   sync.Mutex
 	init *os.File // a pidfd, between Ready and Close
@@ -91,6 +90,18 @@ type Process struct {
 // function that also chooses a network and a cgroup. It is called on a thread
 // that ends afterwards. Start does not wait for the sandbox.
 func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
+	p, err := Prestart(sandbox, start)
+	if err == nil {
+		_ = p.Confine() // if bwrap has failed, Ready tells why
+	}
+	return p, err
+}
+
+// Confine lets the init of a Prestart go on. It fails if that has died.
+func (p *Process) Confine() error { return p.control.Send(p.confinement) }
+
+// Prestart is Start, but init waits, still root, until Confine is called.
+func Prestart(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 	path, err := Path()
 	if err != nil {
 		return nil, err
@@ -111,7 +122,7 @@ func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 		return nil, errors.Join(err, control.Close())
 	}
 
-	p := &Process{control: control, complaints: complaints}
+	p := &Process{control: control, complaints: complaints, confinement: confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp}}
 	p.cmd = &exec.Cmd{
 		Path:        path,
 		Args:        append([]string{"bwrap"}, sandbox.args()...),
@@ -121,15 +132,13 @@ func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 		ExtraFiles:  []*os.File{far, binary},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	if err = control.Send(Confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp}); err == nil {
-		err = osthread.Run(func() error {
-			stayUnconfined()
-			if err := drop.LimitChildren(unix.CAP_SYS_ADMIN); err != nil { // bwrap mounts
-				return err
-			}
-			return start(p.cmd)
-		})
-	}
+	err = osthread.Run(func() error {
+		stayUnconfined()
+		if err := drop.LimitChildren(unix.CAP_SYS_ADMIN); err != nil { // bwrap mounts
+			return err
+		}
+		return start(p.cmd)
+	})
 	if err != nil {
 		p.Close()
 		return nil, fmt.Errorf("start bwrap: %w", err)
@@ -151,7 +160,7 @@ func stayUnconfined() {
 // Ready waits until bwrap has built the sandbox, and returns its mount
 // namespace, which the caller closes. Nothing runs in there before Run.
 func (p *Process) Ready() (mountNamespace *os.File, err error) {
-	files, err := p.answer(&Hello{})
+	files, err := p.answer(&hello{})
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +178,7 @@ func (p *Process) Ready() (mountNamespace *os.File, err error) {
 // on its standard error and has the status 126 or 127.
 func (p *Process) Run(command Command) (Stdio, error) {
 	_ = p.control.Send(command) // if init has died, its answer tells why
-	var reply Started
+	var reply started
 	files, err := p.answer(&reply)
 	switch {
 	case err != nil:

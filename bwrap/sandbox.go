@@ -1,6 +1,20 @@
-// Package bubblewrap is the parent's half of package bwrap: it starts bwrap, and
-// talks to the sandbox's init. The half that runs inside is not imported here.
-package bubblewrap
+// Package bwrap runs one command in a bubblewrap sandbox, as an unprivileged
+// account, with no capabilities and under a seccomp filter.
+//
+//	p, err := bwrap.Start(sandbox, (*exec.Cmd).Start)
+//	mounts, err := p.Ready() // the caller may add mounts of its own now
+//	stdio, err := p.Run(bwrap.Command{Argv: argv, Dir: dir})
+//	exit := p.Wait()
+//	p.Close()
+//
+// The caller is root, and bwrap starts as root without a user namespace. Its
+// pid 1 is the caller's own binary, which must call Init when its first
+// argument is InitRole; init drops to the account before anything else runs.
+//
+// What this package does not do: bwrap follows links, so every path in a
+// Sandbox must be one that only root controls; and the sandbox has the network
+// of the thread that starts it.
+package bwrap
 
 import (
 	"fmt"
@@ -16,17 +30,6 @@ type Sandbox struct {
 	UID, GID uint32
 	Mounts   []Mount
 	Seccomp  Seccomp
-}
-
-// Seccomp chooses the parts of the system call filter that vary. The filter is
-// a short list of refusals, each closing a way around the other layers. It does
-// not try to hide the rest of the kernel.
-type Seccomp struct {
-	// RefuseSetgid refuses the setgid bit as well as setuid. Where a mount maps
-	// the agent to the owner, such a file would carry the owner's rights.
-	RefuseSetgid bool
-	// AllowUserNamespaces lets the sandbox build sandboxes of its own.
-	AllowUserNamespaces bool
 }
 
 // MountKind is a way to put something at a path.
@@ -57,8 +60,8 @@ type Mount struct {
 
 // The descriptors that init inherits.
 const (
-	ControlFD = 3
-	BinaryFD  = 4
+	controlFD = 3
+	binaryFD  = 4
 )
 
 // InitRole is the first argument that makes the binary call Init.
@@ -97,7 +100,7 @@ func (s Sandbox) args() []string {
 			args = append(args, "--dev", m.Path)
 		}
 	}
-	return append(args, "--", fmt.Sprintf("/proc/self/fd/%d", BinaryFD), InitRole)
+	return append(args, "--", fmt.Sprintf("/proc/self/fd/%d", binaryFD), InitRole)
 }
 
 // Path finds bwrap. It ignores PATH, as root runs the result.

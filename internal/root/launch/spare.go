@@ -1,0 +1,57 @@
+package launch
+
+import (
+	"reflect"
+	"sync"
+
+	"agentuser/bwrap"
+	"agentuser/internal/root/netns"
+)
+
+// spare is the next sandbox, half built. Its init waits for its confinement, so
+// it holds nothing of the project's and runs nothing of the agent's.
+type spare struct {
+	mu      sync.Mutex
+	wanted  *bwrap.Sandbox // like the project's last; nil before that, and after Close
+	process *bwrap.Process
+	network *netns.Namespace
+}
+
+func (s *spare) discard() {
+	if s.process != nil {
+		s.process.Close()
+		s.process = nil
+	}
+}
+
+// Prestart has a sandbox ready for the next view in that network. A failure shows again then.
+func (b *Bubblewrap) Prestart(network *netns.Namespace) {
+	s := &b.spare
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.wanted != nil && (s.process == nil || s.network != network) {
+		s.discard()
+		s.process, _ = bwrap.Prestart(*s.wanted, b.starter(network.Enter))
+		s.network = network
+	}
+}
+
+// takeSpare returns the spare, confined, if it is just what Start would make.
+func (b *Bubblewrap) takeSpare(skeleton bwrap.Sandbox, network *netns.Namespace) (p *bwrap.Process) {
+	s := &b.spare
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.process != nil && s.network == network && reflect.DeepEqual(*s.wanted, skeleton) && s.process.Confine() == nil {
+		p, s.process = s.process, nil
+	}
+	s.discard()
+	s.wanted = &skeleton
+	return p
+}
+
+func (s *spare) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.discard()
+	s.wanted = nil
+}
