@@ -34,7 +34,7 @@ func runShell(ctx context.Context, call *child.Call, script string) (string, err
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == child.Role {
-		if child.Main(shell.Handler(runShell)) != nil {
+		if child.Main(shell.Handler(runShell), read.Handler(runRead), ask.Handler(runAsk)) != nil {
 			os.Exit(1)
 		}
 		return

@@ -1,0 +1,103 @@
+package store
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"agentuser/internal/model/journal"
+)
+
+// size is what each recording here takes, with its block.
+const size = 64 << 10
+
+// small returns a project's recordings in root, with room for three and a half.
+func small(root, project string) *Recordings {
+	r := OpenRecordings(journal.Of(project, 70001))
+	r.dir, r.limit = filepath.Join(root, filepath.Base(r.dir)), 3*size+size/2
+	return r
+}
+
+// recordOne makes a running recording that was last written to some hours ago.
+func recordOne(t *testing.T, r *Recordings, session string, hours int) (path string, refusal error) {
+	t.Helper()
+	file, err := r.Create(session)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if err := r.Reserve(size); err != nil {
+		return file.Name(), err
+	}
+	if err := file.Truncate(size - blockSize); err != nil {
+		t.Fatal(err)
+	}
+	return file.Name(), os.Chtimes(file.Name(), time.Time{}, time.Now().Add(-time.Duration(hours)*time.Hour))
+}
+
+func mustRecord(t *testing.T, r *Recordings, session string, hours int) string {
+	t.Helper()
+	path, err := recordOne(t, r, session, hours)
+	if err != nil {
+		t.Fatalf("%s: %v", session, err)
+	}
+	return path
+}
+
+func checkKept(t *testing.T, r *Recordings, want ...string) {
+	t.Helper()
+	entries, err := os.ReadDir(r.dir)
+	var kept []string
+	for _, entry := range entries {
+		kept = append(kept, strings.TrimSuffix(entry.Name(), ".cast"))
+	}
+	if !slices.Equal(kept, want) {
+		t.Errorf("kept %v, %v; want %v", kept, err, want)
+	}
+}
+
+func TestAProjectsOldestFinishedRecordingMakesRoom(t *testing.T) {
+	root := t.TempDir()
+	web, other := small(root, "web"), small(root, "other")
+	other.Finish(mustRecord(t, other, "ancient", 100))
+	mustRecord(t, web, "running", 50)
+	web.Finish(mustRecord(t, web, "newer", 10))
+	web.Finish(mustRecord(t, web, "older", 20))
+	checkKept(t, web, "newer", "older", "running")
+
+	mustRecord(t, web, "latest", 0)
+	checkKept(t, web, "latest", "newer", "running")
+	checkKept(t, other, "ancient")
+}
+
+func TestRunningRecordingsCannotPassTheBound(t *testing.T) {
+	r := small(t.TempDir(), "web")
+	first := mustRecord(t, r, "a", 3)
+	mustRecord(t, r, "b", 2)
+	mustRecord(t, r, "c", 1)
+	if _, err := recordOne(t, r, "d", 0); err == nil || !strings.Contains(err.Error(), "running sessions") {
+		t.Errorf("the fourth: %v", err)
+	}
+	checkKept(t, r, "a", "b", "c", "d")
+
+	r.Finish(first)
+	if err := r.Reserve(size); err != nil {
+		t.Errorf("after one has finished: %v", err)
+	}
+	checkKept(t, r, "b", "c", "d")
+}
+
+func TestAnEarlierKeepersRecordingsCount(t *testing.T) {
+	root := t.TempDir()
+	earlier := small(root, "web")
+	mustRecord(t, earlier, "a", 3)
+	mustRecord(t, earlier, "b", 2)
+	mustRecord(t, earlier, "c", 1)
+
+	later := small(root, "web")
+	mustRecord(t, later, "d", 0)
+	checkKept(t, later, "b", "c", "d")
+}
