@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +20,9 @@ import (
 	"agentuser/internal/sys/layout"
 	"agentuser/tests/fakelaunch"
 )
+
+// stuck is how long a test waits for a session, before it fails.
+const stuck = 20 * time.Second
 
 // running is a monitor whose keepers are real processes with a fake launcher.
 type running struct {
@@ -56,7 +60,9 @@ func startMonitor(t *testing.T) running {
 
 func (m running) start(p *record.Project, uid uint32) *control.Session {
 	m.t.Helper()
-	session, err := clientOf(m.Server, uid, bySocket, nil).Start(m.t.Context(), control.Launch{Project: p.Name})
+	ctx, cancel := context.WithTimeout(m.t.Context(), stuck)
+	m.t.Cleanup(cancel)
+	session, err := clientOf(m.Server, uid, bySocket, nil).Start(ctx, control.Launch{Project: p.Name})
 	must(m.t, err)
 	return session
 }
