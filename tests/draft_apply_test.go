@@ -230,7 +230,7 @@ func TestDraftApplyFinishesAfterAKill(t *testing.T) {
 	p.sh(`mkdir old; for i in $(seq 100); do echo $i > old/$i; done`).ok()
 	p.gitInit()
 	p.provision().ok()
-	want := p.draft("fix").ssh(`set -e; git mv old zone; mkdir a b c d; for d in a b c d; do seq 1000 | (cd $d; split -l 1 -a 3); done
+	want := p.draft("fix").ssh(`set -e; git mv old zone; mkdir a b c d e; for d in a b c d e; do seq 1000 | (cd $d; split -l 1 -a 3); done
 		echo changed > README; git add zone README; ` + draftCommit + ` -m work; ` + draftTreeScript).ok().text()
 
 	// The patterns are matched against this workstation's processes alone.
@@ -238,10 +238,12 @@ func TestDraftApplyFinishesAfterAKill(t *testing.T) {
 		return `$(grep -laE '` + argument + `' /proc/[0-9]*/cmdline 2>/dev/null | cut -d/ -f3)`
 	}
 	for _, kill := range []struct{ when, victim string }{
-		{"a", byArgument(`draft-appl[y].$`)}, {"b", byArgument(`__draft-reade[r]`)}, {"c", "$client"}, {"d", "$(cat " + layout.PIDFile + ")"},
+		{"a", byArgument(`draft-appl[y].$`)}, {"b", byArgument(`__draft-reade[r]`)}, {"c", "$client"},
+		{"d", "$keeper"}, {"e", "$(cat " + layout.PIDFile + ")"},
 	} {
-		root.sh(t, `agentuser draft apply "$1" fix & client=$!
-			until [ -e "$2" ] || ! kill -0 $client; do :; done; kill -9 `+kill.victim+`; wait`, p.name, p.path(kill.when+"/xaaa"))
+		p.ssh("true").ok() // starts a keeper, if the last one was killed
+		root.sh(t, `keeper=$3; agentuser draft apply "$1" fix & client=$!
+			until [ -e "$2" ] || ! kill -0 $client; do :; done; kill -9 `+kill.victim+`; wait`, p.name, p.path(kill.when+"/xaaa"), fmt.Sprint(p.keeper()))
 		root.agentuser(t, "setup").ok()
 		eventually(t, "the end of the apply", func() bool { return root.sh(t, "echo "+byArgument(`draft-appl[y].$`)).text() == "" })
 	}
