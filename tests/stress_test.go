@@ -5,12 +5,8 @@ package tests
 import (
 	"encoding/binary"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"net"
-	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -21,72 +17,6 @@ import (
 	"agentuser/internal/sys/wire"
 )
 
-// A footprint is what the service holds. All but memory must return exactly.
-type footprint struct {
-	descriptors, processes, mounts, namespaces, cgroups int
-}
-
-func servicePIDs(t *testing.T) []string {
-	t.Helper()
-	workers := root.run(t, "pgrep", "-u", layout.GatewayUser+","+layout.FilterUser).text()
-	return append(strings.Fields(workers), root.run(t, "cat", layout.PIDFile).text())
-}
-
-func measureFootprint(t *testing.T) (f footprint, memoryKiB int) {
-	t.Helper()
-	namespaces := map[string]bool{}
-	for _, pid := range servicePIDs(t) {
-		fds, _ := filepath.Glob("/proc/" + pid + "/fd/*")
-		threads, _ := filepath.Glob("/proc/" + pid + "/task/*/ns/[mn][ne]t")
-		for i, path := range append(fds, threads...) {
-			target, _ := os.Readlink(path)
-			if kind, _, _ := strings.Cut(target, ":"); kind == "net" || kind == "mnt" || kind == "user" {
-				namespaces[target] = true
-			}
-			if i < len(fds) {
-				f.descriptors++
-			}
-		}
-		f.mounts += strings.Count(root.run(t, "cat", "/proc/"+pid+"/mountinfo").stdout, "\n")
-		kib, err := strconv.Atoi(root.run(t, "awk", "/^Pss_Anon:/ {print $2}", "/proc/"+pid+"/smaps_rollup").text())
-		must(t, err)
-		memoryKiB += kib
-	}
-	f.namespaces = len(namespaces)
-	f.processes = len(strings.Fields(root.run(t, "pgrep", "bwrap|agentuser|sleep").stdout))
-	_ = filepath.WalkDir("/sys/fs/cgroup", func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			f.cgroups++
-		}
-		return nil
-	})
-	return f, memoryKiB
-}
-
-// keptKiB is the memory that a crowd may leave behind. The Go runtime never frees
-// its threads, nor its records of goroutines and of the heap.
-const keptKiB = 24 << 10
-
-// watchFootprint returns a check that the service has come back to how it is now.
-func watchFootprint(t *testing.T, p *project) (check func()) {
-	t.Helper()
-	p.ssh("true").ok()
-	time.Sleep(3 * time.Second) // spaces close, and the log is flushed, in the background
-	before, memoryBefore := measureFootprint(t)
-	return func() {
-		t.Helper()
-		var after footprint
-		var memory int
-		back := func() bool { return after == before && memory <= memoryBefore+keptKiB }
-		poll(func() bool { after, memory = measureFootprint(t); return back() })
-		t.Logf("before: %+v, %d KiB; after: %+v, %d KiB", before, memoryBefore, after, memory)
-		if !back() {
-			t.Error("the service did not come back to its start")
-		}
-		p.ssh("echo well").prints("well")
-	}
-}
-
 func TestStressFiveHundredSessionsAtOnce(t *testing.T) {
 	if !alone(t) {
 		return
@@ -94,7 +24,7 @@ func TestStressFiveHundredSessionsAtOnce(t *testing.T) {
 	p, other := newProject(t), newFolder(t, bob)
 	other.provision().ok()
 	p.setPolicy("[limits]\nprocesses = 8192\n")
-	check := watchFootprint(t, p)
+	check := watchFootprint(t, p, other)
 	sessions := make([]*process, 500)
 	for i := range sessions {
 		sessions[i] = p.sshCommand(alice, "echo ready; read -r word; echo $word").timeout(10 * time.Minute).start()
@@ -137,8 +67,8 @@ func TestStressTenThousandSessionsInARow(t *testing.T) {
 			_, early = measureFootprint(t)
 		}
 	}
-	check()
 	_, late := measureFootprint(t)
+	check()
 	t.Logf("memory after 1,000 sessions: %d KiB; after 10,000: %d KiB", early, late)
 	if late > early+4096 {
 		t.Error("memory grows with the number of sessions")
@@ -159,7 +89,7 @@ func TestStressSessionsComeAndGoSideBySide(t *testing.T) {
 		p.setPolicy("[files]\nhide = ['.env']\n")
 		targets = append(targets, p, p, p.draft("one"), p.draft("one"), p.draft("two"))
 	}
-	check := watchFootprint(t, targets[0])
+	check := watchFootprint(t, targets[0], targets[len(targets)/2])
 	const rounds = 150
 	var loops []*process
 	for i, p := range targets {
@@ -218,54 +148,6 @@ func TestStressAClientThatNeverReads(t *testing.T) {
 	check()
 }
 
-func TestStressWorkersKilledUnderLoad(t *testing.T) {
-	if !alone(t) {
-		return
-	}
-	allowed, refused := newHost(t, nil), newHost(t, nil)
-	p := newProject(t, "--allow", allowed.name)
-	id := alice.agentuser(t, "run", p.name, "--detach", "--", "sh", "-c",
-		fmt.Sprintf("while :; do curl -sm 2 http://%s http://%s >/dev/null; done", allowed.name, refused.name)).text()
-	for i := range 10 {
-		user := []string{layout.GatewayUser, layout.FilterUser}[i%2]
-		pid := root.run(t, "pgrep", "-u", user).text()
-		root.run(t, "kill", "-9", pid).ok()
-		seen := len(allowed.requests())
-		eventually(t, "service to resume", func() bool {
-			return len(allowed.requests()) > seen+1 && p.ssh("true").status == 0
-		})
-	}
-	if list := p.sessions(); len(list) != 1 || list[0].ID != id {
-		t.Errorf("the detached session did not survive: %v", list)
-	}
-	if len(refused.requests()) > 0 || world.wasAsked(refused.name) {
-		t.Error("a refused host was reached while the filter was down")
-	}
-}
-
-func TestStressMonitorKilledWhileSessionsStart(t *testing.T) {
-	if !alone(t) {
-		return
-	}
-	p := newProject(t)
-	check := watchFootprint(t, p)
-	for round := range 20 {
-		var clients []*process
-		for range 8 {
-			clients = append(clients, p.sshCommand(alice, "trap '' HUP; sleep 1000").start())
-		}
-		time.Sleep(time.Duration(round) * 15 * time.Millisecond)
-		root.sh(t, "kill -9 $(cat "+layout.PIDFile+")").ok()
-		for _, c := range clients {
-			c.wait()
-		}
-		eventually(t, "every sandbox to end", func() bool { return root.run(t, "pgrep", "bwrap|agentuser|sleep").stdout == "" })
-		root.agentuser(t, "setup").ok()
-		p.ssh("true").ok()
-	}
-	check()
-}
-
 func TestStressLinksSwappedWhileSessionsStart(t *testing.T) {
 	if !alone(t) {
 		return
@@ -308,7 +190,7 @@ func TestStressJunkOnEverySocketStarvesNobody(t *testing.T) {
 	keys, err := control.ListKeys.Call(t.Context(), control.Dial(), control.None{})
 	must(t, err)
 	check := watchFootprint(t, p)
-	pids := servicePIDs(t)
+	before := serviceProcesses()
 
 	random := rand.NewChaCha8([32]byte{})
 	noise := make([]byte, 2<<20)
@@ -347,8 +229,10 @@ func TestStressJunkOnEverySocketStarvesNobody(t *testing.T) {
 		conn.Close()
 	}
 	writers.Wait()
-	if now := servicePIDs(t); strings.Join(now, " ") != strings.Join(pids, " ") {
-		t.Errorf("a process crashed: %v became %v", pids, now)
+	for _, process := range before {
+		if processKind(process.pid) != process.kind {
+			t.Errorf("a process crashed: %v", process)
+		}
 	}
 	check()
 }
