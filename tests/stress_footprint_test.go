@@ -122,3 +122,18 @@ func watchFootprint(t *testing.T, projects ...*project) (check func()) {
 		serve()
 	}
 }
+
+// A keeper that starts makes its ID map, and forks its first helpers, all at once.
+func TestStressHelpersInheritNoStrayDescriptor(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	p := newProject(t)
+	for range 200 {
+		p.dismissKeeper()
+		p.ssh("true").ok()
+		for _, kind := range []string{"net", "guard"} {
+			root.run(t, "ls", "-l", fmt.Sprintf("/proc/%d/fd", p.keepersChild(kind))).says("socket:").lacks("id_map", "setgroups")
+		}
+	}
+}
