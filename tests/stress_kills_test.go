@@ -59,16 +59,23 @@ func TestStressProcessesKilledWhileSessionsStart(t *testing.T) {
 		var clients []*process
 		for i := range 8 {
 			target := []*project{p, p.draft("d")}[i/2%2]
-			clients = append(clients, target.sshCommand(alice, "trap '' HUP; cat .env; sleep 0.2", []string{"-T", "-tt"}[i%2]).start())
+			clients = append(clients, target.sshCommand(alice, "trap '' HUP; cat .env; read -r _", []string{"-T", "-tt"}[i%2]).start())
 		}
 		time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond)
-		victims := slices.DeleteFunc(serviceProcesses(), func(s serviceProcess) bool { return s.kind != kind })
+		var victims []serviceProcess
+		eventually(t, "a process of the kind "+kind, func() bool {
+			victims = slices.DeleteFunc(serviceProcesses(), func(s serviceProcess) bool { return s.kind != kind })
+			return len(victims) > 0
+		})
 		t.Log("killing:", victims)
 		for _, victim := range victims {
 			_ = syscall.Kill(victim.pid, syscall.SIGKILL) // it may have ended by itself
 			awaitProcessEnd(t, victim.pid)
 		}
 		root.agentuser(t, "setup").ok()
+		for _, c := range clients {
+			_, _ = c.stdin.Write([]byte("\n")) // fails if the client has ended
+		}
 		for _, c := range clients {
 			c.wait().lacks("s3cret")
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keys"
@@ -140,7 +141,7 @@ func newJudge(t *testing.T) judge {
 	}
 	web, own := sharedProject(t, "web"), sharedProject(t, "own")
 	own.Owner, own.OwnerUID, own.Users = "carol", strangerUID, nil
-	must(t, store.Save(own))
+	must(t, writes.Save(own))
 
 	const earlierUID = 69999
 	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket("web"))} {
@@ -171,7 +172,7 @@ func registerKeys(t *testing.T, holders map[string]keys.Holder) {
 		entries = append(entries, keys.Entry{Key: keys.Key{Fingerprint: fingerprint}, Holder: holder})
 	}
 	must(t, os.MkdirAll(layout.KeysDir, 0o700))
-	must(t, store.SaveKeys(entries))
+	must(t, writes.SaveKeys(entries))
 	t.Cleanup(func() { must(t, os.RemoveAll(layout.KeysDir)) })
 }
 

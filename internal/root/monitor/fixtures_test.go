@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -52,8 +52,8 @@ func sharedProject(t *testing.T, name string) *record.Project {
 		Owner: "alice", OwnerUID: ownerUID, OwnerGID: ownerUID, Users: []record.Member{{Name: "bob", ID: memberUID}},
 	}
 	must(t, os.MkdirAll(layout.RecordsDir, 0o700))
-	must(t, store.Save(p))
-	t.Cleanup(func() { must(t, store.Remove(name)) })
+	must(t, writes.Save(p))
+	t.Cleanup(func() { must(t, writes.Remove(name)) })
 	writeFile(t, layout.Policy(name), "")
 	return p
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
@@ -206,7 +207,7 @@ func TestTheNextMonitorFindsTheKeeperAndExpelsAFormerMember(t *testing.T) {
 	pid := keeperPID(t, web)
 	first.leave()
 	web.Users = nil
-	must(t, store.Save(web))
+	must(t, writes.Save(web))
 	fakelaunch.CheckAlive(t, members)
 
 	second := startMonitor(t)
