@@ -11,9 +11,9 @@ package mounts
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"runtime"
-	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -77,15 +77,17 @@ func NewIDMap(swap Swap) (*IDMap, error) {
 		return nil, errors.New("the owner and the agent share an id")
 	}
 	// The child has nothing to do: its namespace can be opened until it is reaped.
-	child, err := os.StartProcess("/bin/true", []string{"true"}, &os.ProcAttr{Env: []string{}, Sys: &syscall.SysProcAttr{
-		Cloneflags:  unix.CLONE_NEWUSER,
-		UidMappings: swapped(swap.OwnerUID, swap.AgentUID),
-		GidMappings: swapped(swap.OwnerGID, swap.AgentGID),
-	}})
+	child, err := os.StartProcess("/bin/true", []string{"true"}, &os.ProcAttr{Env: []string{}, Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER}})
 	if err != nil {
 		return nil, fmt.Errorf("create a user namespace: %w", err)
 	}
 	defer func() { _, _ = child.Wait() }()
+	// Package syscall would open these without O_CLOEXEC, for another thread's child to inherit.
+	for file, ids := range map[string][]byte{"uid_map": swapped(swap.OwnerUID, swap.AgentUID), "gid_map": swapped(swap.OwnerGID, swap.AgentGID)} {
+		if err := os.WriteFile(fmt.Sprintf("/proc/%d/%s", child.Pid, file), ids, 0); err != nil {
+			return nil, fmt.Errorf("create a user namespace: %w", err)
+		}
+	}
 	userns, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", child.Pid))
 	if err != nil {
 		return nil, err
@@ -96,16 +98,17 @@ func NewIDMap(swap Swap) (*IDMap, error) {
 // Close releases the map. Mounts that use it keep working.
 func (m *IDMap) Close() error { return m.userns.Close() }
 
-func swapped(a, b uint32) []syscall.SysProcIDMap {
-	const idCount = 1<<32 - 1
-	low, high := int(min(a, b)), int(max(a, b))
-	return slices.DeleteFunc([]syscall.SysProcIDMap{
-		{ContainerID: 0, HostID: 0, Size: low},
-		{ContainerID: low, HostID: high, Size: 1},
-		{ContainerID: low + 1, HostID: low + 1, Size: high - low - 1},
-		{ContainerID: high, HostID: low, Size: 1},
-		{ContainerID: high + 1, HostID: high + 1, Size: idCount - high - 1},
-	}, func(m syscall.SysProcIDMap) bool { return m.Size == 0 })
+// swapped returns the text of a map that exchanges a and b.
+func swapped(a, b uint32) (text []byte) {
+	low, high := min(a, b), max(a, b)
+	for _, r := range []struct{ inside, outside, count uint32 }{
+		{0, 0, low}, {low, high, 1}, {low + 1, low + 1, high - low - 1}, {high, low, 1}, {high + 1, high + 1, math.MaxUint32 - high - 1},
+	} {
+		if r.count > 0 {
+			text = fmt.Appendln(text, r.inside, r.outside, r.count)
+		}
+	}
+	return text
 }
 
 // CanMap returns nil if this kernel can make an ID-mapped mount of dir, and
