@@ -66,12 +66,18 @@ func (r *Result) removeUnit(ctx context.Context) error {
 		return err
 	}
 	for _, name := range unitNames() {
-		poll(ctx, stopTime, func() bool { return systemctl(ctx, "is-active", name) != nil })
+		poll(ctx, stopTime, func() bool { return unitHasStopped(ctx, name) })
 		if err := r.removeLocalUnit(name); err != nil {
 			return err
 		}
 	}
 	return systemctl(ctx, "daemon-reload")
+}
+
+// unitHasStopped is false for a unit that is still stopping, for which is-active fails already.
+func unitHasStopped(ctx context.Context, name string) bool {
+	state, err := systemctlCommand(ctx, "show", "--property=ActiveState", "--value", name).Output()
+	return err != nil || string(state) == "inactive\n" || string(state) == "failed\n"
 }
 
 // removeLocalUnit removes a unit that setup has written, and leaves an admin's own.
@@ -96,10 +102,14 @@ func restartUnit(ctx context.Context) error {
 	return nil
 }
 
-func systemctl(ctx context.Context, args ...string) error {
+func systemctlCommand(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "/bin/systemctl", args...)
 	cmd.Env = []string{systemPath}
-	if out, err := cmd.CombinedOutput(); err != nil {
+	return cmd
+}
+
+func systemctl(ctx context.Context, args ...string) error {
+	if out, err := systemctlCommand(ctx, args...).CombinedOutput(); err != nil {
 		return hint.Errorf("systemctl %s: %w: %s", strings.Join(args, " "), err, bytes.TrimSpace(out)).Next(seeJournal)
 	}
 	return nil
