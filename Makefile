@@ -53,8 +53,7 @@ test-packages: dist ## install, upgrade and remove, from the .deb and from a clo
 
 test-vm: ## boot Debian under qemu and try the .deb there; SUITE=trixie picks the release
 	scripts/deps vm
-	$(MAKE) dist ARCHS=amd64
-	tests/vm/run $(tools)/vm-$(or $(SUITE),bookworm) dist/agentuser_*_amd64.deb
+	tests/vm/run $(tools)/vm-$(or $(SUITE),bookworm)
 
 stress: ## crowds, kills, a full disk, swapped links, junk input and fuzzing
 	scripts/deps test
