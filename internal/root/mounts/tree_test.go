@@ -1,23 +1,26 @@
 package mounts
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 )
 
 func TestSwappedMapsEveryIDExactlyOnce(t *testing.T) {
 	for _, ids := range [][2]uint32{{1000, 70000}, {70001, 70000}, {1<<32 - 2, 1}} {
-		ranges := swapped(ids[0], ids[1])
-		next := 0
-		for _, r := range ranges {
-			want := r.ContainerID
-			if i := slices.Index(ids[:], uint32(want)); i >= 0 {
-				want = int(ids[1-i])
+		var next uint32
+		for line := range strings.Lines(string(swapped(ids[0], ids[1]))) {
+			var inside, outside, count uint32
+			_, err := fmt.Sscan(line, &inside, &outside, &count)
+			want := inside
+			if i := slices.Index(ids[:], want); i >= 0 {
+				want = ids[1-i]
 			}
-			if r.ContainerID != next || r.HostID != want || r.Size < 1 {
-				t.Errorf("%v: bad range %+v", ids, r)
+			if err != nil || inside != next || outside != want || count < 1 {
+				t.Errorf("%v: bad range %q", ids, line)
 			}
-			next += r.Size
+			next += count
 		}
 		if next != 1<<32-1 {
 			t.Errorf("%v: the map ends at %d", ids, next)
