@@ -20,8 +20,12 @@ import (
 // The ways in which a session ends, and what follows, in order: finish with the
 // files, tell the client, release the rest.
 
-// stopTime bounds the wait for processes that the kernel cannot kill yet.
-const stopTime = 15 * time.Second
+const (
+	// stopTime bounds the wait for processes that the kernel cannot kill yet.
+	stopTime = 15 * time.Second
+	// syncTime bounds the wait for a filter that is stalled with its project, as when that has run out of memory.
+	syncTime = time.Second
+)
 
 // hangUp does what closing a terminal does, and unless the project lingers kills what ignores it.
 func (sess *session) hangUp() {
@@ -142,7 +146,12 @@ func (sess *session) supervise() {
 
 // conclude logs the command's end, and lets the client know of it.
 func (sess *session) conclude(exit bwrap.Exit, next control.SessionState) {
-	_ = sess.keeper.networks.filter.Sync() // without a filter, there are no more decisions to wait for
+	synced := make(chan error, 1) // without a filter, there are no more decisions to wait for
+	go func() { synced <- sess.keeper.networks.filter.Sync() }()
+	select {
+	case <-synced:
+	case <-time.After(syncTime):
+	}
 	if sess.terminal != nil {
 		launch.Notify(sess, sess.network.refusals.summary(sess.listing.Project)...)
 	}
