@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/secret"
@@ -63,7 +62,7 @@ func (req *request) removeSecret(wish settings.SecretName) (none control.None, e
 	if err != nil {
 		return none, err
 	}
-	if err := writes.Remove(wish.Name); err != nil {
+	if err := store.Remove(wish.Name); err != nil {
 		return none, err
 	}
 	req.answer.Action, req.answer.Items = "remove", []string{wish.Name}
