@@ -21,7 +21,7 @@ import (
 // A serviceProcess is the monitor, or something of agentuser's that descends from one.
 type serviceProcess struct {
 	pid, parent int
-	kind        string // monitor, bwrap, init, or the NAME of `agentuser __child NAME`
+	kind        string // monitor, bwrap, init, those two with "waiting-" before they have a session, or the NAME of `agentuser __child NAME`
 }
 
 // serviceProcesses lists the living ones. The shared workstation also sees
@@ -52,7 +52,13 @@ func processKind(pid int) string {
 	case args[1] == "serve":
 		return "monitor"
 	case filepath.Base(args[0]) == "bwrap":
+		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", pid, pid))
+		if child, _ := strconv.Atoi(strings.TrimSpace(string(children))); processKind(child) != "init" {
+			return "waiting-bwrap"
+		}
 		return "bwrap"
+	case args[1] == "__init" && processStatus(pid, "Name") != "agentuser-init":
+		return "waiting-init"
 	case args[1] == "__init":
 		return "init"
 	}

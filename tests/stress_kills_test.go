@@ -99,6 +99,8 @@ func TestStressShortHelpersKilled(t *testing.T) {
 		args   []string
 	}{
 		{"settings", monitor, []string{"allow", p.name, "example.com"}},
+		{"command", monitor, []string{"show", p.name}},
+		{"draft-review", p.keeper, []string{"draft", "diff", p.name, "d"}},
 		{"log", monitor, []string{"log", p.name}},
 		{"files", p.keeper, []string{"draft", "list", p.name}},
 		{"rules", p.keeper, []string{"draft", "diff", p.name, "d"}},

@@ -4,6 +4,7 @@ package tests
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -56,15 +57,15 @@ func lifeSteps() []lifeStep {
 		}},
 		{"checking", exited, "keeper net guard", func(l *life) { l.holdEnd("guard") }},
 		{"reporting", exited, "keeper net guard", func(l *life) { l.holdEnd("net") }},
-		{"discarding", exited, "keeper net guard files", func(l *life) {
+		{"discarding", exited, "keeper net guard draft-leave", func(l *life) {
 			for l.stopped == 0 {
 				l.client = alice.command(l.t, "agentuser", "run", l.p.name, "--rm", "--", "sh", "-c", lifeScript).start()
 				l.client.expect("ready")
 				l.client.send("\n")
-				l.hold(spotChild(l.keeper, "files", l.client.running))
+				l.hold(spotChild(l.keeper, "draft-leave", l.client.running))
 			}
 		}},
-		{"idle", exited, "keeper net guard", func(l *life) {
+		{"idle", exited, "keeper net guard waiting-bwrap waiting-init", func(l *life) {
 			l.login()
 			l.client.expect("ready")
 			l.client.send("\n")
@@ -129,11 +130,13 @@ func (l *life) holdPlan() {
 	}
 }
 
-// spotChild looks for a child without a pause, for as long as hope holds.
+// spotChild looks for a child or a grandchild without a pause, for as long as hope holds.
 func spotChild(parent int, kind string, hope func() bool) int {
 	for hope() {
-		if pids := childrenOfKind(parent, kind); len(pids) > 0 {
-			return pids[0]
+		for _, process := range serviceProcesses() {
+			if process.kind == kind && (process.parent == parent || processStatus(process.parent, "PPid") == strconv.Itoa(parent)) {
+				return process.pid
+			}
 		}
 	}
 	return 0
@@ -160,6 +163,8 @@ func (l *life) find(kind string) int {
 		return spares[0]
 	case "gate", "disk", "plan":
 		return onlyChild(l.t, monitor, kind)
+	case "waiting-init":
+		return onlyChild(l.t, l.find("waiting-bwrap"), kind)
 	case "init":
 		return onlyChild(l.t, l.find("bwrap"), kind)
 	}

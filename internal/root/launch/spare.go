@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"os"
 	"reflect"
 	"sync"
 
@@ -15,6 +16,14 @@ type spare struct {
 	wanted  *bwrap.Sandbox // like the project's last; nil before that, and after Close
 	process *bwrap.Process
 	network *netns.Namespace
+	program os.FileInfo // the bwrap that it runs
+}
+
+// program is nil if there is no bwrap.
+func program() os.FileInfo {
+	path, _ := bwrap.Path()
+	info, _ := os.Stat(path)
+	return info
 }
 
 func (s *spare) discard() {
@@ -31,8 +40,8 @@ func (b *Bubblewrap) Prestart(network *netns.Namespace) {
 	defer s.mu.Unlock()
 	if s.wanted != nil && (s.process == nil || s.network != network) {
 		s.discard()
+		s.network, s.program = network, program()
 		s.process, _ = bwrap.Prestart(*s.wanted, b.starter(network.Enter))
-		s.network = network
 	}
 }
 
@@ -41,7 +50,8 @@ func (b *Bubblewrap) takeSpare(skeleton bwrap.Sandbox, network *netns.Namespace)
 	s := &b.spare
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.process != nil && s.network == network && reflect.DeepEqual(*s.wanted, skeleton) && s.process.Confine() == nil {
+	if s.process != nil && s.network == network && os.SameFile(s.program, program()) &&
+		reflect.DeepEqual(*s.wanted, skeleton) && s.process.Confine() == nil {
 		p, s.process = s.process, nil
 	}
 	s.discard()
