@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"os"
 	"reflect"
@@ -43,6 +44,7 @@ type Guard struct {
 	mu        sync.Mutex
 	as        child.Identity // of the last process
 	processes []*child.Process
+	spare     *child.Process // started, and not yet anybody's
 	sessions  sync.WaitGroup
 }
 
@@ -57,6 +59,13 @@ func Identity(helper child.Identity, owner people.User) child.Identity {
 	return helper
 }
 
+// Prestart takes the start of a guard off the path of a keeper's first login.
+func (g *Guard) Prestart() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.spare, _ = job.Guard.Prestart() // after a failure, Start tries for itself and reports it
+}
+
 // Start starts a guard with that identity, unless one has been.
 func (g *Guard) Start(as child.Identity) error {
 	g.mu.Lock()
@@ -64,11 +73,19 @@ func (g *Guard) Start(as child.Identity) error {
 	return g.start(as)
 }
 
-func (g *Guard) start(as child.Identity) error {
+func (g *Guard) start(as child.Identity) (err error) {
 	if len(g.processes) > 0 && reflect.DeepEqual(as, g.as) {
 		return nil
 	}
-	p, err := job.Guard.Start(as, control.None{}, child.Options{})
+	p := g.spare
+	if g.spare = nil; p != nil && as.Keep == nil {
+		p.Begin(as, json.RawMessage("{}"))
+	} else {
+		if p != nil {
+			p.Kill()
+		}
+		p, err = job.Guard.Start(as, control.None{}, child.Options{})
+	}
 	if err == nil {
 		g.as, g.processes = as, append(g.processes, p)
 	}

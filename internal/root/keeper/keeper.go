@@ -57,7 +57,7 @@ type keeper struct {
 	journal    *logwriter.Writer
 	recordings *store.Recordings
 	cgroup     *cgroup.Group
-	bubblewrap *launch.Bubblewrap
+	bubblewrap launch.Bubblewrap
 	networks   networks
 	monitor    follower
 	next       *time.Timer // calls prepareNext
@@ -88,6 +88,9 @@ func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 	k := &keeper{Options: options, ctx: ctx, journal: logwriter.Open(layout.LogDir), doors: map[string]*door{}, finished: make(chan struct{})}
 	defer k.journal.Close()
 	k.networks.spare.Fill()
+	if k.Launcher == nil {
+		k.bubblewrap.Guard.Prestart()
+	}
 	unwait := context.AfterFunc(ctx, func() { _ = parent.Close() })
 	if parent.Receive(&k.Assignment) != nil || !unwait() {
 		return nil // it was a spare
@@ -102,7 +105,7 @@ func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 	var preparing sync.WaitGroup
 	defer preparing.Wait()
 	if k.Launcher == nil {
-		k.Launcher = k.bubblewrap
+		k.Launcher = &k.bubblewrap
 		preparing.Go(func() { k.bubblewrap.Prepare(k.Project, k.Owner) })
 	}
 	defer k.runFilter()()
@@ -125,8 +128,9 @@ func (k *keeper) open() (listener net.Listener, err error) {
 		return nil, err
 	}
 	k.recordings = store.OpenRecordings(journal.Of(name, k.Project.UID))
-	k.bubblewrap = &launch.Bubblewrap{Cgroup: k.cgroup, Helper: k.Helper, Drafts: &draft.Uses{Project: name, Steps: draft.Children{Helper: k.Helper}}}
-	k.bubblewrap.Upkeep.Busy = k.useAgain
+	b := &k.bubblewrap
+	b.Cgroup, b.Helper, b.Upkeep.Busy = k.cgroup, k.Helper, k.useAgain
+	b.Drafts = &draft.Uses{Project: name, Steps: draft.Children{Helper: k.Helper}}
 	k.networks.filter = filter.New(filter.Events{Decision: k.decided, Questions: k.monitor.changed})
 	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket(name))} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -32,22 +32,22 @@ type Bubblewrap struct {
 	// Helper is the identity of the service's helpers.
 	Helper child.Identity
 	Upkeep upkeep.Queue
+	Guard  covers.Guard
 
 	idmaps sandbox.IDMaps
-	guard  covers.Guard
 	spare  spare
 }
 
 // Prepare starts what the first view will need. A failure shows again then.
 func (b *Bubblewrap) Prepare(p *record.Project, owner people.User) {
-	_ = b.guard.Start(covers.Identity(b.Helper, owner))
+	_ = b.Guard.Start(covers.Identity(b.Helper, owner))
 	_, _ = b.idmaps.For(p)
 }
 
 // Close waits for the work that views have left running. Call it after the last has been closed.
 func (b *Bubblewrap) Close() {
 	b.spare.close()
-	b.guard.Close()
+	b.Guard.Close()
 	b.Upkeep.Wait()
 }
 
@@ -108,7 +108,7 @@ func (v *view) build(ctx context.Context) error {
 		return err
 	}
 	defer contents.Close()
-	v.guarded, err = v.guard.Begin(covers.Identity(v.Helper, v.Owner), job.GuardConfig{
+	v.guarded, err = v.Guard.Begin(covers.Identity(v.Helper, v.Owner), job.GuardConfig{
 		Project: v.Project, Owner: v.Owner, Hide: v.Plan.Hide, Protect: v.Plan.Protect,
 		Write: wire.Strings[wire.Text](contents.Writable), HideOnly: v.Draft != "", Path: v.Plan.Path,
 	}, v.Session.Log)

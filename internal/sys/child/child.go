@@ -93,11 +93,8 @@ type Process struct {
 	cmd *exec.Cmd
 }
 
-func start(name string, as Identity, in any, opts Options, stderr io.Writer) (*Process, error) {
-	input, err := json.Marshal(in)
-	if err != nil {
-		return nil, err
-	}
+// spawn starts a child that waits for Begin. Of as, it uses only Sealed, Offline and Keep.
+func spawn(name string, as Identity, opts Options, stderr io.Writer) (*Process, error) {
 	conn, far, err := wire.Pair()
 	if err != nil {
 		return nil, err
@@ -109,6 +106,7 @@ func start(name string, as Identity, in any, opts Options, stderr io.Writer) (*P
 	}
 	if as.Sealed {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWPID
+		cmd.Env = []string{"GOMAXPROCS=1"} // until it has its identity, which every thread must take
 	}
 	if as.Offline {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWNET
@@ -129,8 +127,24 @@ func start(name string, as Identity, in any, opts Options, stderr io.Writer) (*P
 		_ = conn.Close()
 		return nil, fmt.Errorf("start %s as %s: %w", name, as.User.Name, err)
 	}
-	_ = conn.Send(opening{as, input}, wire.Files(opts.Files)...) // if the child has died, the next read says so
 	return &Process{conn, cmd}, nil
+}
+
+func start(name string, as Identity, in any, opts Options, stderr io.Writer) (*Process, error) {
+	input, err := json.Marshal(in)
+	if err != nil {
+		return nil, err
+	}
+	p, err := spawn(name, as, opts, stderr)
+	if err == nil {
+		p.Begin(as, input, opts.Files...)
+	}
+	return p, err
+}
+
+// Begin gives a waiting child its identity and its input. If it has died, the next read or write says so.
+func (p *Process) Begin(as Identity, input json.RawMessage, files ...*os.File) {
+	_ = p.Send(opening{as, input}, wire.Files(files)...)
 }
 
 // Kill ends the child and its process group, and says how it ended. Call Kill

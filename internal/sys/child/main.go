@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -65,12 +67,14 @@ func Main(handlers ...Handler) error {
 		return err
 	}
 	parent.SetLimit(messageLimit)
+	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-"+h.name), 0) // for ps; it would be "exe"
 	var first opening
 	files, err := parent.ReceiveFiles(&first)
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		return nil // it was never needed
+	} else if err != nil {
 		return err
 	}
-	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-"+h.name), 0) // for ps; it would be "exe"
 	if err = become(first.Identity, files); err != nil {
 		err = fmt.Errorf("become %s: %w", first.Identity.User.Name, err)
 	} else {
@@ -94,6 +98,7 @@ func become(as Identity, files []*os.File) error {
 	if err := drop.To(as.Identity); err != nil {
 		return err
 	}
+	runtime.SetDefaultGOMAXPROCS()
 	syscall.Umask(0o022)
 	return errors.Join(
 		os.Setenv("HOME", as.User.Home),

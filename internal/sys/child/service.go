@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"agentuser/internal/sys/idle"
+	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
 )
 
@@ -21,12 +22,20 @@ type Service[In any] string
 
 // Start starts the service, without waiting for it. The caller must be root.
 func (s Service[In]) Start(as Identity, in In, opts Options) (*Process, error) {
-	var stderr io.Writer = os.Stderr
-	if as.User.UID != 0 {
-		stderr = struct{ io.Writer }{stderr} // through a pipe, so that it cannot truncate a log file
+	if as.User.UID == 0 {
+		return start(string(s), as, in, opts, os.Stderr)
 	}
-	return start(string(s), as, in, opts, stderr)
+	return start(string(s), as, in, opts, pipedStderr())
 }
+
+// Prestart starts the service before its identity is known, which must be
+// Confined and Keep nothing. It waits, still root, for Process.Begin.
+func (s Service[In]) Prestart() (*Process, error) {
+	return spawn(string(s), Confined(people.User{}), Options{}, pipedStderr())
+}
+
+// pipedStderr reaches a child as a pipe, so that it cannot truncate a log file.
+func pipedStderr() io.Writer { return struct{ io.Writer }{os.Stderr} }
 
 // Handler is the child's side of the service.
 func (s Service[In]) Handler(serve func(*Call, In) error) Handler {
