@@ -11,6 +11,7 @@ package keeper
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -87,10 +88,7 @@ func Handler(options Options) child.Handler {
 func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 	k := &keeper{Options: options, ctx: ctx, journal: logwriter.Open(layout.LogDir), doors: map[string]*door{}, finished: make(chan struct{})}
 	defer k.journal.Close()
-	k.networks.spare.Fill()
-	if k.Launcher == nil {
-		k.bubblewrap.Guard.Prestart()
-	}
+	k.warmUp()
 	unwait := context.AfterFunc(ctx, func() { _ = parent.Close() })
 	if parent.Receive(&k.Assignment) != nil || !unwait() {
 		return nil // it was a spare
@@ -106,7 +104,8 @@ func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 	defer preparing.Wait()
 	if k.Launcher == nil {
 		k.Launcher = &k.bubblewrap
-		preparing.Go(func() { k.bubblewrap.Prepare(k.Project, k.Owner) })
+		network := k.networks.spare.Fill()
+		preparing.Go(func() { k.bubblewrap.Prepare(k.Project, k.Owner, network) })
 	}
 	defer k.runFilter()()
 
@@ -120,6 +119,19 @@ func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 		k.endEverything()
 	}
 	return nil
+}
+
+// warmUp does, while the keeper is a spare, what a first login needs of any project.
+func (k *keeper) warmUp() {
+	k.networks.spare.Fill()
+	if k.Launcher == nil {
+		k.bubblewrap.Guard.Prestart()
+	}
+	// Package json studies each type when it first meets it.
+	_, _ = json.Marshal([]any{
+		Assignment{}, Handover{}, Event{}, store.Session{}, control.Launch{}, control.Reply{},
+		job.GuardConfig{}, job.GuardRequest{}, job.FilterOrder{}, job.FilterReport{},
+	})
 }
 
 func (k *keeper) open() (listener net.Listener, err error) {

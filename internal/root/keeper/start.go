@@ -228,7 +228,5 @@ func (k *keeper) prepareNext() {
 	if live != nil && live.make() == nil {
 		namespace = live.namespace
 	}
-	if namespace != nil {
-		k.bubblewrap.Prestart(namespace)
-	}
+	k.bubblewrap.Prestart(namespace)
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"agentuser/internal/root/covers"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/mounts"
+	"agentuser/internal/root/netns"
 	"agentuser/internal/root/sandbox"
 	"agentuser/internal/root/upkeep"
 	"agentuser/internal/sys/child"
@@ -39,7 +41,11 @@ type Bubblewrap struct {
 }
 
 // Prepare starts what the first view will need. A failure shows again then.
-func (b *Bubblewrap) Prepare(p *record.Project, owner people.User) {
+func (b *Bubblewrap) Prepare(p *record.Project, owner people.User, network *netns.Namespace) {
+	b.spare.mu.Lock()
+	b.spare.wanted = cmp.Or(b.spare.wanted, &sandbox.Describe(p, "", job.Plan{}).Skeleton)
+	b.spare.mu.Unlock()
+	b.Prestart(network)
 	_ = b.Guard.Start(covers.Identity(b.Helper, owner))
 	_, _ = b.idmaps.For(p)
 }

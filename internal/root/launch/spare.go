@@ -13,7 +13,7 @@ import (
 // it holds nothing of the project's and runs nothing of the agent's.
 type spare struct {
 	mu      sync.Mutex
-	wanted  *bwrap.Sandbox // like the project's last; nil before that, and after Close
+	wanted  *bwrap.Sandbox // like the project's last; nil after Close
 	process *bwrap.Process
 	network *netns.Namespace
 	program os.FileInfo // the bwrap that it runs
@@ -38,7 +38,7 @@ func (b *Bubblewrap) Prestart(network *netns.Namespace) {
 	s := &b.spare
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.wanted != nil && (s.process == nil || s.network != network) {
+	if network != nil && s.wanted != nil && (s.process == nil || s.network != network) {
 		s.discard()
 		s.network, s.program = network, program()
 		s.process, _ = bwrap.Prestart(*s.wanted, b.starter(network.Enter))
