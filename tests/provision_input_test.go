@@ -153,7 +153,7 @@ func TestTheAdminsGroupProvisionsItsOwnFoldersWithoutSudo(t *testing.T) {
 
 	carol.agentuser(t, "provision", "carols", "--dir", "/srv/carols").fails("needs root")
 	err := provision.Provision.Each(t.Context(), controlClientOf(workstation.CarolUID), provision.Provisioning{Name: "carols", Dir: "/srv/carols"},
-		func(provision.Step[provision.ProvisionResult]) error { return nil })
+		func(provision.Step[provision.Provisioned]) error { return nil })
 	if err == nil || !strings.Contains(err.Error(), "carol may not provision") {
 		t.Errorf("the service answered carol with %v", err)
 	}

@@ -141,7 +141,7 @@ func (a *app) deprovision(ctx context.Context, pr provisioner, req provision.Dep
 	return a.removeProject(ctx, pr, req)
 }
 
-func (a *app) printLosses(p *provision.DeprovisionResult) {
+func (a *app) printLosses(p *provision.Deprovisioned) {
 	if p.Sessions > 0 {
 		a.printf("Running sessions of %s that will end: %d\n", p.Name, p.Sessions)
 	}

@@ -17,7 +17,7 @@ import (
 
 // printProvisioned says what the agent can reach, what deserves a look, and
 // what to type next.
-func (a *app) printProvisioned(r *provision.ProvisionResult, dryRun bool) {
+func (a *app) printProvisioned(r *provision.Provisioned, dryRun bool) {
 	switch {
 	case dryRun:
 		a.printDryRun(r)
@@ -65,7 +65,7 @@ func (a *app) printProvisioned(r *provision.ProvisionResult, dryRun bool) {
 	a.printf("\nNext: %s\n", strings.TrimSpace("ssh "+r.Account+"@localhost "+command))
 }
 
-func (a *app) printDryRun(r *provision.ProvisionResult) {
+func (a *app) printDryRun(r *provision.Provisioned) {
 	a.printf("Dry run: nothing was changed. Provisioning %s for %s would\n", r.Name, r.Owner)
 	steps := r.Setup
 	if r.New {
@@ -92,7 +92,7 @@ func reachableHosts(n settings.Network) string {
 }
 
 // treeNotes explains what the walk left alone, and what it found worth a look.
-func treeNotes(r *provision.ProvisionResult) []string {
+func treeNotes(r *provision.Provisioned) []string {
 	var notes []string
 	add := func(l acl.Listing, format string) {
 		if l.Count > 0 {

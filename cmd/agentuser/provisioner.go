@@ -12,8 +12,8 @@ import (
 // provisioner is root's own provision.Provisioner, or the service acting for a
 // member of the self-service group.
 type provisioner interface {
-	Provision(context.Context, provision.Provisioning) (*provision.ProvisionResult, error)
-	Deprovision(context.Context, provision.Deprovisioning) (*provision.DeprovisionResult, error)
+	Provision(context.Context, provision.Provisioning) (*provision.Provisioned, error)
+	Deprovision(context.Context, provision.Deprovisioning) (*provision.Deprovisioned, error)
 }
 
 func (a *app) asProvisioner(ctx context.Context, verb string, work func(context.Context, provisioner) error) error {
@@ -36,12 +36,12 @@ type tidy struct {
 	progress *walkProgress
 }
 
-func (t tidy) Provision(ctx context.Context, req provision.Provisioning) (*provision.ProvisionResult, error) {
+func (t tidy) Provision(ctx context.Context, req provision.Provisioning) (*provision.Provisioned, error) {
 	defer t.progress.clear()
 	return t.inner.Provision(ctx, req)
 }
 
-func (t tidy) Deprovision(ctx context.Context, req provision.Deprovisioning) (*provision.DeprovisionResult, error) {
+func (t tidy) Deprovision(ctx context.Context, req provision.Deprovisioning) (*provision.Deprovisioned, error) {
 	defer t.progress.clear()
 	return t.inner.Deprovision(ctx, req)
 }
@@ -51,11 +51,11 @@ type selfService struct {
 	progress func(visited int64)
 }
 
-func (s selfService) Provision(ctx context.Context, req provision.Provisioning) (*provision.ProvisionResult, error) {
+func (s selfService) Provision(ctx context.Context, req provision.Provisioning) (*provision.Provisioned, error) {
 	return follow(ctx, s, provision.Provision, req)
 }
 
-func (s selfService) Deprovision(ctx context.Context, req provision.Deprovisioning) (*provision.DeprovisionResult, error) {
+func (s selfService) Deprovision(ctx context.Context, req provision.Deprovisioning) (*provision.Deprovisioned, error) {
 	return follow(ctx, s, provision.Deprovision, req)
 }
 

@@ -32,12 +32,12 @@ const endTime = 30 * time.Second
 // Deprovision ends a project's sessions, gives its trees back the modes and ACLs
 // that they had, and removes its account and all that was kept for it but the
 // log. After a failure or a kill, the same call finishes the job.
-func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*DeprovisionResult, error) {
+func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*Deprovisioned, error) {
 	p, err := pr.removable(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	result := &DeprovisionResult{Project: control.Summarize(p)}
+	result := &Deprovisioned{Project: control.Summarize(p)}
 	if req.DryRun {
 		if result.Sessions, err = countSessions(ctx, p.Name); err != nil {
 			return nil, err

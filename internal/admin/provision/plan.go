@@ -38,7 +38,7 @@ type plan struct {
 	ownership record.Ownership // "" until the walk has shown who owns the files
 	found     discovery.Result
 	policy    policy.Policy
-	result    ProvisionResult
+	result    Provisioned
 }
 
 // Ledger returns the machine's ledger of uids.

@@ -46,7 +46,7 @@ func (p *plan) prove(ctx context.Context) error {
 }
 
 // rehearse finds out what carrying out the plan would do.
-func (p *plan) rehearse(ctx context.Context) (*ProvisionResult, error) {
+func (p *plan) rehearse(ctx context.Context) (*Provisioned, error) {
 	if err := p.grantAndDiscover(ctx); err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (p *plan) rehearse(ctx context.Context) (*ProvisionResult, error) {
 	return p.summary(), nil
 }
 
-func (p *plan) summary() *ProvisionResult {
+func (p *plan) summary() *Provisioned {
 	resolved, excesses := policy.Effective(p.policy, p.config, p.owner.Home)
 	for _, note := range p.found.Notes {
 		p.note("%s", note)

@@ -48,7 +48,7 @@ type Provisioner struct {
 // Provision makes the project, or brings an existing one up to date, and proves
 // it with a real session. If it fails, or ctx ends, an unfinished project is
 // removed again; one that worked before stays.
-func (pr Provisioner) Provision(ctx context.Context, req Provisioning) (*ProvisionResult, error) {
+func (pr Provisioner) Provision(ctx context.Context, req Provisioning) (*Provisioned, error) {
 	// This first plan is made without a lock, as even that would be a change.
 	p, err := pr.plan(ctx, req)
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 
 // Requests for the admin's self-service group. Root does the same work directly.
 const (
-	Provision   control.Stream[Provisioning, Step[ProvisionResult]]     = control.ProvisionOp
-	Deprovision control.Stream[Deprovisioning, Step[DeprovisionResult]] = control.DeprovisionOp
+	Provision   control.Stream[Provisioning, Step[Provisioned]]     = control.ProvisionOp
+	Deprovision control.Stream[Deprovisioning, Step[Deprovisioned]] = control.DeprovisionOp
 )
 
 // Step is news of work in progress or, last, its result.
@@ -33,8 +33,8 @@ type Provisioning struct {
 	DryRun    bool   `json:"dry_run,omitempty"`
 }
 
-// ProvisionResult is what was done or, in a dry run, would be.
-type ProvisionResult struct {
+// Provisioned is what was done or, in a dry run, would be.
+type Provisioned struct {
 	control.Project
 	New          bool   `json:"new"`
 	GitCommonDir string `json:"git_common_dir,omitempty"`
@@ -63,8 +63,8 @@ type Deprovisioning struct {
 	DryRun   bool   `json:"dry_run,omitempty"`
 }
 
-// DeprovisionResult is what was removed or, in a dry run, would be.
-type DeprovisionResult struct {
+// Deprovisioned is what was removed or, in a dry run, would be.
+type Deprovisioned struct {
 	control.Project
 	Sessions int      `json:"sessions"`
 	Drafts   []string `json:"drafts"` // those with unapplied changes
