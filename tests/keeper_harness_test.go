@@ -68,7 +68,7 @@ func processKind(pid int) string {
 // processStatus returns one line of /proc/PID/status, with single spaces.
 func processStatus(pid int, key string) string {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "\n"+key+":")
+	_, rest, _ := strings.Cut("\n"+string(status), "\n"+key+":")
 	line, _, _ := strings.Cut(rest, "\n")
 	return strings.Join(strings.Fields(line), " ")
 }

@@ -1,0 +1,29 @@
+package tests
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+)
+
+func TestTheWaitingSandboxHoldsNothingAndServesTheNextLogin(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write("work", "the owner's\n")
+	holdShell(p)
+	waiting := func() int { return onlyChild(t, p.keepersChild("waiting-bwrap"), "waiting-init") }
+	namespace := func(pid int) string { return root.run(t, "readlink", fmt.Sprintf("/proc/%d/ns/pid", pid)).text() }
+
+	pid := waiting()
+	root.run(t, "test", "-d", fmt.Sprintf("/proc/%d/root/usr/bin", pid)).ok()
+	root.run(t, "test", "-e", fmt.Sprintf("/proc/%d/root%s/work", pid, p.dir)).exits(1)
+	ready := namespace(pid)
+	p.ssh("readlink /proc/self/ns/pid").prints(ready)
+
+	// One that has died, or was made for another policy, is passed over.
+	endProcess(t, waiting(), syscall.SIGKILL)
+	p.ssh("cat work").prints("the owner's")
+	waiting()
+	p.setPolicy("[session]\nnested = true\n")
+	p.ssh("unshare -U true").ok()
+}
