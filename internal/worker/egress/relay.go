@@ -17,7 +17,7 @@ const lastWords = 2 * time.Second
 // relay copies both ways until both have ended. An end and a failure each
 // reach the other side as what they are.
 func (c *connection) relay(server net.Conn) {
-	stream := &sniff.Stream{From: c.reader, To: server, Port: c.dest.Port}
+	stream := &sniff.Stream{From: c.reader, To: nonEmpty{server}, Port: c.dest.Port}
 	stream.Check = func(host string) error {
 		if stream.Protocol == sniff.TLS {
 			return c.checkServerName(host)
@@ -75,7 +75,7 @@ func (c *connection) send(stream *sniff.Stream, server net.Conn) error {
 		return err
 	}
 	buffered, _ := c.reader.Peek(c.reader.Buffered())
-	if _, err := server.Write(buffered); err != nil {
+	if _, err := stream.To.Write(buffered); err != nil {
 		return err
 	}
 	return c.copy(server, c.client)
@@ -102,4 +102,15 @@ func closeWrite(conn net.Conn) {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite() // fails only if the peer is gone, which the other direction finds out
 	}
+}
+
+// nonEmpty leaves out empty writes. One would take the error of a reset that has
+// just come, and leave the reader what looks like an ordinary end.
+type nonEmpty struct{ to io.Writer }
+
+func (w nonEmpty) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	return w.to.Write(p)
 }
