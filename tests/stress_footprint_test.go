@@ -72,6 +72,7 @@ func listDescriptors() string {
 
 // keptKiB is the memory that a crowd may leave behind. The Go runtime never frees
 // its threads, nor its records of goroutines and of the heap.
+// A keeper and its guard may keep as much again, until they end.
 const keptKiB = 24 << 10
 
 // watchFootprint returns a check that the service has come back to how it is now.
@@ -91,7 +92,7 @@ func watchFootprint(t *testing.T, projects ...*project) (check func()) {
 			p.dismissKeeper()
 		}
 	}
-	measure := func(prepare func()) (wantBack func()) {
+	measure := func(prepare func(), allowed int) (wantBack func()) {
 		prepare()
 		time.Sleep(3 * time.Second) // networks close, and the log is flushed, in the background
 		before, memoryBefore := measureFootprint(t)
@@ -106,7 +107,7 @@ func watchFootprint(t *testing.T, projects ...*project) (check func()) {
 				if hasKeepers && runningMonitor(t) != monitor { // it holds less for a keeper that is not its child
 					after.monitorDescriptors = max(after.monitorDescriptors, before.monitorDescriptors)
 				}
-				return after == before && memory <= memoryBefore+keptKiB
+				return after == before && memory <= memoryBefore+allowed
 			}) {
 				t.Fatalf("the service did not come back to its start\nbefore: %+v, %d KiB\nafter:  %+v, %d KiB\n%s",
 					before, memoryBefore, after, memory, listDescriptors())
@@ -114,7 +115,7 @@ func watchFootprint(t *testing.T, projects ...*project) (check func()) {
 		}
 	}
 	serve()
-	wantBare, wantIdle := measure(dismiss), measure(serve)
+	wantBare, wantIdle := measure(dismiss, keptKiB), measure(serve, 2*keptKiB)
 	return func() {
 		t.Helper()
 		wantIdle()
