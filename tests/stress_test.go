@@ -204,7 +204,7 @@ func TestStressJunkOnEverySocketStarvesNobody(t *testing.T) {
 		whole(strings.Repeat("[", 500_000)), whole(`{"op":"start","args":{"terminal":7}}`), whole(`{"op":"login","args":{}}`),
 		[]byte("SSH-2.0-stalled\r\n"), append([]byte("SSH-2.0-junk\r\n"), noise...),
 	}
-	// This is root's flood: the limits are the same for every uid.
+	// This is root's flood, which has every limit but that on the number of connections.
 	var held []net.Conn
 	var writers sync.WaitGroup
 	for _, address := range [][2]string{{"unix", layout.ControlSocket}, {"unix", layout.SSHSocket}, {"tcp", keys.Address}} {
@@ -230,7 +230,7 @@ func TestStressJunkOnEverySocketStarvesNobody(t *testing.T) {
 	}
 	writers.Wait()
 	for _, process := range before {
-		if processKind(process.pid) != process.kind {
+		if processKind(process.pid) != process.kind && !strings.HasPrefix(process.kind, "waiting-") { // a login uses those up
 			t.Errorf("a process crashed: %v", process)
 		}
 	}

@@ -29,3 +29,17 @@ func TestLogReadersAreBoundedForEachPerson(t *testing.T) {
 		t.Errorf("after one has ended: %v", err)
 	}
 }
+
+func TestConnectionsAreBoundedForEverybodyButRoot(t *testing.T) {
+	var q quota
+	for uid, bounded := range map[uint32]bool{0: false, 1: true, nobodyYet: true} {
+		for range maxConnections {
+			if _, err := q.take(uid); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if _, err := q.take(uid); (err != nil) != bounded {
+			t.Errorf("uid %d, past the limit: %v", uid, err)
+		}
+	}
+}
