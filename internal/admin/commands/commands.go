@@ -16,8 +16,8 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/root/logwriter"
-	"agentuser/internal/root/monitor"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -122,11 +122,11 @@ func (c *command) change(f func() error) error {
 
 // log has the monitor write an entry, which shows it to those who watch. Without a monitor it writes the entry itself.
 func (c *command) log(e journal.Entry) {
-	l := monitor.Logging{Entry: e}
+	l := monitorapi.Logging{Entry: e}
 	if l.Entry.Human = c.Human; c.Project != nil {
 		l.Stream = journal.Of(c.Project.Name, c.Project.UID)
 	}
-	if _, err := monitor.Log.Call(c.lasting, control.Dial(), l); err != nil {
+	if _, err := monitorapi.Log.Call(c.lasting, control.Dial(), l); err != nil {
 		writeLog(l.Stream, l.Entry)
 	}
 }

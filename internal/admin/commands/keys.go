@@ -12,7 +12,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keys"
-	"agentuser/internal/root/monitor"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
@@ -54,7 +54,7 @@ func (c *command) addKeys(list []keys.Key) (result control.Keys, err error) {
 	for _, key := range result.Entries {
 		c.log(journal.Entry{Kind: journal.Key, Action: "add", Items: []string{key.Fingerprint}})
 	}
-	result.Address, err = monitor.KeysChanged.Call(c.ctx, control.Dial(), control.None{})
+	result.Address, err = monitorapi.KeysChanged.Call(c.ctx, control.Dial(), control.None{})
 	return result, err
 }
 
@@ -87,7 +87,7 @@ func (c *command) listKeys(control.None) (result control.Keys, err error) {
 	if result.Entries, err = store.Keys(); c.Caller.UID != 0 {
 		result.Entries = heldBy(result.Entries, c.holder())
 	}
-	result.Address, _ = monitor.KeysChanged.Call(c.ctx, control.Dial(), control.None{}) // an empty address says that nothing listens
+	result.Address, _ = monitorapi.KeysChanged.Call(c.ctx, control.Dial(), control.None{}) // an empty address says that nothing listens
 	return result, err
 }
 
@@ -104,8 +104,8 @@ func (c *command) removeKey(fingerprint string) (result control.Keys, err error)
 		return result, err
 	}
 	c.log(journal.Entry{Kind: journal.Key, Action: "remove", Items: []string{fingerprint}})
-	result.Address, err = monitor.KeysChanged.Call(c.lasting, control.Dial(), control.None{})
-	if err == nil || errors.Is(err, monitor.ErrCannotListen) || errors.Is(err, control.ErrStopped) { // the next monitor drops its clients too
+	result.Address, err = monitorapi.KeysChanged.Call(c.lasting, control.Dial(), control.None{})
+	if err == nil || errors.Is(err, monitorapi.ErrCannotListen) || errors.Is(err, control.ErrStopped) { // the next monitor drops its clients too
 		return result, nil
 	}
 	return result, fmt.Errorf("the key is removed, but connections that used it may stay open: %w", err)

@@ -12,8 +12,8 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/root/logwriter"
-	"agentuser/internal/root/monitor"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
@@ -101,7 +101,7 @@ func (c *command) recording(session string) (control.None, error) {
 func (c *command) newEntries() <-chan struct{} {
 	written := make(chan struct{}, 1)
 	go func() {
-		_ = monitor.Subscribe.Each(c.ctx, control.Dial(), monitor.Subscription{}, func(monitor.News) error {
+		_ = monitorapi.Subscribe.Each(c.ctx, control.Dial(), monitorapi.Subscription{}, func(monitorapi.News) error {
 			select {
 			case written <- struct{}{}:
 			default:

@@ -8,9 +8,10 @@ import (
 
 	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/keeperapi"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
-	"agentuser/internal/root/monitor"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/wire"
 )
@@ -31,12 +32,12 @@ type keeperState struct {
 func (c *command) look(project string) keeperState {
 	ctx, cancel := context.WithTimeout(c.ctx, lookTime)
 	defer cancel()
-	conn, pid, err := keeper.Dial(ctx, project)
+	conn, pid, err := keeperapi.Dial(ctx, project)
 	if err != nil {
-		return keeperState{gone: keeper.Gone(err)}
+		return keeperState{gone: keeperapi.Gone(err)}
 	}
-	status, err := keeper.Look.Call(ctx, control.Client{Connect: func(context.Context) (*wire.Conn, error) { return conn, nil }}, control.None{})
-	return keeperState{gone: keeper.Gone(err), outdated: keeper.Outdated(pid), usage: status.Usage}
+	status, err := keeperapi.Look.Call(ctx, control.Client{Connect: func(context.Context) (*wire.Conn, error) { return conn, nil }}, control.None{})
+	return keeperState{gone: keeperapi.Gone(err), outdated: keeperapi.Outdated(pid), usage: status.Usage}
 }
 
 // listSessions returns those of one of the caller's projects, or of all if it is empty.
@@ -60,28 +61,28 @@ func (c *command) listSessions(project string) []control.SessionInfo {
 
 func (c *command) outdated(control.None) ([]string, error) {
 	visible := c.visible()
-	return slices.DeleteFunc(keeper.Projects(), func(project string) bool { return !visible(project) || !c.look(project).outdated }), nil
+	return slices.DeleteFunc(keeperapi.Projects(), func(project string) bool { return !visible(project) || !c.look(project).outdated }), nil
 }
 
-// await is monitor.Await. It reports whether there is a monitor.
+// await is monitorapi.Await. It reports whether there is a monitor.
 func (c *command) await() (monitored bool, err error) {
-	ctx, cancel := context.WithTimeoutCause(c.lasting, keeper.Patience, keeper.Silent(c.Project.Name))
+	ctx, cancel := context.WithTimeoutCause(c.lasting, keeperapi.Patience, keeperapi.Silent(c.Project.Name))
 	defer cancel()
-	if _, err = monitor.Await.Call(ctx, control.Dial(), c.Project.Name); errors.Is(err, control.ErrStopped) {
+	if _, err = monitorapi.Await.Call(ctx, control.Dial(), c.Project.Name); errors.Is(err, control.ErrStopped) {
 		return false, nil
 	}
 	return true, err
 }
 
 func (c *command) stop(target string) ([]string, error) {
-	p, stopping := c.Project, keeper.Stopping{Why: "stopped by " + c.Human, Human: c.Human}
+	p, stopping := c.Project, keeperapi.Stopping{Why: "stopped by " + c.Human, Human: c.Human}
 	if target != p.Name {
 		stopping.Session = target
 	}
 	_, _ = c.await() // a keeper that holds up the gate is found silent below
-	ids, err := keeper.Ask(c.lasting, p.Name, keeper.Stop, stopping)
+	ids, err := keeperapi.Ask(c.lasting, p.Name, keeperapi.Stop, stopping)
 	removing := p.State == record.Deprovisioning
-	if stopping.Session == "" && (removing || errors.Is(err, keeper.ErrSilent)) {
+	if stopping.Session == "" && (removing || errors.Is(err, keeperapi.ErrSilent)) {
 		err = c.quitKeeper()
 	}
 	if removing {

@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/record"
 	"agentuser/internal/model/settings"
-	"agentuser/internal/root/filter"
 	"agentuser/internal/root/keeper"
-	"agentuser/internal/root/monitor"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/layout"
 )
@@ -27,7 +28,7 @@ func (c *command) watch(what control.Watching) (*control.None, error) {
 		}
 		return nil
 	}
-	err := monitor.Subscribe.Each(c.ctx, control.Dial(), monitor.Subscription{Watching: what, Person: c.Caller}, func(news monitor.News) error {
+	err := monitorapi.Subscribe.Each(c.ctx, control.Dial(), monitorapi.Subscription{Watching: what, Person: c.Caller}, func(news monitorapi.News) error {
 		if news.Entry != nil {
 			return control.SendItem(c.client, control.Event{Entry: news.Entry})
 		}
@@ -49,10 +50,10 @@ func (c *command) watch(what control.Watching) (*control.None, error) {
 
 func (c *command) answerQuestion(a control.Answering) (none control.None, err error) {
 	name := c.Project.Name
-	status, err := keeper.Ask(c.ctx, name, keeper.Look, none)
-	i := slices.IndexFunc(status.Questions, func(q filter.Question) bool { return q.ID == a.ID })
+	status, err := keeperapi.Ask(c.ctx, name, keeperapi.Look, none)
+	i := slices.IndexFunc(status.Questions, func(q job.Question) bool { return q.ID == a.ID })
 	if i < 0 {
-		return none, cmp.Or(err, monitor.ErrNotWaiting)
+		return none, cmp.Or(err, monitorapi.ErrNotWaiting)
 	}
 	q, verdict := status.Questions[i], journal.Allowed
 	switch a.Choice {
@@ -63,13 +64,13 @@ func (c *command) answerQuestion(a control.Answering) (none control.None, err er
 		args, _ := json.Marshal(settings.Hosts{Project: name, Hosts: []string{q.Grant}}) // only strings
 		_, err = c.changeSettings(control.AllowOp, args, journal.Policy, layout.Policy(name))
 	case control.Once, control.No:
-		answering := keeper.Answering{ID: q.ID, Reason: netreason.Approved}
+		answering := keeperapi.Answering{ID: q.ID, Reason: netreason.Approved}
 		if a.Choice == control.No {
 			verdict, answering.Reason = journal.Refused, netreason.Declined
 		}
 		var open bool
-		if open, err = keeper.Ask(c.lasting, name, keeper.Answer, answering); err == nil && !open {
-			err = monitor.ErrNotWaiting
+		if open, err = keeperapi.Ask(c.lasting, name, keeperapi.Answer, answering); err == nil && !open {
+			err = monitorapi.ErrNotWaiting
 		}
 	default:
 		err = errors.New("the answers are once, always and no")

@@ -18,8 +18,8 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/policy"
-	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -147,7 +147,7 @@ func (r *Result) startService(ctx context.Context, opts Options) error {
 	if MonitorPID() != 0 {
 		change = "restarted the service"
 	}
-	if err == nil && service.Protocol != keeper.Protocol {
+	if err == nil && service.Protocol != keeperapi.Protocol {
 		if may, err := mayEndSessions(ctx, opts); err != nil || !may {
 			r.Outdated = true
 			return err

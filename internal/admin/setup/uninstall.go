@@ -11,6 +11,7 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/admin/writes"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
@@ -44,7 +45,7 @@ func Remove(ctx context.Context, purge bool) (*Result, error) {
 	if err := stopMonitor(ctx, syscall.SIGTERM); err != nil {
 		return r, err
 	}
-	for _, project := range keeper.Projects() { // if the monitor was killed
+	for _, project := range keeperapi.Projects() { // if the monitor was killed
 		if err := keeper.Quit(ctx, project); err != nil {
 			return r, err
 		}

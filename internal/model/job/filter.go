@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/netreason"
@@ -90,4 +91,12 @@ type Decision struct {
 	Detail string `json:",omitempty"`
 	// Request is set if this is about one HTTP request to a secret's host.
 	Request bool `json:",omitempty"`
+}
+
+// Question is a destination whose connections wait for the owner.
+type Question struct {
+	Decision
+	// ID is random, so that no other keeper has it, and small enough for JavaScript.
+	ID    uint64
+	Asked time.Time
 }

@@ -44,7 +44,7 @@ type Link struct {
 	filter    *process      // nil between two
 	started   chan struct{} // closed while there is one
 	networks  map[string]*network
-	questions []Question // oldest first
+	questions []job.Question // oldest first
 }
 
 // New returns a link that has no filter until Serve is called.
@@ -75,7 +75,7 @@ func (l *Link) Serve(conn *wire.Conn) error {
 	l.filter, l.started = nil, make(chan struct{})
 	l.mu.Unlock()
 	f.end(err)
-	l.endQuestions(func(Question) bool { return true })
+	l.endQuestions(func(job.Question) bool { return true })
 	reattaching.Wait()
 	return f.cause
 }
@@ -97,7 +97,7 @@ func (l *Link) receive(f *process) error {
 		case report.Asks != nil:
 			l.beginQuestion(f, *report.Asks)
 		case report.AskEnded != nil:
-			l.endQuestions(func(q Question) bool { return q.Destination == *report.AskEnded })
+			l.endQuestions(func(q job.Question) bool { return q.Destination == *report.AskEnded })
 		default:
 			f.reply(report)
 		}

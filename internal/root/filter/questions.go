@@ -9,16 +9,8 @@ import (
 	"agentuser/internal/model/netreason"
 )
 
-// Question is a destination whose connections wait for the owner.
-type Question struct {
-	job.Decision
-	// ID is random, so that no other keeper has it, and small enough for JavaScript.
-	ID    uint64
-	Asked time.Time
-}
-
 // Questions returns those that are open, oldest first.
-func (l *Link) Questions() []Question {
+func (l *Link) Questions() []job.Question {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.questions)
@@ -31,13 +23,13 @@ func (l *Link) Answer(id uint64, reason netreason.Reason) (found bool) {
 	f := l.current()
 	for _, q := range l.Questions() {
 		if f != nil && (id == 0 || id == q.ID) {
-			found = f.call(q.answer(reason)) == nil || found
+			found = f.call(answer(q, reason)) == nil || found
 		}
 	}
 	return found
 }
 
-func (q Question) answer(reason netreason.Reason) job.FilterOrder {
+func answer(q job.Question, reason netreason.Reason) job.FilterOrder {
 	return job.FilterOrder{Op: job.FilterAnswer, Destination: q.Destination, Reason: reason}
 }
 
@@ -45,7 +37,7 @@ func (l *Link) beginQuestion(f *process, d job.Decision) {
 	if l.find(d.Network) == nil {
 		return
 	}
-	q := Question{Decision: d, ID: 1 + rand.Uint64N(1<<52), Asked: time.Now()}
+	q := job.Question{Decision: d, ID: 1 + rand.Uint64N(1<<52), Asked: time.Now()}
 	l.mu.Lock()
 	waiting := 0
 	for _, other := range l.questions {
@@ -60,13 +52,13 @@ func (l *Link) beginQuestion(f *process, d job.Decision) {
 	l.mu.Unlock()
 
 	if !fits {
-		f.send(q.answer(netreason.OverLimit))
+		f.send(answer(q, netreason.OverLimit))
 	} else if !l.events.Questions() {
-		f.send(q.answer(netreason.Unwatched))
+		f.send(answer(q, netreason.Unwatched))
 	}
 }
 
-func (l *Link) endQuestions(match func(Question) bool) {
+func (l *Link) endQuestions(match func(job.Question) bool) {
 	l.mu.Lock()
 	l.questions = slices.DeleteFunc(l.questions, match)
 	l.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
@@ -72,7 +73,7 @@ func (k *keeper) attach(c *call, a control.Attachment) error {
 	if len(found) == 0 {
 		ended, ok := store.Ended.Find(a.ID)
 		if !ok || ended.ProjectUID != k.Project.UID {
-			return NoSuchSession(a.ID)
+			return keeperapi.NoSuchSession(a.ID)
 		}
 		return k.showEnded(c, ended)
 	}
@@ -130,11 +131,6 @@ func tellEnd(c *call, ended store.Session) error {
 		store.Ended.Remove(ended)
 	}
 	return err
-}
-
-// NoSuchSession is the same whether a session is absent or another's.
-func NoSuchSession(id string) error {
-	return hint.Errorf("none of your projects has a session %.40q", id).Next("See the sessions with: agentuser ps")
 }
 
 // attend gives a client the session's pipes, and serves it until either ends.

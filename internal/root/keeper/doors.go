@@ -12,12 +12,13 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/sys/wire"
 )
 
 // door is the keeper's copy of the monitor's end of a door. The keeper never reads it.
 type door struct {
-	Door
+	keeperapi.Door
 	conn *wire.Conn
 
 	mu      sync.Mutex
@@ -25,7 +26,7 @@ type door struct {
 	closed  bool
 }
 
-func (k *keeper) hold(info Door, file *os.File) error {
+func (k *keeper) hold(info keeperapi.Door, file *os.File) error {
 	conn, err := wire.FromFile(file)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
@@ -86,7 +87,7 @@ func endWithin(list []*session, why string, wait time.Duration) bool {
 }
 
 // stop is the request Stop.
-func (k *keeper) stop(s Stopping) ([]string, error) {
+func (k *keeper) stop(s keeperapi.Stopping) ([]string, error) {
 	ending := k.findSessions(func(sess *session) bool {
 		return (s.Session == "" || s.Session == sess.listing.ID) && (s.People == nil || slices.Contains(s.People, sess.listing.Person))
 	})

@@ -5,9 +5,10 @@ import (
 	"sync/atomic"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/netreason"
-	"agentuser/internal/root/filter"
 	"agentuser/internal/sys/feed"
 	"agentuser/internal/sys/wire"
 )
@@ -58,16 +59,16 @@ func (k *keeper) follow(conn *wire.Conn, req control.Request) {
 	}()
 
 	doors := k.heldDoors()
-	_ = control.SendItem(conn, Event{Hello: &Hello{Protocol: Protocol, UID: k.Project.UID, Doors: len(doors)}})
+	_ = control.SendItem(conn, keeperapi.Event{Hello: &keeperapi.Hello{Protocol: keeperapi.Protocol, UID: k.Project.UID, Doors: len(doors)}})
 	for _, d := range doors {
 		file, err := d.conn.File()
 		if err != nil { // it has just closed
-			_ = control.SendItem(conn, Event{})
+			_ = control.SendItem(conn, keeperapi.Event{})
 			continue
 		}
-		_ = errors.Join(control.SendItem(conn, Event{Door: &d.Door}, file), file.Close())
+		_ = errors.Join(control.SendItem(conn, keeperapi.Event{Door: &d.Door}, file), file.Close())
 	}
-	f.Serve(gone, func(e journal.Entry) { _ = control.SendItem(conn, Event{Entry: &e}) }, func() {
-		_ = control.SendItem(conn, Event{Questions: new(append([]filter.Question{}, k.networks.filter.Questions()...))})
+	f.Serve(gone, func(e journal.Entry) { _ = control.SendItem(conn, keeperapi.Event{Entry: &e}) }, func() {
+		_ = control.SendItem(conn, keeperapi.Event{Questions: new(append([]job.Question{}, k.networks.filter.Questions()...))})
 	})
 }

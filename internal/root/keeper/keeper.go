@@ -4,7 +4,7 @@
 // A monitor starts it, but it needs none: a later monitor finds it by its folder.
 // It decides nothing about access. When it dies, the project's sandboxes do.
 //
-// To read it in order: protocol.go is what a monitor may ask; this file is the
+// To read it in order: package keeperapi is what it can be asked; this file is the
 // keeper's life; requests.go takes a request; start.go starts a session; attach.go
 // serves its client; ending.go sees it out; outside.go is for other processes.
 package keeper
@@ -25,6 +25,8 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
+	"agentuser/internal/model/record"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/filter"
@@ -34,6 +36,7 @@ import (
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
 )
 
@@ -43,6 +46,18 @@ const (
 	// farewell is how long an SSH client has to collect its status before it is dropped.
 	farewell = 200 * time.Millisecond
 )
+
+// Service is a keeper that waits for its Assignment, which it answers with a hint.Failure.
+const Service child.Service[control.None] = "keep"
+
+// Assignment makes a keeper one project's, for good.
+type Assignment struct {
+	Project *record.Project
+	Owner   people.User
+	Cgroups cgroup.Trees
+	// Helper and Filter are the identities of its children.
+	Helper, Filter child.Identity
+}
 
 // Options are what a test replaces.
 type Options struct {
@@ -129,7 +144,7 @@ func (k *keeper) warmUp() {
 	}
 	// Package json studies each type when it first meets it.
 	_, _ = json.Marshal([]any{
-		Assignment{}, Handover{}, Event{}, store.Session{}, control.Launch{}, control.Reply{},
+		Assignment{}, keeperapi.Handover{}, keeperapi.Event{}, store.Session{}, control.Launch{}, control.Reply{},
 		job.GuardConfig{}, job.GuardRequest{}, job.FilterOrder{}, job.FilterReport{},
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/keeper"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/tests/fakelaunch"
 )
 
@@ -41,7 +41,7 @@ func TestAKeeperStaysWhileItHasASession(t *testing.T) {
 
 func TestAKeeperStaysWhileItHoldsADoor(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
-	gateway := k.hold(keeper.Door{ID: "b", Person: bob})
+	gateway := k.hold(keeperapi.Door{ID: "b", Person: bob})
 	k.retire()
 	k.checkInUse(bob)
 	must(t, gateway.Close())
@@ -51,7 +51,7 @@ func TestAKeeperStaysWhileItHoldsADoor(t *testing.T) {
 func TestEndingItsContextEndsEverything(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
 	sessions := []*control.Session{k.start(alice, ""), k.start(bob, "")}
-	gateway := k.hold(keeper.Door{ID: "b", Person: bob})
+	gateway := k.hold(keeperapi.Door{ID: "b", Person: bob})
 	k.end()
 	k.checkListed()
 	k.checkCalls(2, "Run", "Wait", "Finish", "Close")

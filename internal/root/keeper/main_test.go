@@ -12,6 +12,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
@@ -101,8 +102,8 @@ func keep(t *testing.T, idle time.Duration, launcher *fakelaunch.Launcher) *kept
 }
 
 // client hands each of its requests to the keeper, as a monitor does once it has authorized it.
-func (k *kept) client(person uint32, d *keeper.Door) control.Client {
-	h := keeper.Handover{
+func (k *kept) client(person uint32, d *keeperapi.Door) control.Client {
+	h := keeperapi.Handover{
 		Person: person, Human: map[uint32]string{alice: "alice", bob: "bob"}[person], Door: d,
 		Project: k.project, Plan: k.plan, NoPlan: hint.Pack(k.noPlan),
 	}
@@ -115,10 +116,10 @@ func (k *kept) client(person uint32, d *keeper.Door) control.Client {
 		if err != nil {
 			return nil, err
 		}
-		go func(h keeper.Handover) {
+		go func(h keeperapi.Handover) {
 			defer conn.Close()
 			if conn.Receive(&h.Request) == nil { // a failure reaches the client as a hangup
-				_ = keeper.Serve.Each(k.ctx, keeper.Client(k.project.Name, conn), h, func(control.None) error { return conn.Close() })
+				_ = keeperapi.Serve.Each(k.ctx, keeperapi.Client(k.project.Name, conn), h, func(control.None) error { return conn.Close() })
 			}
 		}(h)
 		return near, nil
@@ -137,21 +138,21 @@ func (k *kept) start(person uint32, line string) *control.Session {
 }
 
 // hold gives the keeper a door, and returns the gateway's end of it.
-func (k *kept) hold(d keeper.Door) *wire.Conn {
+func (k *kept) hold(d keeperapi.Door) *wire.Conn {
 	k.t.Helper()
 	gateway, far, err := wire.Pair()
 	must(k.t, err)
 	defer far.Close()
 	k.t.Cleanup(func() { _ = gateway.Close() })
-	_, err = keeper.Hold.Call(k.ctx, keeper.Client(k.project.Name, far), d)
+	_, err = keeperapi.Hold.Call(k.ctx, keeperapi.Client(k.project.Name, far), d)
 	must(k.t, err)
 	return gateway
 }
 
 // stop returns the sorted ids of the sessions that it has ended.
-func (k *kept) stop(s keeper.Stopping) []string {
+func (k *kept) stop(s keeperapi.Stopping) []string {
 	k.t.Helper()
-	ids, err := keeper.Stop.Call(k.ctx, keeper.Client(k.project.Name), s)
+	ids, err := keeperapi.Stop.Call(k.ctx, keeperapi.Client(k.project.Name), s)
 	must(k.t, err)
 	return sorted(ids...)
 }
@@ -159,7 +160,7 @@ func (k *kept) stop(s keeper.Stopping) []string {
 // people returns who, the keeper says, is in the project.
 func (k *kept) people() []uint32 {
 	k.t.Helper()
-	status, err := keeper.Look.Call(k.ctx, keeper.Client(k.project.Name), control.None{})
+	status, err := keeperapi.Look.Call(k.ctx, keeperapi.Client(k.project.Name), control.None{})
 	must(k.t, err)
 	return status.People
 }
@@ -168,7 +169,7 @@ func (k *kept) people() []uint32 {
 func (k *kept) retire() {
 	k.t.Helper()
 	greeted := errors.New("greeted")
-	if err := keeper.Follow.Each(k.ctx, keeper.Client(k.project.Name), true, func(keeper.Event) error { return greeted }); !errors.Is(err, greeted) {
+	if err := keeperapi.Follow.Each(k.ctx, keeperapi.Client(k.project.Name), true, func(keeperapi.Event) error { return greeted }); !errors.Is(err, greeted) {
 		k.t.Fatal(err)
 	}
 }

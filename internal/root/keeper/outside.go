@@ -3,7 +3,6 @@ package keeper
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -13,48 +12,24 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/store"
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
-	"agentuser/internal/sys/wire"
 )
 
 // What other root processes do about keepers.
 
-const (
-	// Patience bounds the wait for a keeper to take a request, or to end when it is idle.
-	Patience = 30 * time.Second
-	// quitTime is how long a keeper has to end its sessions before it is killed.
-	quitTime = stopTime + 3*grace
-)
-
-// ErrSilent means that a keeper has taken longer than Patience.
-var ErrSilent = errors.New("does not answer")
-
-// Silent returns ErrSilent for a project's keeper.
-func Silent(project string) error {
-	return hint.Errorf("the keeper of %s %w", project, ErrSilent).Next("End it, and its sessions, with: agentuser stop %s", project)
-}
-
-// Ask makes a request of a project's keeper. Without a keeper, the result is zero.
-func Ask[Args, Result any](ctx context.Context, project string, op control.Op[Args, Result], args Args) (Result, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, Patience, Silent(project))
-	defer cancel()
-	result, err := op.Call(ctx, Client(project), args)
-	if Gone(err) {
-		err = nil
-	}
-	return result, err
-}
+// quitTime is how long a keeper has to end its sessions before it is killed.
+const quitTime = stopTime + 3*grace
 
 // Expel ends the sessions and connections of those who are no longer members, and
 // returns the number of sessions. With doubt, so go those of people whom a
 // directory server cannot be asked about just now.
 func Expel(ctx context.Context, users *people.Cache, p *record.Project, doubt bool) (int, error) {
-	status, err := Ask(ctx, p.Name, Look, control.None{})
+	status, err := keeperapi.Ask(ctx, p.Name, keeperapi.Look, control.None{})
 	outsiders := slices.DeleteFunc(status.People, func(uid uint32) bool {
 		user, err := users.ByUID(ctx, uid)
 		if err != nil {
@@ -65,44 +40,14 @@ func Expel(ctx context.Context, users *people.Cache, p *record.Project, doubt bo
 	if len(outsiders) == 0 {
 		return 0, err
 	}
-	ids, err := Ask(ctx, p.Name, Stop, Stopping{People: outsiders, Why: "the project is no longer shared with you"})
+	ids, err := keeperapi.Ask(ctx, p.Name, keeperapi.Stop, keeperapi.Stopping{People: outsiders, Why: "the project is no longer shared with you"})
 	return len(ids), err
-}
-
-// Outdated reports whether the keeper with the pid runs another binary than this process.
-func Outdated(pid int) bool {
-	ours, oursErr := os.Stat("/proc/self/exe")
-	theirs, theirsErr := os.Stat(fmt.Sprintf("/proc/%d/exe", pid))
-	return oursErr == nil && theirsErr == nil && !os.SameFile(ours, theirs)
-}
-
-// Projects lists those that have a keeper, or what is left of one.
-func Projects() (names []string) {
-	entries, _ := os.ReadDir(layout.KeepersDir) // without it, there is none
-	for _, entry := range entries {
-		if record.CheckName(entry.Name()) == nil {
-			names = append(names, entry.Name())
-		}
-	}
-	return names
-}
-
-// Dial connects to a project's keeper, and returns its pid.
-func Dial(ctx context.Context, project string) (conn *wire.Conn, pid int, err error) {
-	if conn, err = wire.Dial(ctx, layout.KeeperSocket(project)); err != nil {
-		return nil, 0, err
-	}
-	peer, err := wire.PeerCredentials(conn)
-	if err != nil {
-		return nil, 0, errors.Join(err, conn.Close())
-	}
-	return conn, int(peer.Pid), nil
 }
 
 // Quit ends a project's keeper, of any release, with all that it holds. It returns when that is gone.
 func Quit(ctx context.Context, project string) error {
-	conn, pid, err := Dial(ctx, project)
-	if Gone(err) {
+	conn, pid, err := keeperapi.Dial(ctx, project)
+	if keeperapi.Gone(err) {
 		return nil
 	} else if err != nil {
 		return err

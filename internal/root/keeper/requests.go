@@ -10,6 +10,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
@@ -18,7 +19,7 @@ import (
 // serve answers one request from the monitor.
 func (k *keeper) serve(socket net.Conn) {
 	conn := wire.New(socket.(*net.UnixConn))
-	conn.SetLimit(requestLimit)
+	conn.SetLimit(keeperapi.RequestLimit)
 	defer conn.Close()
 	var req control.Request
 	files, err := conn.ReceiveFiles(&req)
@@ -27,7 +28,7 @@ func (k *keeper) serve(socket net.Conn) {
 		return
 	}
 	defer wire.CloseAll(files)
-	if req.Op == string(Follow) {
+	if req.Op == string(keeperapi.Follow) {
 		k.follow(conn, req)
 		return
 	}
@@ -44,18 +45,18 @@ func (k *keeper) serve(socket net.Conn) {
 func (k *keeper) answer(monitor *wire.Conn, req control.Request, files []*os.File) (result any, err error) {
 	defer control.Recover(req.Op, &err)
 	switch req.Op {
-	case string(Serve):
-		return control.With(req, func(h Handover) (any, error) { return nil, k.takeOver(monitor, h, files[0]) })
-	case string(Hold):
-		return control.With(req, func(d Door) (any, error) { return nil, k.hold(d, files[0]) })
-	case string(Apply):
+	case string(keeperapi.Serve):
+		return control.With(req, func(h keeperapi.Handover) (any, error) { return nil, k.takeOver(monitor, h, files[0]) })
+	case string(keeperapi.Hold):
+		return control.With(req, func(d keeperapi.Door) (any, error) { return nil, k.hold(d, files[0]) })
+	case string(keeperapi.Apply):
 		return control.With(req, func(plan job.Plan) (any, error) { return nil, k.apply(plan) })
-	case string(Look):
+	case string(keeperapi.Look):
 		return k.status(), nil
-	case string(Stop):
+	case string(keeperapi.Stop):
 		return control.With(req, k.stop)
-	case string(Answer):
-		return control.With(req, func(a Answering) (bool, error) { return k.networks.filter.Answer(a.ID, a.Reason), nil })
+	case string(keeperapi.Answer):
+		return control.With(req, func(a keeperapi.Answering) (bool, error) { return k.networks.filter.Answer(a.ID, a.Reason), nil })
 	}
 	return nil, errOutdated(k.Project.Name)
 }
@@ -67,7 +68,7 @@ func errOutdated(project string) error {
 
 // call is a client's request in progress.
 type call struct {
-	Handover
+	keeperapi.Handover
 	conn *wire.Conn
 	// ctx ends when the client hangs up, or the keeper ends everything.
 	ctx     context.Context
@@ -79,7 +80,7 @@ type call struct {
 }
 
 // takeOver serves a client. The monitor may end meanwhile.
-func (k *keeper) takeOver(monitor *wire.Conn, h Handover, client *os.File) error {
+func (k *keeper) takeOver(monitor *wire.Conn, h keeperapi.Handover, client *os.File) error {
 	conn, err := wire.FromFile(client)
 	if err != nil {
 		return err
@@ -173,7 +174,7 @@ func (k *keeper) apply(plan job.Plan) error {
 	return k.refreshNetworks()
 }
 
-func (k *keeper) status() (s Status) {
+func (k *keeper) status() (s keeperapi.Status) {
 	if u, counted := k.cgroup.Usage(); counted {
 		s.Usage = &control.Usage{Memory: u.Memory, CPUSeconds: u.CPU.Seconds(), Processes: u.Processes}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/root/keeper"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/store"
 	"agentuser/tests/fakelaunch"
@@ -130,7 +130,7 @@ func TestNothingIsBuiltForABadLaunch(t *testing.T) {
 
 func TestADoorChoosesTheDraft(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
-	_, err := k.client(bob, &keeper.Door{Draft: "tied"}).Start(k.ctx, control.Launch{Draft: "other"})
+	_, err := k.client(bob, &keeperapi.Door{Draft: "tied"}).Start(k.ctx, control.Launch{Draft: "other"})
 	must(t, err)
 	if draft := k.Views()[0].Spec.Draft; draft != "tied" {
 		t.Errorf("built the draft %q", draft)
@@ -167,7 +167,7 @@ func TestWhatLingersStaysListedUntilItIsStopped(t *testing.T) {
 	}
 	k.checkCalls(1, "Run", "Wait")
 
-	if ids := k.stop(keeper.Stopping{Session: session.ID}); !slices.Equal(ids, []string{session.ID}) {
+	if ids := k.stop(keeperapi.Stopping{Session: session.ID}); !slices.Equal(ids, []string{session.ID}) {
 		t.Errorf("stopped %v", ids)
 	}
 	k.checkListed()
@@ -179,24 +179,24 @@ func TestStopEndsASessionThenAPersonsThenAll(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
 	alices := []*control.Session{k.start(alice, ""), k.start(alice, ""), k.start(alice, fakelaunch.Stubborn)}
 	bobs := []*control.Session{k.start(bob, ""), k.start(bob, "")}
-	check := func(s keeper.Stopping, want ...string) {
+	check := func(s keeperapi.Stopping, want ...string) {
 		t.Helper()
 		if ids := k.stop(s); !slices.Equal(ids, sorted(want...)) {
 			t.Fatalf("%+v stopped %v, want %v", s, ids, want)
 		}
 	}
-	check(keeper.Stopping{Session: "0000000000"})
-	check(keeper.Stopping{Session: alices[0].ID, Why: "one", Human: "bob"}, alices[0].ID)
+	check(keeperapi.Stopping{Session: "0000000000"})
+	check(keeperapi.Stopping{Session: alices[0].ID, Why: "one", Human: "bob"}, alices[0].ID)
 	k.checkListed(alices[1].ID, alices[2].ID, bobs[0].ID, bobs[1].ID)
 	k.checkEnd(alices[0], terminated, "one")
 
-	check(keeper.Stopping{People: []uint32{bob}, Why: "his"}, bobs[0].ID, bobs[1].ID)
+	check(keeperapi.Stopping{People: []uint32{bob}, Why: "his"}, bobs[0].ID, bobs[1].ID)
 	k.checkListed(alices[1].ID, alices[2].ID)
 	k.checkEnd(bobs[0], terminated, "his")
 	k.checkEnd(bobs[1], terminated, "his")
 	fakelaunch.CheckAlive(t, alices[1])
 
-	check(keeper.Stopping{Why: "all"}, alices[1].ID, alices[2].ID)
+	check(keeperapi.Stopping{Why: "all"}, alices[1].ID, alices[2].ID)
 	k.checkListed()
 	k.checkEnd(alices[1], terminated, "all")
 	k.checkEnd(alices[2], killed, "all")
@@ -209,11 +209,11 @@ func TestStopEndsASessionThenAPersonsThenAll(t *testing.T) {
 
 func TestStoppingAPersonShutsOnlyTheirDoors(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
-	alices, bobs := k.hold(keeper.Door{ID: "a", Person: alice}), k.hold(keeper.Door{ID: "b", Person: bob})
+	alices, bobs := k.hold(keeperapi.Door{ID: "a", Person: alice}), k.hold(keeperapi.Door{ID: "b", Person: bob})
 	if people := k.people(); !slices.Equal(people, []uint32{alice, bob}) {
 		t.Errorf("in the project: %v", people)
 	}
-	k.stop(keeper.Stopping{People: []uint32{bob}})
+	k.stop(keeperapi.Stopping{People: []uint32{bob}})
 	if err := bobs.Send(nil); err == nil {
 		t.Error("bob's door is open")
 	}
@@ -246,7 +246,7 @@ func TestStopDuringBuildKeepsTheCommandFromRunning(t *testing.T) {
 			if people := k.people(); !slices.Equal(people, []uint32{bob}) {
 				t.Errorf("in the project during Build: %v", people)
 			}
-			k.stop(keeper.Stopping{People: []uint32{bob}, Why: "no longer shared"})
+			k.stop(keeperapi.Stopping{People: []uint32{bob}, Why: "no longer shared"})
 			k.checkCalls(c.views, "Finish", "Close")
 			k.checkRefused(<-refusal, "no longer shared")
 		})
@@ -257,8 +257,8 @@ func TestManyStartsAndStopsAtOnce(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
 	const clients, rounds = 8, 12
 	var working sync.WaitGroup
-	stop := func(s keeper.Stopping) {
-		if _, err := keeper.Stop.Call(k.ctx, keeper.Client(k.project.Name), s); err != nil {
+	stop := func(s keeperapi.Stopping) {
+		if _, err := keeperapi.Stop.Call(k.ctx, keeperapi.Client(k.project.Name), s); err != nil {
 			t.Error(err)
 		}
 	}
@@ -279,9 +279,9 @@ func TestManyStartsAndStopsAtOnce(t *testing.T) {
 					_ = session.Close()
 					continue
 				case 1:
-					stop(keeper.Stopping{Session: session.ID})
+					stop(keeperapi.Stopping{Session: session.ID})
 				case 2:
-					stop(keeper.Stopping{People: []uint32{bob}, Why: "expelled"})
+					stop(keeperapi.Stopping{People: []uint32{bob}, Why: "expelled"})
 					fallthrough
 				default:
 					want = round

@@ -11,10 +11,10 @@ import (
 
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keys"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/filter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/layout"
 )
@@ -156,7 +156,7 @@ func newJudge(t *testing.T) judge {
 		must(t, session.dir.Save(store.Session{SessionInfo: control.SessionInfo{ID: session.id, Project: "web"}, ProjectUID: session.uid, Person: ownerUID}))
 		writeFile(t, filepath.Join(layout.RecordingsDir, journal.Of("web", session.uid).String(), session.id+".cast"), "")
 	}
-	s.watchers.questions["web"] = []filter.Question{{ID: 7}}
+	s.watchers.questions["web"] = []job.Question{{ID: 7}}
 	must(t, s.journal.Append(journal.Of("removed", earlierUID-1), journal.Entry{Kind: journal.Provision}))
 	registerKeys(t, map[string]keys.Holder{
 		"SHA256:member":   {Name: "bob", UID: memberUID},

@@ -10,8 +10,8 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
@@ -151,7 +151,7 @@ func (s *Server) find(op string, way entrance) (row, bool) {
 // end sessions, while the service is stopped, by serving the request in this process.
 func Direct(op string) *wire.Conn {
 	s, way := newServer(context.Background(), ""), direct
-	if len(keeper.Projects()) > 0 {
+	if len(keeperapi.Projects()) > 0 {
 		way |= orphaned
 	}
 	if _, ok := s.find(op, way); !ok || os.Geteuid() != 0 {

@@ -6,34 +6,13 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
-	"agentuser/internal/model/journal"
-	"agentuser/internal/root/keeper"
+	"agentuser/internal/model/keeperapi"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/sys/child"
 )
 
 // Most requests are answered by a child that lasts for that one command, so that
 // nothing they do can stay in the monitor or bring it down.
-
-// The requests that such a child makes in turn. Only root may.
-const (
-	// Log adds an entry to the log, and shows it to those who watch.
-	Log control.Op[Logging, control.None] = "log"
-	// Refresh puts a project's plan in force in its running sessions.
-	Refresh control.Op[string, control.None] = "refresh"
-	// Await returns once every request that was authorized before has reached the
-	// project's keeper, and a keeper that has ended has been cleared up after.
-	Await control.Op[string, control.None] = "await"
-	// KeysChanged drops the clients whose keys are gone, and returns the address for keys, if any.
-	KeysChanged control.Op[control.None, string] = "keys-changed"
-	// Subscribe has the News for one person's watch.
-	Subscribe control.Stream[Subscription, News] = "subscribe"
-)
-
-// Logging is an entry and its stream.
-type Logging struct {
-	Stream journal.Stream
-	Entry  journal.Entry
-}
 
 // counted makes a handler's request count as one of the caller's of that kind.
 func (s *Server) counted(kind childKind, handle func(*call) (any, error)) func(*call) (any, error) {
@@ -72,7 +51,7 @@ func runIn(service child.Service[job.CommandRequest]) func(*call) (any, error) {
 	}
 }
 
-func (s *Server) logFor(_ *call, l Logging) (control.None, error) {
+func (s *Server) logFor(_ *call, l monitorapi.Logging) (control.None, error) {
 	s.logTo(l.Stream, l.Entry)
 	return control.None{}, nil
 }
@@ -88,7 +67,7 @@ func (s *Server) await(c *call, project string) (control.None, error) {
 	}
 	defer unlock()
 	k := s.keepers.find(project)
-	if conn, _, err := keeper.Dial(c.ctx, project); err == nil {
+	if conn, _, err := keeperapi.Dial(c.ctx, project); err == nil {
 		return control.None{}, conn.Close()
 	} else if k != nil {
 		select {

@@ -13,7 +13,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
-	"agentuser/internal/root/keeper"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/sys/wire"
 )
 
@@ -48,7 +48,7 @@ type door struct {
 
 	mu sync.Mutex
 	// Door's Person is nobodyYet until a TCP client has logged in, and the rest is empty until any has.
-	keeper.Door
+	keeperapi.Door
 	keeper *followed // which holds a copy of conn from then on
 	ticket ticket
 	closed bool
@@ -93,7 +93,7 @@ func (s *Server) admit(client net.Conn, uid uint32) {
 }
 
 // resumeDoor serves a door that an earlier monitor has left with a keeper.
-func (s *Server) resumeDoor(k *followed, held keeper.Door, file *os.File) {
+func (s *Server) resumeDoor(k *followed, held keeperapi.Door, file *os.File) {
 	conn, err := wire.FromFile(file)
 	if err != nil {
 		return
@@ -143,7 +143,7 @@ func (s *Server) openDoor(client net.Conn, uid uint32) (*door, error) {
 		return nil, err
 	}
 	defer far.Close()
-	d := &door{conn: conn, Door: keeper.Door{Person: uid}, ticket: t}
+	d := &door{conn: conn, Door: keeperapi.Door{Person: uid}, ticket: t}
 	d.anonymous.Store(uid == nobodyYet)
 	s.gateway.add(d)
 
@@ -187,7 +187,7 @@ func (d *door) who() uint32 {
 }
 
 // target returns what Login tied the door to.
-func (d *door) target() (*keeper.Door, subject, error) {
+func (d *door) target() (*keeperapi.Door, subject, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.keeper == nil {

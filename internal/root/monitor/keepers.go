@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
@@ -78,7 +79,7 @@ func (ks *keepers) list() []*followed {
 // up to date with what has changed since. It clears up after those that are gone.
 func (s *Server) findKeepers() {
 	var found sync.WaitGroup
-	for _, project := range keeper.Projects() {
+	for _, project := range keeperapi.Projects() {
 		found.Go(func() {
 			unlock, err := s.keepers.gate(s.background, project)
 			if err != nil {
@@ -131,7 +132,7 @@ func (s *Server) withKeeper(p *record.Project, use func(*followed) error) (err e
 	for range 3 {
 		k := s.keepers.find(p.Name)
 		if k == nil {
-			if k, err = s.assign(p); keeper.Gone(err) {
+			if k, err = s.assign(p); keeperapi.Gone(err) {
 				continue
 			} else if err != nil {
 				return err
@@ -139,12 +140,12 @@ func (s *Server) withKeeper(p *record.Project, use func(*followed) error) (err e
 		}
 		if k.uid.Load() != p.UID { // an earlier namesake's
 			err = cmp.Or(keeper.Quit(s.background, p.Name), control.ErrHungUp)
-		} else if err = use(k); !keeper.Gone(err) {
+		} else if err = use(k); !keeperapi.Gone(err) {
 			return err
 		}
 		select {
 		case <-k.gone:
-		case <-time.After(keeper.Patience):
+		case <-time.After(keeperapi.Patience):
 		}
 	}
 	return hint.Errorf("the keeper of %s does not start: %w", p.Name, err).Next("Check this machine with: agentuser doctor")
@@ -170,7 +171,7 @@ func (s *Server) assign(p *record.Project) (*followed, error) {
 		}
 	}
 	var failure *hint.Failure
-	_ = process.SetReadDeadline(time.Now().Add(keeper.Patience))
+	_ = process.SetReadDeadline(time.Now().Add(keeperapi.Patience))
 	_ = process.Send(keeper.Assignment{Project: p, Owner: owner, Cgroups: s.cgroups, Helper: helper, Filter: filter})
 	if err := process.Receive(&failure); err != nil || failure != nil {
 		process.Kill()
@@ -193,8 +194,8 @@ func (s *Server) follow(project string, process *child.Process) (*followed, erro
 
 	greeted := make(chan struct{})
 	go func() {
-		if conn, pid, err := keeper.Dial(s.background, project); err == nil {
-			s.takeEvents(k, conn, keeper.Outdated(pid), sync.OnceFunc(func() { close(greeted) }))
+		if conn, pid, err := keeperapi.Dial(s.background, project); err == nil {
+			s.takeEvents(k, conn, keeperapi.Outdated(pid), sync.OnceFunc(func() { close(greeted) }))
 		}
 		if s.background.Err() == nil {
 			s.clearUp(k)
@@ -208,18 +209,18 @@ func (s *Server) follow(project string, process *child.Process) (*followed, erro
 		return k, nil
 	case <-k.gone:
 		return nil, control.ErrHungUp
-	case <-time.After(keeper.Patience):
-		return nil, keeper.Silent(project)
+	case <-time.After(keeperapi.Patience):
+		return nil, keeperapi.Silent(project)
 	}
 }
 
 func (s *Server) takeEvents(k *followed, conn *wire.Conn, outdated bool, greeted func()) {
 	client := control.Client{Connect: func(context.Context) (*wire.Conn, error) { return conn, nil }}
 	doors := 0
-	err := keeper.Follow.EachWithFiles(s.background, client, outdated, func(e keeper.Event, files []*os.File) error {
+	err := keeperapi.Follow.EachWithFiles(s.background, client, outdated, func(e keeperapi.Event, files []*os.File) error {
 		defer wire.CloseAll(files)
 		switch {
-		case e.Hello != nil && e.Hello.Protocol != keeper.Protocol:
+		case e.Hello != nil && e.Hello.Protocol != keeperapi.Protocol:
 			return fmt.Errorf("it speaks version %d of the protocol", e.Hello.Protocol)
 		case e.Hello != nil:
 			k.uid.Store(e.Hello.UID)
@@ -238,7 +239,7 @@ func (s *Server) takeEvents(k *followed, conn *wire.Conn, outdated bool, greeted
 		}
 		return nil
 	})
-	if !keeper.Gone(err) && s.background.Err() == nil {
+	if !keeperapi.Gone(err) && s.background.Err() == nil {
 		slog.Error("ending a keeper that cannot be followed", "project", k.project, "error", err)
 	}
 }

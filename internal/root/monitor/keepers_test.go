@@ -15,6 +15,8 @@ import (
 
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/keeperapi"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
@@ -37,7 +39,7 @@ type running struct {
 func keepersFolder(t *testing.T) {
 	fakelaunch.WatchDisk(t)
 	t.Cleanup(func() {
-		for _, project := range keeper.Projects() {
+		for _, project := range keeperapi.Projects() {
 			must(t, keeper.Quit(context.Background(), project))
 		}
 		must(t, os.RemoveAll(layout.KeepersDir))
@@ -71,13 +73,13 @@ func (m running) start(p *record.Project, uid uint32) *control.Session {
 // awaitKeeper returns when the monitor has cleared up after the project's keeper, if that is gone.
 func (m running) awaitKeeper(p *record.Project) {
 	m.t.Helper()
-	_, err := Await.Call(m.t.Context(), clientOf(m.Server, rootUID, bySocket, nil), p.Name)
+	_, err := monitorapi.Await.Call(m.t.Context(), clientOf(m.Server, rootUID, bySocket, nil), p.Name)
 	must(m.t, err)
 }
 
 func keeperPID(t *testing.T, p *record.Project) int {
 	t.Helper()
-	conn, pid, err := keeper.Dial(t.Context(), p.Name)
+	conn, pid, err := keeperapi.Dial(t.Context(), p.Name)
 	must(t, err)
 	must(t, conn.Close())
 	return pid
@@ -86,7 +88,7 @@ func keeperPID(t *testing.T, p *record.Project) int {
 // killKeeper returns when the keeper's process is gone.
 func killKeeper(t *testing.T, p *record.Project) (pid int) {
 	t.Helper()
-	conn, pid, err := keeper.Dial(t.Context(), p.Name)
+	conn, pid, err := keeperapi.Dial(t.Context(), p.Name)
 	must(t, err)
 	defer conn.Close()
 	process, err := unix.PidfdOpen(pid, 0)
@@ -132,7 +134,7 @@ func TestAProjectGetsOneKeeperAtItsFirstRequest(t *testing.T) {
 	if _, err := clientOf(m.Server, strangerUID, bySocket, nil).Start(t.Context(), control.Launch{Project: "web"}); err == nil {
 		t.Fatal("a stranger got a session")
 	}
-	if projects := keeper.Projects(); len(projects) > 0 {
+	if projects := keeperapi.Projects(); len(projects) > 0 {
 		t.Fatalf("keepers before any request was let through: %v", projects)
 	}
 
@@ -171,7 +173,7 @@ func TestFirstRequestsAtOnceShareAKeeper(t *testing.T) {
 		})
 	}
 	starting.Wait()
-	if ids, err := keeper.Ask(t.Context(), web.Name, keeper.Stop, keeper.Stopping{}); len(ids) != sessions {
+	if ids, err := keeperapi.Ask(t.Context(), web.Name, keeperapi.Stop, keeperapi.Stopping{}); len(ids) != sessions {
 		t.Errorf("the keeper had %v, %v", ids, err)
 	}
 }
@@ -188,7 +190,7 @@ func TestAKilledKeeperIsClearedUpAfterAndReplaced(t *testing.T) {
 	}
 	m.awaitKeeper(web)
 	checkKilled(t, web, first, second)
-	if projects := keeper.Projects(); !slices.Equal(projects, []string{"api"}) {
+	if projects := keeperapi.Projects(); !slices.Equal(projects, []string{"api"}) {
 		t.Errorf("keepers' folders: %v", projects)
 	}
 	fakelaunch.CheckAlive(t, bystander)
@@ -243,7 +245,7 @@ func TestTheNextMonitorClearsUpAfterAKeeperThatDiedMeanwhile(t *testing.T) {
 
 	startMonitor(t)
 	checkKilled(t, web, session)
-	if projects := keeper.Projects(); len(projects) > 0 {
+	if projects := keeperapi.Projects(); len(projects) > 0 {
 		t.Errorf("keepers' folders: %v", projects)
 	}
 }

@@ -6,14 +6,12 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/keys"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
 )
-
-// ErrCannotListen is the failure of a KeysChanged that has done all the rest.
-var ErrCannotListen = hint.Coded("cannot-listen", "keys are registered, but the gateway cannot listen")
 
 // holderOf returns who has registered a key.
 func holderOf(fingerprint string) (holder keys.Holder, known bool) {
@@ -64,7 +62,7 @@ func (s *Server) syncTCP() (string, error) {
 		}
 		listener, err := net.Listen("tcp4", fmt.Sprintf("127.0.0.1:%d", config.Port))
 		if err != nil {
-			return "", hint.Errorf("%w: %w", ErrCannotListen, err).
+			return "", hint.Errorf("%w: %w", monitorapi.ErrCannotListen, err).
 				Next("Free the port or set another in %s, then run: agentuser key list", layout.Config)
 		}
 		g.tcp = listener

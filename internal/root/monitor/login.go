@@ -10,8 +10,8 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 )
@@ -81,11 +81,11 @@ func (s *Server) tie(c *call, cred control.Credentials) error {
 		d.ticket.release()
 		d.ticket = t
 	}
-	held := keeper.Door{ID: rand.Text(), Person: c.user.UID, Fingerprint: cred.Fingerprint, Draft: cred.Draft}
+	held := keeperapi.Door{ID: rand.Text(), Person: c.user.UID, Fingerprint: cred.Fingerprint, Draft: cred.Draft}
 	return s.withKeeper(c.project, func(k *followed) error {
-		ctx, cancel := context.WithTimeoutCause(s.background, keeper.Patience, keeper.Silent(name))
+		ctx, cancel := context.WithTimeoutCause(s.background, keeperapi.Patience, keeperapi.Silent(name))
 		defer cancel()
-		_, err := keeper.Hold.Call(ctx, keeper.Client(name, d.conn), held)
+		_, err := keeperapi.Hold.Call(ctx, keeperapi.Client(name, d.conn), held)
 		if err == nil {
 			d.Door, d.keeper = held, k
 			d.anonymous.Store(false)

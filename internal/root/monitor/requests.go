@@ -15,6 +15,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/monitorapi"
 )
 
 // entrance is a set of the ways by which a request may arrive.
@@ -49,11 +50,11 @@ func (s *Server) requests() []row {
 		answer(control.KnownKey, byDoor, anyone, nil, knownKey),
 		answer(control.Login, byDoor, members, s.inCredentials, s.login),
 		answer(control.MayProvision, bySocket, anyone, nil, s.mayProvision),
-		answer(Log, bySocket, root, nil, s.logFor),
-		answer(Refresh, bySocket, root, nil, s.refreshFor),
-		answer(Await, bySocket, root, nil, s.await),
-		answer(KeysChanged, bySocket, root, nil, s.keysChanged),
-		stream(Subscribe, bySocket, root, nil, s.subscribe),
+		answer(monitorapi.Log, bySocket, root, nil, s.logFor),
+		answer(monitorapi.Refresh, bySocket, root, nil, s.refreshFor),
+		answer(monitorapi.Await, bySocket, root, nil, s.await),
+		answer(monitorapi.KeysChanged, bySocket, root, nil, s.keysChanged),
+		stream(monitorapi.Subscribe, bySocket, root, nil, s.subscribe),
 
 		// What the project's keeper answers.
 		{string(control.Start), byDoor, members, asLogin(ofDoor), s.handOver},

@@ -15,10 +15,9 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/cgroup"
-	"agentuser/internal/root/filter"
-	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -59,7 +58,7 @@ func newServer(ctx context.Context, version string) *Server {
 	s.table = s.requests()
 	s.account = func(name string) (child.Identity, error) { return child.Account(s.background, &s.users, name) }
 	s.gateway.arrivals = make(chan arrival)
-	s.watchers.questions = map[string][]filter.Question{}
+	s.watchers.questions = map[string][]job.Question{}
 	return s
 }
 
@@ -169,7 +168,7 @@ func (s *Server) logRestart(worker child.Identity) func(error) {
 }
 
 func (s *Server) ping(*call, control.None) (control.Service, error) {
-	return control.Service{Version: s.version, PID: os.Getpid(), Protocol: keeper.Protocol}, nil
+	return control.Service{Version: s.version, PID: os.Getpid(), Protocol: keeperapi.Protocol}, nil
 }
 
 // log writes an entry to the project's stream, or the machine's if p is nil.

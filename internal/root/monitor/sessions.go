@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/keeper"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -18,7 +18,7 @@ import (
 // handOver gives the caller's connection to the project's keeper, which answers.
 // The request counts as the caller's until it ends, or the monitor does.
 func (s *Server) handOver(c *call) (any, error) {
-	h := keeper.Handover{Request: c.Request, Person: c.user.UID, Human: c.human}
+	h := keeperapi.Handover{Request: c.Request, Person: c.user.UID, Human: c.human}
 	if c.door != nil {
 		h.Door, _, _ = c.door.target()
 	}
@@ -40,13 +40,13 @@ func (s *Server) handOver(c *call) (any, error) {
 	return nil, s.withKeeper(c.project, func(*followed) error {
 		ctx, cancel := context.WithCancelCause(s.background)
 		defer cancel(nil)
-		late := time.AfterFunc(keeper.Patience, func() { cancel(keeper.Silent(name)) })
+		late := time.AfterFunc(keeperapi.Patience, func() { cancel(keeperapi.Silent(name)) })
 		defer late.Stop()
 		unwatch := late.Stop
-		err := keeper.Serve.Each(ctx, keeper.Client(name, c.conn), h, func(control.None) error {
+		err := keeperapi.Serve.Each(ctx, keeperapi.Client(name, c.conn), h, func(control.None) error {
 			late.Stop()
 			unlock()
-			c.handedOver, c.Args, h = true, nil, keeper.Handover{}
+			c.handedOver, c.Args, h = true, nil, keeperapi.Handover{}
 			_ = c.conn.Close()
 			unwatch = context.AfterFunc(s.ctx, func() { cancel(nil) })
 			return nil
@@ -77,8 +77,8 @@ func (s *Server) refresh(project string) error {
 	}
 	plan, err := s.plan(p)
 	if err == nil {
-		_, err = keeper.Ask(s.background, project, keeper.Apply, plan)
-	} else if status, _ := keeper.Ask(s.background, project, keeper.Look, control.None{}); len(status.People) == 0 {
+		_, err = keeperapi.Ask(s.background, project, keeperapi.Apply, plan)
+	} else if status, _ := keeperapi.Ask(s.background, project, keeperapi.Look, control.None{}); len(status.People) == 0 {
 		return nil // nothing is running that would miss it
 	}
 	return err

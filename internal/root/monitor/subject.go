@@ -3,7 +3,8 @@ package monitor
 import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/root/keeper"
+	"agentuser/internal/model/keeperapi"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
@@ -80,7 +81,7 @@ func ofRecording(c *call) (subject, error) {
 func ofSession(c *call) (subject, error) {
 	var a control.Attachment
 	err := c.Decode(&a)
-	return sessionSubject(a.ID, keeper.NoSuchSession(a.ID)), err
+	return sessionSubject(a.ID, keeperapi.NoSuchSession(a.ID)), err
 }
 
 func sessionSubject(id string, unknown error) subject {
@@ -104,5 +105,5 @@ func namedOrOfSession(c *call) (subject, error) {
 func (s *Server) ofQuestion(c *call) (subject, error) {
 	var a control.Answering
 	err := c.Decode(&a)
-	return subject{project: s.watchers.projectOf(a.ID), unknown: ErrNotWaiting}, err
+	return subject{project: s.watchers.projectOf(a.ID), unknown: monitorapi.ErrNotWaiting}, err
 }

@@ -10,6 +10,7 @@ import (
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/sys/feed"
 	"agentuser/internal/sys/people"
 )
@@ -66,7 +67,7 @@ func TestAWatcherQueuesOnlyClippedEntriesOfTheirOwnProjects(t *testing.T) {
 	mine, other := sharedProject(t, "web"), sharedProject(t, "api")
 	other.Users = nil
 	must(t, writes.Save(other))
-	w := &watcher{Subscription{Person: people.User{Name: "bob", UID: memberUID}}, feed.New[journal.Entry](1)}
+	w := &watcher{monitorapi.Subscription{Person: people.User{Name: "bob", UID: memberUID}}, feed.New[journal.Entry](1)}
 	all := watchers{list: []*watcher{w}}
 	all.publish(journal.Entry{Project: other.Name})
 	all.publish(journal.Entry{Project: mine.Name, Kind: journal.Draft, Items: make([]string, 100_000)})

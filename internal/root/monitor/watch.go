@@ -7,49 +7,32 @@ import (
 	"slices"
 	"sync"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
+	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/filter"
-	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/feed"
-	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/people"
 )
 
 // watchBacklog is how many entries wait for a slow subscriber before it misses some.
 const watchBacklog = 1024
 
-// ErrNotWaiting is the answer to an answer that comes too late, or from an outsider.
-var ErrNotWaiting = hint.Errorf("that connection is no longer waiting").Next("It asks again when the program retries.")
-
-// Subscription says whose entries to send, and whose questions may wait while it lasts.
-type Subscription struct {
-	control.Watching
-	Person people.User
-}
-
-// News is an Entry or else, first and whenever they or the sessions have changed, the open Questions by project.
-type News struct {
-	Entry     *journal.Entry
-	Questions map[string][]filter.Question
-}
-
 // watchers holds the subscribers, and the questions put to them.
 type watchers struct {
 	mu        sync.Mutex
 	list      []*watcher
-	questions map[string][]filter.Question
+	questions map[string][]job.Question
 }
 
 type watcher struct {
-	Subscription
+	monitorapi.Subscription
 	*feed.Feed[journal.Entry]
 }
 
-func (s *Server) subscribe(c *call, sub Subscription, send func(News, ...*os.File) error) error {
+func (s *Server) subscribe(c *call, sub monitorapi.Subscription, send func(monitorapi.News, ...*os.File) error) error {
 	all, w := &s.watchers, &watcher{sub, feed.New[journal.Entry](watchBacklog)}
 	all.mu.Lock()
 	all.list = append(all.list, w)
@@ -62,11 +45,11 @@ func (s *Server) subscribe(c *call, sub Subscription, send func(News, ...*os.Fil
 			s.keepQuestions(project, open)
 		}
 	}()
-	w.Serve(c.ctx.Done(), func(e journal.Entry) { _ = send(News{Entry: &e}) }, func() {
+	w.Serve(c.ctx.Done(), func(e journal.Entry) { _ = send(monitorapi.News{Entry: &e}) }, func() {
 		all.mu.Lock()
 		questions := maps.Clone(all.questions)
 		all.mu.Unlock()
-		_ = send(News{Questions: questions}) // a subscriber that has left ends c.ctx
+		_ = send(monitorapi.News{Questions: questions}) // a subscriber that has left ends c.ctx
 	})
 	return errors.New("the service has stopped")
 }
@@ -93,7 +76,7 @@ func (all *watchers) publish(e journal.Entry) {
 }
 
 // asked takes a keeper's word that its sessions or its questions have changed.
-func (s *Server) asked(project string, open []filter.Question) {
+func (s *Server) asked(project string, open []job.Question) {
 	s.watchers.mu.Lock()
 	defer s.watchers.mu.Unlock()
 	s.keepQuestions(project, open)
@@ -104,7 +87,7 @@ func (s *Server) asked(project string, open []filter.Question) {
 
 // keepQuestions lists a project's questions if somebody can answer them, and
 // otherwise has them refused. The caller holds watchers.mu.
-func (s *Server) keepQuestions(project string, open []filter.Question) {
+func (s *Server) keepQuestions(project string, open []job.Question) {
 	all := &s.watchers
 	if delete(all.questions, project); len(open) == 0 {
 		return
@@ -119,7 +102,7 @@ func (s *Server) keepQuestions(project string, open []filter.Question) {
 	}
 	go func() {
 		for _, q := range open {
-			_, _ = keeper.Ask(s.background, project, keeper.Answer, keeper.Answering{ID: q.ID, Reason: netreason.Unwatched}) // or it times out
+			_, _ = keeperapi.Ask(s.background, project, keeperapi.Answer, keeperapi.Answering{ID: q.ID, Reason: netreason.Unwatched}) // or it times out
 		}
 	}()
 }
@@ -129,7 +112,7 @@ func (all *watchers) projectOf(id uint64) string {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for project, open := range all.questions {
-		if slices.ContainsFunc(open, func(q filter.Question) bool { return q.ID == id }) {
+		if slices.ContainsFunc(open, func(q job.Question) bool { return q.ID == id }) {
 			return project
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"net"
 	"testing"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/root/filter"
 	"agentuser/tests/workstation"
 )
 
@@ -40,7 +40,7 @@ func TestAnUpdateCutsWhatItNoLongerAllows(t *testing.T) {
 	s.reaches("new.test:7", true)
 }
 
-func (m *machine) awaitAsks(count int) (asks []filter.Question) {
+func (m *machine) awaitAsks(count int) (asks []job.Question) {
 	m.Helper()
 	eventually(m, "the questions", func() bool { asks = m.link.Questions(); return len(asks) == count })
 	return asks
@@ -51,7 +51,7 @@ func TestAsk(t *testing.T) {
 	m.serveOutside("7", echo)
 	m.watched.Store(true)
 	s := m.attach("p+draft", rules(netrule.Ask))
-	ask := func(answer func(filter.Question), want netreason.Reason) net.Conn {
+	ask := func(answer func(job.Question), want netreason.Reason) net.Conn {
 		t.Helper()
 		conn := s.dial("new.test:7")
 		question := m.awaitAsks(1)[0]
@@ -66,20 +66,20 @@ func TestAsk(t *testing.T) {
 		m.decided("new.test:7 " + string(want))
 		return conn
 	}
-	ask(func(a filter.Question) { m.link.Answer(a.ID, netreason.Declined) }, netreason.Declined)
-	ask(func(filter.Question) { m.link.Answer(0, netreason.Unwatched) }, netreason.Unwatched)
-	ask(func(filter.Question) { s.update(rules(netrule.None)) }, netreason.NetworkOff)
+	ask(func(a job.Question) { m.link.Answer(a.ID, netreason.Declined) }, netreason.Declined)
+	ask(func(job.Question) { m.link.Answer(0, netreason.Unwatched) }, netreason.Unwatched)
+	ask(func(job.Question) { s.update(rules(netrule.None)) }, netreason.NetworkOff)
 	if len(m.queries) != 0 {
 		t.Errorf("looked up before any approval: %q", m.queries)
 	}
 
 	s.update(rules(netrule.Ask))
-	once := ask(func(a filter.Question) { m.link.Answer(a.ID, netreason.Approved) }, netreason.Approved)
+	once := ask(func(a job.Question) { m.link.Answer(a.ID, netreason.Approved) }, netreason.Approved)
 	s.update(rules(netrule.Ask, "unrelated.test"))
 	if !echoes(once) {
 		t.Error("an unrelated change cut an approved connection")
 	}
-	always := ask(func(filter.Question) { s.update(rules(netrule.Ask, "new.test:7")) }, netreason.Granted)
+	always := ask(func(job.Question) { s.update(rules(netrule.Ask, "new.test:7")) }, netreason.Granted)
 	s.reaches("new.test:7", true)
 	s.update(rules(netrule.Ask))
 	if echoes(always) || echoes(once) {

@@ -1,22 +1,15 @@
-package keeper
+// Package keeperapi is all that a keeper can be asked, and the client that the
+// monitor and root's commands ask with.
+package keeperapi
 
 import (
-	"context"
-	"errors"
-	"syscall"
-
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/cgroup"
-	"agentuser/internal/root/filter"
-	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
-	"agentuser/internal/sys/wire"
 )
 
 // Protocol is the version of all that a monitor and a keeper of another release
@@ -24,18 +17,6 @@ import (
 // gateway says through a door. A field that an older keeper may safely ignore
 // needs no new version. One that restricts a session does.
 const Protocol = 1
-
-// Service is a keeper that waits for its Assignment, which it answers with a hint.Failure.
-const Service child.Service[control.None] = "keep"
-
-// Assignment makes a keeper one project's, for good.
-type Assignment struct {
-	Project *record.Project
-	Owner   people.User
-	Cgroups cgroup.Trees
-	// Helper and Filter are the identities of its children.
-	Helper, Filter child.Identity
-}
 
 // The requests on a keeper's socket, which only root can reach. The monitor has
 // decided who may make them. SIGTERM ends a keeper with all its sessions.
@@ -55,8 +36,8 @@ const (
 	Answer control.Op[Answering, bool]        = "answer"
 )
 
-// requestLimit holds a client's largest request and the largest plan.
-const requestLimit = 16 << 20
+// RequestLimit holds a client's largest request and the largest plan.
+const RequestLimit = 16 << 20
 
 // Event is news for the monitor. It misses entries if it reads too slowly.
 type Event struct {
@@ -65,7 +46,7 @@ type Event struct {
 	Door  *Door
 	Entry *journal.Entry
 	// Questions comes whenever they or the sessions have changed.
-	Questions *[]filter.Question
+	Questions *[]job.Question
 }
 
 // Hello says what a keeper is. Its form never changes.
@@ -101,7 +82,7 @@ type Handover struct {
 type Status struct {
 	Usage     *control.Usage
 	People    []uint32
-	Questions []filter.Question
+	Questions []job.Question
 }
 
 // Stopping ends one Session, or those of some People, or else all. After all,
@@ -119,11 +100,7 @@ type Answering struct {
 	Reason netreason.Reason
 }
 
-// Client makes requests to a project's keeper, with files.
-func Client(project string, files ...syscall.Conn) control.Client {
-	connect := func(ctx context.Context) (*wire.Conn, error) { return wire.Dial(ctx, layout.KeeperSocket(project)) }
-	return control.Client{Connect: connect, Files: files, Limit: requestLimit}
+// NoSuchSession is the same whether a session is absent or another's.
+func NoSuchSession(id string) error {
+	return hint.Errorf("none of your projects has a session %.40q", id).Next("See the sessions with: agentuser ps")
 }
-
-// Gone reports whether a request failed because there is no keeper, or no longer.
-func Gone(err error) bool { return wire.Absent(err) || errors.Is(err, control.ErrHungUp) }
