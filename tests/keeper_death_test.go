@@ -5,6 +5,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"agentuser/internal/sys/layout"
 )
 
 const keeperDied = "keeper ended unexpectedly"
@@ -128,6 +130,25 @@ func TestAKilledFilterIsRestartedEvenWithoutAMonitor(t *testing.T) {
 	shell.wantFetch(refused, "not on the allowlist")
 	root.agentuser(t, "log", p.name).ok().says("filter was restarted")
 	shell.end()
+}
+
+func TestTheLogGoesOnWithoutItsWritersOrItsFolder(t *testing.T) {
+	t.Parallel()
+	if !alone(t) {
+		return
+	}
+	p := newProject(t)
+	p.ssh("true").ok()
+	endProcess(t, p.keepersChild("log"), syscall.SIGKILL)
+	endProcess(t, onlyChild(t, runningMonitor(t), "log"), syscall.SIGKILL)
+	bob.agentuser(t, "run", p.name, "--", "true").says("not a member")
+	p.ssh(": after the kill").ok()
+	root.agentuser(t, "log", p.name).ok().says("bob is not a member", ": after the kill")
+	root.agentuser(t, "log", "--verify").ok()
+
+	root.run(t, "mv", layout.LogDir, layout.LogDir+".1").ok()
+	p.ssh(": after the move").ok()
+	root.agentuser(t, "log", p.name).ok().says("ssh allowed", ": after the move").lacks("after the kill")
 }
 
 func TestTheMonitorReplacesItsKilledChildren(t *testing.T) {

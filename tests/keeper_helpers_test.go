@@ -89,13 +89,15 @@ func TestEachHelperHasItsOwnIdentityAndNamespaces(t *testing.T) {
 		capabilities  uint64
 		online        bool
 	}{
-		"gateway":        {onlyChild(t, monitor, "gate"), layout.GatewayUser, layout.GatewayUser, 0, false},
-		"watchdog":       {onlyChild(t, monitor, "disk"), layout.HelperUser, layout.HelperUser, read | inspect, false},
-		"filter":         {p.keepersChild("net"), layout.FilterUser, layout.FilterUser, 0, true},
-		"another filter": {roots.keepersChild("net"), layout.FilterUser, layout.FilterUser, 0, true},
-		"terminal":       {p.keepersChild("tty"), layout.HelperUser, layout.HelperUser, 0, false},
-		"guard":          {p.keepersChild("guard"), layout.HelperUser, alice, 0, false},
-		"root's guard":   {roots.keepersChild("guard"), layout.HelperUser, layout.HelperUser, read, false},
+		"gateway":              {onlyChild(t, monitor, "gate"), layout.GatewayUser, layout.GatewayUser, 0, false},
+		"watchdog":             {onlyChild(t, monitor, "disk"), layout.HelperUser, layout.HelperUser, read | inspect, false},
+		"filter":               {p.keepersChild("net"), layout.FilterUser, layout.FilterUser, 0, true},
+		"another filter":       {roots.keepersChild("net"), layout.FilterUser, layout.FilterUser, 0, true},
+		"terminal":             {p.keepersChild("tty"), layout.HelperUser, layout.HelperUser, 0, false},
+		"log writer":           {p.keepersChild("log"), layout.HelperUser, root, 0, false},
+		"monitor's log writer": {onlyChild(t, monitor, "log"), layout.HelperUser, root, 0, false},
+		"guard":                {p.keepersChild("guard"), layout.HelperUser, alice, 0, false},
+		"root's guard":         {roots.keepersChild("guard"), layout.HelperUser, layout.HelperUser, read, false},
 	} {
 		user, files := helper.user.credential(t), helper.filesOf.credential(t)
 		some, none := fmt.Sprintf("%016x", helper.capabilities), fmt.Sprintf("%016x", 0)
@@ -127,6 +129,16 @@ func TestEachHelperHasItsOwnIdentityAndNamespaces(t *testing.T) {
 			t.Errorf("the %s is in the machine's network: %v", name, online)
 		}
 	}
+}
+
+func TestTheLogWriterSeesOnlyTheLogsFolder(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.detach("sleep 1000")
+	for _, pid := range []int{p.keepersChild("log"), onlyChild(t, runningMonitor(t), "log")} {
+		root.run(t, "readlink", fmt.Sprintf("/proc/%d/root", pid), fmt.Sprintf("/proc/%d/cwd", pid)).prints(layout.LogDir + "\n" + layout.LogDir)
+	}
+	root.sh(t, `stat -c %U:%G:%a "$1"/"$2".* | sort -u`, layout.LogDir, p.name).prints("root:root:600")
 }
 
 // A policy is UTF-8, so it reaches such names through links and git's configuration.

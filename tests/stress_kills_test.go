@@ -50,7 +50,7 @@ func TestStressProcessesKilledWhileSessionsStart(t *testing.T) {
 	p.write(".env", "s3cret\n")
 	p.setPolicy(hidingPolicy)
 	check := watchFootprint(t, p)
-	random, kinds := rand.New(rand.NewPCG(3, 4)), []string{"monitor", "keep", "gate", "net", "guard", "tty", "disk", "bwrap", "init"}
+	random, kinds := rand.New(rand.NewPCG(3, 4)), []string{"monitor", "keep", "gate", "net", "guard", "tty", "log", "disk", "bwrap", "init"}
 	for round := range 5 * len(kinds) {
 		kind := kinds[round%len(kinds)]
 		if random.IntN(2) == 0 {
@@ -101,7 +101,7 @@ func TestStressShortHelpersKilled(t *testing.T) {
 		{"settings", monitor, []string{"allow", p.name, "example.com"}},
 		{"command", monitor, []string{"show", p.name}},
 		{"draft-review", p.keeper, []string{"draft", "diff", p.name, "d"}},
-		{"log", monitor, []string{"log", p.name}},
+		{"query", monitor, []string{"log", p.name}},
 		{"files", p.keeper, []string{"draft", "list", p.name}},
 		{"rules", p.keeper, []string{"draft", "diff", p.name, "d"}},
 	} {

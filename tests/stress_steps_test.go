@@ -40,7 +40,7 @@ type lifeStep struct {
 
 func lifeSteps() []lifeStep {
 	return []lifeStep{
-		{"planning", notStarted, "keeper net guard plan", (*life).holdPlan},
+		{"planning", notStarted, "keeper log net guard plan", (*life).holdPlan},
 		{"assigning", notStarted, "keeper", func(l *life) {
 			l.p.dismissKeeper()
 			awaitProcessEnd(l.t, l.keeper)
@@ -49,15 +49,15 @@ func lifeSteps() []lifeStep {
 			l.login()
 			l.find("spare") // the next one starts when this one has been taken
 		}},
-		{"connecting", notStarted, "keeper net guard tty bwrap init", func(l *life) { l.holdStart("net") }},
-		{"covering", notStarted, "keeper net guard tty bwrap init", func(l *life) { l.holdStart("guard") }},
-		{"running", started, "keeper net guard tty bwrap init", func(l *life) {
+		{"connecting", notStarted, "keeper log net guard tty bwrap init", func(l *life) { l.holdStart("net") }},
+		{"covering", notStarted, "keeper log net guard tty bwrap init", func(l *life) { l.holdStart("guard") }},
+		{"running", started, "keeper log net guard tty bwrap init", func(l *life) {
 			l.login()
 			l.client.expect("ready")
 		}},
-		{"checking", exited, "keeper net guard", func(l *life) { l.holdEnd("guard") }},
-		{"reporting", exited, "keeper net guard", func(l *life) { l.holdEnd("net") }},
-		{"discarding", exited, "keeper net guard draft-leave", func(l *life) {
+		{"checking", exited, "keeper log net guard", func(l *life) { l.holdEnd("guard") }},
+		{"reporting", exited, "keeper log net guard", func(l *life) { l.holdEnd("net") }},
+		{"discarding", exited, "keeper log net guard draft-leave", func(l *life) {
 			for l.stopped == 0 {
 				l.client = alice.command(l.t, "agentuser", "run", l.p.name, "--rm", "--", "sh", "-c", lifeScript).start()
 				l.client.expect("ready")
@@ -65,7 +65,7 @@ func lifeSteps() []lifeStep {
 				l.hold(spotChild(l.keeper, "draft-leave", l.client.running))
 			}
 		}},
-		{"idle", exited, "keeper net guard waiting-bwrap waiting-init", func(l *life) {
+		{"idle", exited, "keeper log net guard waiting-bwrap waiting-init", func(l *life) {
 			l.login()
 			l.client.expect("ready")
 			l.client.send("\n")

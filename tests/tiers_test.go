@@ -41,12 +41,13 @@ func tierRules() []rule {
 // notForRoot are packages of the shared tiers that long-lived root must do without.
 func notForRoot() map[string]string {
 	return map[string]string{
-		"internal/model/policy":  "owners write policies, so a helper parses them",
-		"internal/model/netrule": "root passes a project's rules to its filter unread",
-		"internal/model/change":  "a draft's paths are the agent's text",
-		"internal/model/cast":    "a terminal's bytes are the agent's text",
-		"internal/sys/tree":      "root walks nothing that an agent wrote",
-		"internal/sys/git":       "root runs no git",
+		"internal/model/policy":   "owners write policies, so a helper parses them",
+		"internal/model/netrule":  "root passes a project's rules to its filter unread",
+		"internal/model/change":   "a draft's paths are the agent's text",
+		"internal/model/cast":     "a terminal's bytes are the agent's text",
+		"internal/model/logchain": "the log's lines hold an agent's text, so a helper folds and chains them",
+		"internal/sys/tree":       "root walks nothing that an agent wrote",
+		"internal/sys/git":        "root runs no git",
 	}
 }
 

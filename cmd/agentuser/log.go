@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
 	"agentuser/internal/model/logquery"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -89,7 +90,7 @@ func (a *app) showLog(ctx context.Context, query logquery.Query, asJSON bool) er
 	projectWidth, humanWidth := max(len(query.Project), 10), 8 // columns widen as needed, as lines are printed when they come
 	show := func(e journal.Entry) error {
 		if asJSON {
-			line, err := e.JSON()
+			line, err := logfile.JSON(e)
 			if err == nil {
 				_, err = fmt.Fprintf(a.out, "%s\n", line)
 			}
@@ -98,7 +99,7 @@ func (a *app) showLog(ctx context.Context, query logquery.Query, asJSON bool) er
 		project, human := safetext.Line(cmp.Or(e.Project, "-")), safetext.Line(cmp.Or(e.Human, "-"))
 		projectWidth, humanWidth = max(projectWidth, min(len(project), 26)), max(humanWidth, min(len(human), 16))
 		_, err := fmt.Fprintf(a.out, "%s  %-*s  %-*s  %-9s  %s\n", e.Time.Local().Format(time.DateTime),
-			projectWidth, project, humanWidth, human, safetext.Line(string(e.Kind)), e.Summary())
+			projectWidth, project, humanWidth, human, safetext.Line(string(e.Kind)), logquery.Summary(e))
 		return err
 	}
 	return logquery.Read.Each(ctx, a.client, query, show)

@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"agentuser/internal/admin/provision"
-	"agentuser/internal/root/logwriter"
+	"agentuser/internal/model/logchain"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safetext"
@@ -48,7 +48,7 @@ func (a *app) asRoot(ctx context.Context, work func(context.Context, provision.P
 	ctx, stop := signal.NotifyContext(ctx, append(signals, syscall.SIGTERM)...)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	log := logwriter.Open(layout.LogDir)
+	log := logchain.Open(layout.LogDir)
 	defer log.Close()
 	sudoer := os.Getenv("SUDO_USER")
 	if sudoer == "root" {

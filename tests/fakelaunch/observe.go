@@ -10,8 +10,8 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/logwriter"
 	"agentuser/internal/sys/layout"
 )
 
@@ -35,11 +35,11 @@ func Exit(session *control.Session, status int) {
 func Logged(t testing.TB, p *record.Project, action string) (entries []journal.Entry) {
 	t.Helper()
 	stream := journal.Of(p.Name, p.UID)
-	names, err := logwriter.Names(layout.LogDir, func(other journal.Stream) bool { return other == stream })
+	names, err := journal.Names(layout.LogDir, func(other journal.Stream) bool { return other == stream })
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, segment := range journal.Streams(names)[stream] {
+	for _, segment := range logfile.Streams(names)[stream] {
 		data, err := os.ReadFile(filepath.Join(layout.LogDir, stream.Segment(segment)))
 		if err != nil {
 			t.Fatal(err)
@@ -49,7 +49,7 @@ func Logged(t testing.TB, p *record.Project, action string) (entries []journal.E
 			if !whole {
 				break // it is being written
 			}
-			e, err := journal.Unseal(line)
+			e, err := logfile.Unseal(line)
 			if err != nil {
 				t.Fatal(err)
 			}

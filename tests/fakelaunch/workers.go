@@ -12,9 +12,8 @@ import (
 	"agentuser/internal/sys/wire"
 )
 
-// Filter is a network filter that confirms every order and carries out none.
-// A keeper's binary must give it to child.Main.
-func Filter() child.Handler {
+// filter is a network filter that confirms every order and carries out none.
+func filter() child.Handler {
 	return job.Filter.Handler(func(call *child.Call, _ control.None) error {
 		for {
 			var order job.FilterOrder

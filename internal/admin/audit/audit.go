@@ -24,9 +24,9 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logchain"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -46,7 +46,7 @@ type Options struct {
 
 // Run audits the machine. An error means that it could not begin.
 func Run(ctx context.Context, opts Options) (*Report, error) {
-	log := logwriter.Open(layout.LogDir)
+	log := logchain.Open(layout.LogDir)
 	defer log.Close()
 	report, err := inspect(ctx, opts)
 	if err != nil || !opts.Fix {
@@ -91,7 +91,7 @@ func repair(ctx context.Context, findings []Finding) (tried []Finding, failures 
 	return tried, failures
 }
 
-func logRepair(log *logwriter.Writer, human string, f Finding) {
+func logRepair(log *logchain.Writer, human string, f Finding) {
 	stream := journal.Machine()
 	if p, err := store.Load(f.Project); err == nil {
 		stream = journal.Of(p.Name, p.UID)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
 	"agentuser/internal/model/logquery"
 	"agentuser/internal/sys/layout"
 )
@@ -16,9 +17,9 @@ import (
 // lastUse returns when a session of the project last started or ended, or the
 // zero time if the log holds none. It reads backwards from the end.
 func lastUse(stream journal.Stream) (last time.Time, err error) {
-	var head journal.Head
+	var head logfile.Head
 	err = withLogFile(stream.HeadFile(), func(file *os.File) (err error) {
-		head, err = journal.ReadHead(file)
+		head, err = logfile.ReadHead(file)
 		return err
 	})
 	for n := head.Newest; err == nil && n >= max(head.Oldest, 1) && last.IsZero(); n-- {

@@ -16,8 +16,8 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logchain"
 	"agentuser/internal/model/monitorapi"
-	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -133,7 +133,7 @@ func (c *command) log(e journal.Entry) {
 
 // writeLog does not fail: the change has been made.
 func writeLog(stream journal.Stream, e journal.Entry) {
-	log := logwriter.Open(layout.LogDir)
+	log := logchain.Open(layout.LogDir)
 	if err := errors.Join(log.Append(stream, e), log.Close()); err != nil {
 		slog.Error("cannot write the log", "error", err)
 	}

@@ -10,10 +10,9 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logquery"
 	"agentuser/internal/model/monitorapi"
-	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
@@ -51,7 +50,7 @@ func (c *command) readLog() (any, error) {
 	visible := func(stream journal.Stream) bool { return stream == journal.Machine() || c.maySee(stream) }
 	written := sync.OnceValue(c.newEntries)
 	answer := func(raw json.RawMessage, _ []*os.File) (any, *os.File, error) {
-		var q job.LogQuestion
+		var q logquery.Question
 		switch err := json.Unmarshal(raw, &q); {
 		case err != nil:
 			return nil, nil, err
@@ -65,11 +64,11 @@ func (c *command) readLog() (any, error) {
 			}
 			return nil, nil, nil
 		}
-		names, err := logwriter.Names(layout.LogDir, visible)
+		names, err := journal.Names(layout.LogDir, visible)
 		return names, nil, err
 	}
-	query := job.LogQuery{Verify: c.Op == control.VerifyLogOp, Args: c.Args, Person: c.Caller.Name, Root: c.Caller.UID == 0}
-	_, err = job.ReadLog.Run(c.ctx, helper, query, child.Options{Files: []*os.File{client}, Answer: answer})
+	query := logquery.Request{Verify: c.Op == control.VerifyLogOp, Args: c.Args, Person: c.Caller.Name, Root: c.Caller.UID == 0}
+	_, err = logquery.Job.Run(c.ctx, helper, query, child.Options{Files: []*os.File{client}, Answer: answer})
 	return nil, err
 }
 

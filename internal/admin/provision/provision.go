@@ -24,8 +24,8 @@ import (
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logchain"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -40,7 +40,7 @@ func Handlers() []child.Handler {
 // Provisioner makes changes on behalf of one caller.
 type Provisioner struct {
 	Caller  Caller
-	Journal *logwriter.Writer
+	Journal *logchain.Writer
 	// Progress, if set, gets the number of entries that the current walk has visited.
 	Progress func(visited int64)
 }

@@ -11,7 +11,7 @@ import (
 	"agentuser/internal/admin/commands"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
-	"agentuser/internal/root/logwriter"
+	"agentuser/internal/model/logchain"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
@@ -20,7 +20,7 @@ import (
 // serveSelf is job.SelfService.
 func serveSelf(call *child.Call, req job.CommandRequest) error {
 	return commands.Serve(call, func(ctx context.Context, client *wire.Conn) (any, []*os.File, error) {
-		log := logwriter.Open(layout.LogDir)
+		log := logchain.Open(layout.LogDir)
 		defer log.Close()
 		pr := Provisioner{Caller: Caller{User: req.Caller}, Journal: log}
 		switch {

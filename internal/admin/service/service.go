@@ -13,11 +13,11 @@ import (
 
 	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/admin/drafts"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
-	"agentuser/internal/sys/people"
 )
 
 // Run is monitor.Serve, with the machine prepared and, unless keepers go on, cleared up.
@@ -33,15 +33,15 @@ func Run(ctx context.Context, version string, ready func()) error {
 	}
 	defer lock.Close()
 	defer os.Remove(layout.PIDFile)
-	helper, err := child.Account(ctx, new(people.Cache), layout.HelperUser)
+	as, err := identities(ctx)
 	if err != nil {
 		return err
 	}
 	trees := cgroups.Open()
-	if err := clearTmpAfterBoot(drafts.NewHelper(helper)); err != nil {
+	if err := clearTmpAfterBoot(drafts.NewHelper(as.Helper)); err != nil {
 		return err
 	}
-	if err := monitor.Serve(ctx, version, trees, ready); err != nil || errors.Is(context.Cause(ctx), child.ErrHandedOn) {
+	if err := monitor.Serve(ctx, version, keeper.Machine{Cgroups: trees, As: as}, ready); err != nil || errors.Is(context.Cause(ctx), child.ErrHandedOn) {
 		return err
 	}
 	if err := errors.Join(os.RemoveAll(layout.KeepersDir), cgroups.Close()); err != nil {

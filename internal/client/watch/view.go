@@ -7,6 +7,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logquery"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/sys/safetext"
@@ -44,7 +45,7 @@ type happening struct {
 func describe(e journal.Entry) happening {
 	h := happening{at: e.Time, project: safetext.Line(place(e.Project, e.Draft)), verdict: e.Verdict, count: 1}
 	if e.Kind != journal.Network || e.Host == "" {
-		h.what = safetext.Line(fmt.Sprintf("%s %s ", e.Human, e.Kind)) + e.Summary()
+		h.what = safetext.Line(fmt.Sprintf("%s %s ", e.Human, e.Kind)) + logquery.Summary(e)
 		return h
 	}
 	why := netreason.Reason(e.Reason).Explain()

@@ -47,7 +47,7 @@ type activity struct {
 
 func itemOf(e journal.Entry) feedItem {
 	if e.Kind != journal.Network || e.Action == "ask" || e.Host == "" {
-		return feedItem{Activity: &activity{Time: e.Time, Project: e.Project, Human: e.Human, Kind: e.Kind, Summary: e.Summary()}}
+		return feedItem{Activity: &activity{Time: e.Time, Project: e.Project, Human: e.Human, Kind: e.Kind, Summary: logquery.Summary(e)}}
 	}
 	dest := netrule.Dest{Host: e.Host, Port: e.Port}
 	c := &connection{

@@ -6,8 +6,8 @@ import (
 	"agentuser/internal/sys/hint"
 )
 
-// Console relays, and may record, one session's terminal. If it has a file, that
-// is the recording. It is sent ConsoleOrders, and sends ConsoleReports.
+// Console relays, and may record, one session's terminal. For that it has
+// the files of LogOrder.Record. It is sent ConsoleOrders, and sends ConsoleReports.
 const Console child.Service[ConsoleConfig] = "tty"
 
 // ConsoleConfig describes the terminal and what runs in it.
@@ -33,20 +33,13 @@ const (
 	ConsoleFinish ConsoleOp = "finish"
 )
 
-// The reports that answer no order.
-const (
-	ConsoleRoom ConsoleOp = "room" // asks to record RecordingStep more bytes, and is answered
-	ConsoleDone ConsoleOp = "done" // the last output has been relayed
-)
-
-// RecordingStep is how much room a console gets at a time.
-const RecordingStep = 256 << 10
+// ConsoleDone is the one report that answers no order: the last output has been relayed.
+const ConsoleDone ConsoleOp = "done"
 
 // ConsoleOrder is a message to a console.
 type ConsoleOrder struct {
-	Op      ConsoleOp
-	Size    control.Size
-	Failure *hint.Failure // why there is no room
+	Op   ConsoleOp
+	Size control.Size
 }
 
 // ConsoleReport is a message from a console.

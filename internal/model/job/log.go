@@ -1,25 +1,32 @@
 package job
 
 import (
-	"encoding/json"
-
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
 )
 
-// ReadLog answers a request about the log, on the client's connection, which is its file.
-const ReadLog child.Job[LogQuery, control.None] = "log"
+// WriteLog writes the log for the monitor or for one keeper, whose pid it is told.
+// Its files are the log's folder and a connection, on which it answers each LogOrder
+// until that is closed. What it asks for is a connection to the system log.
+const WriteLog child.Job[int, control.None] = "log"
 
-// LogQuery is a client's request, and who made it.
-type LogQuery struct {
-	Verify bool
-	Args   json.RawMessage
-	Person string
-	Root   bool
+// LogOrder is a message to the log writer. It has one of the last three fields.
+type LogOrder struct {
+	Stream journal.Stream
+	// Sessions are those whose Refusals the Entry, a network decision, counts towards.
+	Sessions []string `json:",omitempty"`
+
+	Entry *journal.Entry `json:",omitempty"`
+	// Refusals asks what a session has been refused since it last asked.
+	Refusals string `json:",omitempty"`
+	// Record asks for the files that let a session's Console record it.
+	Record string `json:",omitempty"`
 }
 
-// LogQuestion asks root for one file, or to wait for news, or else for the files' names.
-type LogQuestion struct {
-	Open string
-	Wait bool
+// LogReply answers a LogOrder.
+type LogReply struct {
+	Failure *hint.Failure `json:",omitempty"`
+	Lines   []string      `json:",omitempty"` // for the person, and not yet escaped
 }

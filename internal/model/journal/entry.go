@@ -1,6 +1,6 @@
 // Package journal describes the log of what people and their agents did: one
 // JSON line for each event, in one hash chain for each project. Package
-// logwriter writes it, and package logreader reads it.
+// logfile has its form on disk.
 package journal
 
 import (
@@ -28,11 +28,6 @@ const (
 	Log       Kind = "log"       // the log's notes on itself: skipped, lost, repaired, expired
 )
 
-// Kinds lists every Kind.
-func Kinds() []Kind {
-	return []Kind{Provision, Policy, Share, Key, Secret, Login, Session, Network, Guard, Limit, Draft, Service, Log}
-}
-
 // Verdict is the outcome of a login, a connection or a request.
 type Verdict string
 
@@ -43,7 +38,7 @@ const (
 )
 
 // Entry is one event, and one line of the log. Any text in it may come from a
-// sandbox: escape it before showing it, as Summary does.
+// sandbox: escape it before showing it, as logquery.Summary does.
 type Entry struct {
 	// Version, Seq, Prev and Hash are set by the journal, and so is Time if it is zero.
 	Version int       `json:"v"`
@@ -86,6 +81,9 @@ type Entry struct {
 	Prev string `json:"prev,omitempty"`
 	Hash string `json:"hash,omitempty"`
 }
+
+// MaxLine exceeds the longest line that a clipped Entry can make.
+const MaxLine = 128 << 10
 
 // Longer text is cut, with an ellipsis, so that a line has a bounded size.
 const (

@@ -1,7 +1,10 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strconv"
 	"strings"
 )
@@ -41,4 +44,36 @@ func (s Stream) Check() error {
 		return fmt.Errorf("no log for project %q with uid %d", s.Project, s.UID)
 	}
 	return nil
+}
+
+// Segment is the name of one of the stream's segments.
+func (s Stream) Segment(n int) string { return fmt.Sprintf("%s.%06d.jsonl", s, n) }
+
+// HeadFile is the name of the stream's head file.
+func (s Stream) HeadFile() string { return s.String() + ".head" }
+
+// CutStream splits a file name into its stream and what follows the next dot.
+func CutStream(name string) (stream Stream, rest string, ok bool) {
+	project, rest, _ := strings.Cut(name, ".")
+	if project == machineName {
+		return Machine(), rest, true
+	}
+	number, rest, _ := strings.Cut(rest, ".")
+	uid, err := strconv.ParseUint(number, 10, 32)
+	stream = Of(project, uint32(uid))
+	return stream, rest, err == nil && project != "" && stream.Check() == nil
+}
+
+// Names lists the files in dir of the streams for which wanted holds.
+func Names(dir string, wanted func(Stream) bool) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if stream, _, ok := CutStream(entry.Name()); ok && wanted(stream) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, nil
 }

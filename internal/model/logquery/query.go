@@ -47,7 +47,7 @@ func (q Query) Check() error {
 	if q.Last < 0 || q.Last > MaxLast {
 		return fmt.Errorf("cannot keep the last %d lines: the number must be from 1 to %d", q.Last, MaxLast)
 	}
-	if len(q.Kinds) > 2*len(journal.Kinds()) {
+	if len(q.Kinds) > 2*len(Kinds()) {
 		return errors.New("the query repeats its kinds too often")
 	}
 	if !q.Until.IsZero() && q.Until.Before(q.Since) {
@@ -61,7 +61,7 @@ func ParseKinds(names []string) ([]journal.Kind, error) {
 	var kinds []journal.Kind
 	for _, name := range names {
 		kind := journal.Kind(strings.ToLower(strings.TrimSpace(name)))
-		if !slices.Contains(journal.Kinds(), kind) {
+		if !slices.Contains(Kinds(), kind) {
 			return nil, hint.Errorf("the log has no kind %q", name).Next("The kinds are: %s", strings.Join(KindNames(), ", "))
 		}
 		kinds = append(kinds, kind)
@@ -72,7 +72,7 @@ func ParseKinds(names []string) ([]journal.Kind, error) {
 // KindNames returns Kinds as strings.
 func KindNames() []string {
 	var names []string
-	for _, kind := range journal.Kinds() {
+	for _, kind := range Kinds() {
 		names = append(names, string(kind))
 	}
 	return names

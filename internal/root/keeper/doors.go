@@ -108,7 +108,7 @@ func (k *keeper) networkOf(c *call) (*member, error) {
 	case c.NoPlan != nil:
 		return nil, c.NoPlan.Err()
 	}
-	network, err := k.join(d.Draft, c.Human)
+	network, err := k.join(d.Draft, c.Human, "")
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (k *keeper) reviewDrafts(c *call) (json.RawMessage, error) {
 		}
 		defer k.applying.Unlock()
 	}
-	request := job.DraftReview{Request: c.Request, Project: c.Project, Owner: c.Owner, Helper: k.Helper, Plan: c.Plan, Unusable: c.NoPlan}
+	request := job.DraftReview{Request: c.Request, Project: c.Project, Owner: c.Owner, Helper: k.As.Helper, Plan: c.Plan, Unusable: c.NoPlan}
 	if c.NoPlan == nil {
 		request.Unusable = hint.Pack(k.limit())
 	}

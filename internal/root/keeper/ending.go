@@ -153,9 +153,7 @@ func (sess *session) conclude(exit bwrap.Exit, next control.SessionState) {
 	case <-synced:
 	case <-time.After(syncTime):
 	}
-	if sess.terminal != nil {
-		launch.Notify(sess, sess.network.refusals.summary(sess.listing.Project)...)
-	}
+	launch.Notify(sess, sess.refusals()...)
 	for _, hit := range sess.hits() {
 		launch.Notify(sess, hit.String())
 		sess.Log(journal.Entry{Kind: journal.Limit, Action: string(hit.Limit), Detail: hit.String()})
@@ -215,4 +213,13 @@ func (sess *session) release() {
 	if sess.network != nil {
 		sess.network.leave()
 	}
+	sess.refusals() // those since its end, which the log writer would keep
+}
+
+// refusals sums up what a session with a terminal has been refused since the last call.
+func (sess *session) refusals() []string {
+	if sess.Terminal == nil {
+		return nil
+	}
+	return sess.keeper.journal.Refusals(sess.keeper.stream, sess.listing.ID)
 }

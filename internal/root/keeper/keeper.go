@@ -13,7 +13,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -29,9 +28,9 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/draft"
+	"agentuser/internal/root/eventlog"
 	"agentuser/internal/root/filter"
 	"agentuser/internal/root/launch"
-	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -48,15 +47,18 @@ const (
 )
 
 // Service is a keeper that waits for its Assignment, which it answers with a hint.Failure.
-const Service child.Service[control.None] = "keep"
+const Service child.Service[Machine] = "keep"
+
+// Machine is what the monitor and all its keepers work with.
+type Machine struct {
+	Cgroups cgroup.Trees
+	As      job.Identities
+}
 
 // Assignment makes a keeper one project's, for good.
 type Assignment struct {
 	Project *record.Project
 	Owner   people.User
-	Cgroups cgroup.Trees
-	// Helper and Filter are the identities of its children.
-	Helper, Filter child.Identity
 }
 
 // Options are what a test replaces.
@@ -67,11 +69,12 @@ type Options struct {
 
 // keeper is the state of the process.
 type keeper struct {
+	Machine
 	Assignment
 	Options
 	ctx        context.Context // ends when the keeper is to end everything
-	journal    *logwriter.Writer
-	recordings *store.Recordings
+	journal    eventlog.Log
+	stream     journal.Stream
 	cgroup     *cgroup.Group
 	bubblewrap launch.Bubblewrap
 	networks   networks
@@ -91,17 +94,18 @@ type keeper struct {
 
 // Handler must be given to child.Main.
 func Handler(options Options) child.Handler {
-	return Service.Handler(func(call *child.Call, _ control.None) error {
+	return Service.Handler(func(call *child.Call, machine Machine) error {
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 		defer stop()
-		return Run(ctx, call.Parent, options)
+		return Run(ctx, call.Parent, machine, options)
 	})
 }
 
 // Run waits for an Assignment from parent, and keeps that project until it has
 // been idle for a while, or ctx ends. The process must exit when it returns.
-func Run(ctx context.Context, parent *wire.Conn, options Options) error {
-	k := &keeper{Options: options, ctx: ctx, journal: logwriter.Open(layout.LogDir), doors: map[string]*door{}, finished: make(chan struct{})}
+func Run(ctx context.Context, parent *wire.Conn, machine Machine, options Options) error {
+	k := &keeper{Machine: machine, Options: options, ctx: ctx, doors: map[string]*door{}, finished: make(chan struct{})}
+	k.journal.As = machine.As.Log
 	defer k.journal.Close()
 	k.warmUp()
 	unwait := context.AfterFunc(ctx, func() { _ = parent.Close() })
@@ -138,6 +142,7 @@ func Run(ctx context.Context, parent *wire.Conn, options Options) error {
 
 // warmUp does, while the keeper is a spare, what a first login needs of any project.
 func (k *keeper) warmUp() {
+	k.journal.Prestart()
 	k.networks.spare.Fill()
 	if k.Launcher == nil {
 		k.bubblewrap.Guard.Prestart()
@@ -145,7 +150,7 @@ func (k *keeper) warmUp() {
 	// Package json studies each type when it first meets it.
 	_, _ = json.Marshal([]any{
 		Assignment{}, keeperapi.Handover{}, keeperapi.Event{}, store.Session{}, control.Launch{}, control.Reply{},
-		job.GuardConfig{}, job.GuardRequest{}, job.FilterOrder{}, job.FilterReport{},
+		job.GuardConfig{}, job.GuardRequest{}, job.FilterOrder{}, job.FilterReport{}, job.LogOrder{}, job.LogReply{},
 	})
 }
 
@@ -154,10 +159,10 @@ func (k *keeper) open() (listener net.Listener, err error) {
 	if k.cgroup, err = k.Cgroups.Make(name); err != nil {
 		return nil, err
 	}
-	k.recordings = store.OpenRecordings(journal.Of(name, k.Project.UID))
+	k.stream = journal.Of(name, k.Project.UID)
 	b := &k.bubblewrap
-	b.Cgroup, b.Helper, b.Upkeep.Busy = k.cgroup, k.Helper, k.useAgain
-	b.Drafts = &draft.Uses{Project: name, Steps: draft.Children{Helper: k.Helper}}
+	b.Cgroup, b.Helper, b.Upkeep.Busy = k.cgroup, k.As.Helper, k.useAgain
+	b.Drafts = &draft.Uses{Project: name, Steps: draft.Children{Helper: k.As.Helper}}
 	k.networks.filter = filter.New(filter.Events{Decision: k.decided, Questions: k.monitor.changed})
 	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket(name))} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -172,7 +177,7 @@ func (k *keeper) runFilter() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		job.Filter.Supervise(ctx, k.Filter, control.None{}, child.Options{Start: k.cgroup.Start}, k.networks.filter.Serve, func(err error) {
+		job.Filter.Supervise(ctx, k.As.Filter, control.None{}, child.Options{Start: k.cgroup.Start}, k.networks.filter.Serve, func(err error) {
 			k.log(journal.Entry{Kind: journal.Limit, Action: "filter", Human: "root", Detail: "the network filter was restarted: " + err.Error()})
 		})
 	})
@@ -243,13 +248,9 @@ func (k *keeper) endEverything() {
 	}
 }
 
-// log writes an entry to the project's stream, and shows it to the monitor. A
-// full disk does not stop anybody's work: the journal keeps the entry and tries again.
-func (k *keeper) log(e journal.Entry) {
-	e.Time, e.Project = time.Now(), k.Project.Name
-	if err := k.journal.Append(journal.Of(k.Project.Name, k.Project.UID), e); err != nil {
-		slog.Error("cannot write the log", "error", err)
-	}
+// log writes an entry to the project's stream, and shows it to the monitor.
+func (k *keeper) log(e journal.Entry, sessions ...string) {
+	k.journal.Append(k.stream, &e, sessions...)
 	for _, line := range e.Lines() {
 		k.monitor.publish(line)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,23 +15,13 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
-	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
 	"agentuser/tests/fakelaunch"
 	"agentuser/tests/workstation"
 )
 
-// TestMain is also the keepers' filter.
-func TestMain(m *testing.M) {
-	if len(os.Args) < 2 || os.Args[1] != child.Role {
-		workstation.Main(m)
-	} else if err := child.Main(fakelaunch.Filter()); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
+func TestMain(m *testing.M) { fakelaunch.Main(m) }
 
 const (
 	alice = workstation.AliceUID
@@ -84,7 +73,7 @@ func keep(t *testing.T, idle time.Duration, launcher *fakelaunch.Launcher) *kept
 	must(t, err)
 	go func() {
 		defer close(k.returned)
-		if err := keeper.Run(life, parent, keeper.Options{IdleTime: idle, Launcher: launcher}); err != nil {
+		if err := keeper.Run(life, parent, keeper.Machine{As: fakelaunch.Identities()}, keeper.Options{IdleTime: idle, Launcher: launcher}); err != nil {
 			t.Errorf("Run: %v", err)
 		}
 	}()
@@ -93,8 +82,7 @@ func keep(t *testing.T, idle time.Duration, launcher *fakelaunch.Launcher) *kept
 		giveUp()
 		<-k.returned
 	})
-	nobody := child.As(people.User{Name: "nobody", UID: 65534, GID: 65534, Groups: []uint32{65534}})
-	must(t, monitor.Send(keeper.Assignment{Project: p, Helper: nobody, Filter: nobody}))
+	must(t, monitor.Send(keeper.Assignment{Project: p}))
 	var failure *hint.Failure
 	must(t, monitor.Receive(&failure))
 	must(t, failure.Err())

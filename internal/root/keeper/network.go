@@ -36,8 +36,8 @@ type network struct {
 // member is one session's or door's hold on a network.
 type member struct {
 	*network
-	human    string
-	refusals refusals
+	human   string
+	session string // if its person is to be told what was refused
 }
 
 // networks holds the project's.
@@ -58,8 +58,8 @@ func DraftOf(network string) string {
 }
 
 // join returns a hold on a network, making that if need be. It has no way out until it is opened.
-func (k *keeper) join(draft, human string) (*member, error) {
-	m, err := k.networks.add(k, draft, human)
+func (k *keeper) join(draft, human, session string) (*member, error) {
+	m, err := k.networks.add(k, draft, human, session)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (k *keeper) join(draft, human string) (*member, error) {
 	return m, nil
 }
 
-func (all *networks) add(k *keeper, name, human string) (*member, error) {
+func (all *networks) add(k *keeper, name, human, session string) (*member, error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.live == nil {
@@ -87,7 +87,7 @@ func (all *networks) add(k *keeper, name, human string) (*member, error) {
 		n = &network{keeper: k, id: fmt.Sprint(name, "/", all.count), draft: name}
 		all.live[name], all.byID[n.id] = n, n
 	}
-	m := &member{network: n, human: human}
+	m := &member{network: n, human: human, session: session}
 	n.members = append(n.members, m)
 	return m, nil
 }

@@ -12,14 +12,14 @@ func TestTheNumberOfNetworksIsBounded(t *testing.T) {
 	k := &keeper{Assignment: Assignment{Project: &record.Project{Name: "web"}}}
 	add := func(name string) *member {
 		t.Helper()
-		m, err := k.networks.add(k, name, "alice")
+		m, err := k.networks.add(k, name, "alice", "")
 		if err != nil {
 			t.Fatalf("the network of %q: %v", name, err)
 		}
 		return m
 	}
 	full := func() bool {
-		_, err := k.networks.add(k, "extra", "alice")
+		_, err := k.networks.add(k, "extra", "alice", "")
 		return err != nil
 	}
 	own, first := add(""), add("d0")

@@ -22,6 +22,7 @@ import (
 	"agentuser/internal/root/terminal"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
+	"agentuser/internal/sys/wire"
 )
 
 func checkLaunch(l control.Launch) error {
@@ -139,7 +140,11 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		return nil, nil, err
 	}
 	sess.hits = k.cgroup.Hits()
-	if sess.network, err = k.join(sess.Draft, c.Human); err != nil {
+	var told string
+	if sess.Terminal != nil {
+		told = sess.listing.ID
+	}
+	if sess.network, err = k.join(sess.Draft, c.Human, told); err != nil {
 		return nil, nil, err
 	}
 	command := bwrap.Command{
@@ -201,13 +206,20 @@ func (sess *session) run(command bwrap.Command, person uint32) (pipes []*os.File
 
 func (sess *session) startTerminal(record bool) (err error) {
 	k, id := sess.keeper, sess.listing.ID
-	var recordings *store.Recordings
+	var recording []*os.File
 	if record {
-		recordings = k.recordings
+		defer func() {
+			if wire.CloseAll(recording); err != nil {
+				err = fmt.Errorf("this session must be recorded, and cannot be: %w", err)
+			}
+		}()
+		if recording, err = k.journal.Record(k.stream, id); err != nil {
+			return err
+		}
 		launch.Notify(sess, "this session's output is being recorded. Play it with: agentuser replay "+id)
 	}
 	config := job.ConsoleConfig{Terminal: *sess.Terminal, Command: sess.listing.Command, Replays: sess.Detachable}
-	sess.terminal, err = terminal.Start(k.Helper, config, recordings, id, terminal.Events{
+	sess.terminal, err = terminal.Start(k.As.Helper, config, recording, terminal.Events{
 		Lost: func(err error) { sess.stop(err.Error(), 0) },
 		Truncated: func(err error) {
 			sess.Log(journal.Entry{Kind: journal.Limit, Action: "recording", Detail: err.Error()})

@@ -12,6 +12,7 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
@@ -150,7 +151,7 @@ func (s *Server) find(op string, way entrance) (row, bool) {
 // Direct is for control.Client. It lets root read and change what is stored, and
 // end sessions, while the service is stopped, by serving the request in this process.
 func Direct(op string) *wire.Conn {
-	s, way := newServer(context.Background(), ""), direct
+	s, way := newServer(context.Background(), "", keeper.Machine{}), direct
 	if len(keeperapi.Projects()) > 0 {
 		way |= orphaned
 	}

@@ -14,8 +14,10 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
+	"agentuser/tests/fakelaunch"
 	"agentuser/tests/workstation"
 )
 
@@ -24,11 +26,11 @@ import (
 func FuzzControlSocket(f *testing.F) {
 	ctx, cancel := context.WithCancel(f.Context())
 	cancel() // ends the requests that would stream for ever
-	s := newServer(ctx, "test")
+	s := newServer(ctx, "test", keeper.Machine{As: fakelaunch.Identities()})
 	if _, err := s.users.ByUID(f.Context(), workstation.BobUID); err != nil {
 		f.Fatal(err)
 	}
-	f.Cleanup(func() { _ = s.journal.Close() })
+	f.Cleanup(s.journal.Close)
 	for _, row := range s.table {
 		for _, args := range []string{`{}`, `"../x"`, `null`, `[{}]`, `{"project":"x","draft":"../y","hosts":[""],"terminal":{}}`} {
 			f.Add(row.op, []byte(args), uint32(0))
@@ -65,7 +67,7 @@ func FuzzControlSocket(f *testing.F) {
 
 func TestTheGatewayCanOnlyLogInStartAndForward(t *testing.T) {
 	allowed := map[string]bool{string(control.KnownKey): true, string(control.Login): true, string(control.Socket): true, string(control.Start): true}
-	for _, row := range newServer(t.Context(), "test").table {
+	for _, row := range newServer(t.Context(), "test", keeper.Machine{}).table {
 		if row.entrances&byDoor != 0 && !allowed[row.op] {
 			t.Errorf("%s: entrances %b", row.op, row.entrances)
 		}

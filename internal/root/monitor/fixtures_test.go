@@ -10,10 +10,10 @@ import (
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
-	"agentuser/internal/sys/child"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/layout"
-	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
+	"agentuser/tests/fakelaunch"
 	"agentuser/tests/workstation"
 )
 
@@ -58,14 +58,10 @@ func sharedProject(t *testing.T, name string) *record.Project {
 	return p
 }
 
-// testServer returns a monitor that listens nowhere. Its helpers run as nobody,
-// and unsealed, as a binary with the race detector cannot seal itself.
+// testServer returns a monitor that listens nowhere.
 func testServer(ctx context.Context, t *testing.T) *Server {
-	s := newServer(ctx, "test")
-	s.account = func(string) (child.Identity, error) {
-		return child.As(people.User{Name: "nobody", UID: 65534, GID: 65534, Groups: []uint32{65534}}), nil
-	}
-	t.Cleanup(func() { _ = s.journal.Close() })
+	s := newServer(ctx, "test", keeper.Machine{As: fakelaunch.Identities()})
+	t.Cleanup(s.journal.Close)
 	return s
 }
 

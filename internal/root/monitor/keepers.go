@@ -20,7 +20,6 @@ import (
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
 )
 
@@ -106,7 +105,7 @@ func (s *Server) catchUp(project string) {
 }
 
 func (s *Server) startKeeper() (*child.Process, error) {
-	return keeper.Service.Start(child.Root(), control.None{}, child.Options{Start: s.cgroups.StartService})
+	return keeper.Service.Start(child.Root(), s.Machine, child.Options{Start: s.Cgroups.StartService})
 }
 
 // startSpare takes the start of a keeper off the path of the next first login.
@@ -153,12 +152,9 @@ func (s *Server) withKeeper(p *record.Project, use func(*followed) error) (err e
 
 // assign makes the spare, or a new keeper, the project's.
 func (s *Server) assign(p *record.Project) (*followed, error) {
-	helper, helperErr := s.account(layout.HelperUser)
-	filter, filterErr := s.account(layout.FilterUser)
-	if err := cmp.Or(helperErr, filterErr, context.Cause(s.ctx)); err != nil {
+	if err := context.Cause(s.ctx); err != nil {
 		return nil, err
 	}
-	filter.Offline = false
 	owner, err := store.OwnerOf(s.background, &s.users, p)
 	if err != nil { // its sessions will be refused, but its drafts can be discarded
 		owner = p.OwnerIDs()
@@ -172,10 +168,10 @@ func (s *Server) assign(p *record.Project) (*followed, error) {
 	}
 	var failure *hint.Failure
 	_ = process.SetReadDeadline(time.Now().Add(keeperapi.Patience))
-	_ = process.Send(keeper.Assignment{Project: p, Owner: owner, Cgroups: s.cgroups, Helper: helper, Filter: filter})
+	_ = process.Send(keeper.Assignment{Project: p, Owner: owner})
 	if err := process.Receive(&failure); err != nil || failure != nil {
 		process.Kill()
-		keeper.Bury(p.Name, s.cgroups, s.logTo)
+		keeper.Bury(p.Name, s.Cgroups, s.logTo)
 		return nil, cmp.Or(failure.Err(), control.ErrHungUp)
 	}
 	return s.follow(p.Name, process)
@@ -253,7 +249,7 @@ func (s *Server) clearUp(k *followed) {
 		slog.Error("cannot end a keeper", "project", k.project, "error", err)
 		time.Sleep(time.Second)
 	}
-	keeper.Bury(k.project, s.cgroups, s.logTo)
+	keeper.Bury(k.project, s.Cgroups, s.logTo)
 	s.asked(k.project, nil)
 	time.AfterFunc(farewell, func() { s.shutDoors(func(d *door) bool { return d.keeper == k }) })
 	s.keepers.mu.Lock()

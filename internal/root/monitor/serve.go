@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -10,15 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/cgroup"
-	"agentuser/internal/root/logwriter"
+	"agentuser/internal/root/eventlog"
+	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/idle"
@@ -36,27 +33,24 @@ type Server struct {
 	ctx, background context.Context
 	version         string
 	table           []row
-	// account returns the identity of a child that runs as one of the service's accounts.
-	account func(name string) (child.Identity, error)
+	keeper.Machine
 
-	journal *logwriter.Writer
+	journal eventlog.Log
 	users   people.Cache
 	quota   quota
 	calls   atomic.Int64 // in progress
 	configs memo[[]byte, job.Config]
 	plans   memo[job.Stored, job.Plan]
 
-	cgroups cgroup.Trees
-
 	gateway  gateway
 	keepers  keepers
 	watchers watchers
 }
 
-func newServer(ctx context.Context, version string) *Server {
-	s := &Server{ctx: ctx, background: context.WithoutCancel(ctx), version: version, journal: logwriter.Open(layout.LogDir)}
+func newServer(ctx context.Context, version string, machine keeper.Machine) *Server {
+	s := &Server{ctx: ctx, background: context.WithoutCancel(ctx), version: version, Machine: machine}
+	s.journal.As = machine.As.Log
 	s.table = s.requests()
-	s.account = func(name string) (child.Identity, error) { return child.Account(s.background, &s.users, name) }
 	s.gateway.arrivals = make(chan arrival)
 	s.watchers.questions = map[string][]job.Question{}
 	return s
@@ -66,13 +60,8 @@ func newServer(ctx context.Context, version string) *Server {
 // It then ends every session, unless the cause is child.ErrHandedOn: keepers and
 // open SSH connections go on then, and the next monitor finds them.
 // The caller makes sure that no other monitor is running.
-func Serve(ctx context.Context, version string, cgroups cgroup.Trees, ready func()) error {
-	s := newServer(ctx, version)
-	s.cgroups = cgroups
-	return s.serve(ready)
-}
-
-func (s *Server) serve(ready func()) error {
+func Serve(ctx context.Context, version string, machine keeper.Machine, ready func()) error {
+	s := newServer(ctx, version, machine)
 	defer s.journal.Close()
 
 	var running sync.WaitGroup
@@ -130,10 +119,8 @@ func (s *Server) startBackground(running *sync.WaitGroup) error {
 	if err != nil {
 		return hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
 	}
-	gateway, gatewayErr := s.account(layout.GatewayUser)
-	helper, helperErr := s.account(layout.HelperUser)
-	config, configErr := s.config()
-	if err := cmp.Or(gatewayErr, helperErr, configErr); err != nil {
+	config, err := s.config()
+	if err != nil {
 		return err
 	}
 	disks, err := diskListener()
@@ -145,17 +132,17 @@ func (s *Server) startBackground(running *sync.WaitGroup) error {
 		return errors.Join(err, disks.Close())
 	}
 
-	ctx, opts := s.background, child.Options{Start: s.cgroups.StartService}
+	ctx, opts := s.background, child.Options{Start: s.Cgroups.StartService}
 	running.Go(func() { s.followPolicies(edits) })
 	running.Go(func() { wire.FreeThreads(ctx) })
 	running.Go(func() { idle.Trim(ctx) })
-	running.Go(func() { job.Gateway.Supervise(ctx, gateway, hostKey, opts, s.gateway.feed, s.logRestart(gateway)) })
+	running.Go(func() {
+		job.Gateway.Supervise(ctx, s.As.Gateway, hostKey, opts, s.gateway.feed, s.logRestart(s.As.Gateway))
+	})
 	running.Go(func() {
 		defer disks.Close()
-		// It reads any folder, and which files an agent's processes hold. It can write nothing.
-		helper.Keep = []uintptr{unix.CAP_DAC_READ_SEARCH, unix.CAP_SYS_PTRACE, unix.CAP_CHECKPOINT_RESTORE}
 		opts := child.Options{Start: opts.Start, Files: []*os.File{disks}}
-		job.Disk.Supervise(ctx, helper, config.DiskReserve, opts, func(conn *wire.Conn) error { return conn.Receive(nil) }, s.logRestart(helper))
+		job.Disk.Supervise(ctx, s.As.Disk, config.DiskReserve, opts, func(conn *wire.Conn) error { return conn.Receive(nil) }, s.logRestart(s.As.Disk))
 	})
 	s.findKeepers()
 	return nil
@@ -180,13 +167,9 @@ func (s *Server) log(p *record.Project, e journal.Entry) {
 	s.logTo(stream, e)
 }
 
-// logTo also shows the entry to those who watch. A full disk does not stop
-// anybody's work: the journal keeps the entry and tries again.
+// logTo also shows the entry to those who watch.
 func (s *Server) logTo(stream journal.Stream, e journal.Entry) {
-	e.Time, e.Project = time.Now(), cmp.Or(stream.Project, e.Project)
-	if err := s.journal.Append(stream, e); err != nil {
-		slog.Error("cannot write the log", "error", err)
-	}
+	s.journal.Append(stream, &e)
 	if stream != journal.Machine() {
 		s.watchers.publish(e)
 	}

@@ -54,21 +54,14 @@ func (m *memo[In, Out]) get(in In, work func() (Out, error)) (Out, error) {
 	return out, nil
 }
 
-// help has a helper do a job.
-func help[In, Out any](s *Server, work child.Job[In, Out], in In) (out Out, err error) {
-	helper, err := s.account(layout.HelperUser)
-	if err != nil {
-		return out, err
-	}
-	return work.Run(s.background, helper, in, child.Options{})
-}
-
 func (s *Server) config() (job.Config, error) {
 	text, err := store.Config()
 	if err != nil {
 		return job.Config{}, err
 	}
-	return s.configs.get(text, func() (job.Config, error) { return help(s, job.ReadConfig, text) })
+	return s.configs.get(text, func() (job.Config, error) {
+		return job.ReadConfig.Run(s.background, s.As.Helper, text, child.Options{})
+	})
 }
 
 // plan returns what the project's sessions get now. The caller holds its gate.
@@ -78,7 +71,7 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 		return job.Plan{}, err
 	}
 	plan, err := s.plans.get(stored, func() (job.Plan, error) {
-		plan, err := help(s, job.MakePlan, stored)
+		plan, err := job.MakePlan.Run(s.background, s.As.Helper, stored, child.Options{})
 		if err == nil && plan.Trust != nil {
 			err = store.Publish(p.Name, plan.Trust)
 		}

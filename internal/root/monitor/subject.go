@@ -5,7 +5,6 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/monitorapi"
-	"agentuser/internal/root/logwriter"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -62,7 +61,7 @@ func asLogin(find locator) locator {
 func ofLog(c *call) (subject, error) {
 	about, err := inFieldOrAll(c)
 	if !about.all && c.user.UID == 0 {
-		names, _ := logwriter.Names(layout.LogDir, func(stream journal.Stream) bool { return stream.Project == about.project })
+		names, _ := journal.Names(layout.LogDir, func(stream journal.Stream) bool { return stream.Project == about.project })
 		about.all = len(names) > 0
 	}
 	return about, err

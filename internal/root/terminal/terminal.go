@@ -4,7 +4,6 @@ package terminal
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"syscall"
@@ -12,9 +11,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
 
@@ -45,42 +42,25 @@ type answer struct {
 	files []*os.File
 }
 
-// Start starts a console. Unless recordings is nil, it records the session there.
-func Start(as child.Identity, config job.ConsoleConfig, recordings *store.Recordings, session string, events Events) (*Terminal, error) {
-	var opts child.Options
-	var path string
-	if recordings != nil {
-		file, err := recordings.Create(session)
-		if err != nil {
-			return nil, unrecorded(err)
-		}
-		defer file.Close()
-		opts.Files, path = []*os.File{file}, file.Name()
-	}
-	process, err := job.Console.Start(as, config, opts)
+// Start starts a console. It records the session if it has the files for that.
+func Start(as child.Identity, config job.ConsoleConfig, recording []*os.File, events Events) (*Terminal, error) {
+	process, err := job.Console.Start(as, config, child.Options{Files: recording})
 	if err != nil {
 		return nil, err
 	}
 	t := &Terminal{process: process, answers: make(chan answer, 1), done: make(chan struct{})}
-	go t.listen(recordings, path, events)
-	if recordings != nil {
+	go t.listen(events)
+	if recording != nil {
 		if _, err := t.call(job.ConsoleCheck); err != nil {
 			t.Close()
-			return nil, unrecorded(errors.Join(err, os.Remove(path)))
+			return nil, err
 		}
 	}
 	return t, nil
 }
 
-func unrecorded(err error) error {
-	return fmt.Errorf("this session must be recorded, and cannot be: %w", err)
-}
-
-func (t *Terminal) listen(recordings *store.Recordings, path string, events Events) {
+func (t *Terminal) listen(events Events) {
 	defer close(t.answers)
-	if recordings != nil {
-		defer recordings.Finish(path)
-	}
 	for finished := false; ; {
 		var a answer
 		var err error
@@ -93,8 +73,6 @@ func (t *Terminal) listen(recordings *store.Recordings, path string, events Even
 				go events.Lost(errGone) // its caller may be waiting for an answer
 			}
 			return
-		case a.Op == job.ConsoleRoom && recordings != nil:
-			t.send(job.ConsoleOrder{Op: a.Op, Failure: hint.Pack(recordings.Reserve(job.RecordingStep))})
 		case a.Op == job.ConsoleDone && !finished:
 			if a.Failure != nil {
 				events.Truncated(a.Failure.Err())

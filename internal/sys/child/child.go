@@ -40,7 +40,7 @@ type Identity struct {
 	drop.Identity
 	// Offline gives it an empty network: it can use only the sockets that it is handed.
 	Offline bool
-	// Jailed makes the first of Options.Files, a detached mount, its root folder.
+	// Jailed makes the first of Options.Files its root folder.
 	Jailed bool
 }
 

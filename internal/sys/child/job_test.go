@@ -8,12 +8,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/people"
 )
 
 const (
@@ -75,6 +77,14 @@ func TestAJailedJobSeesOnlyItsFolder(t *testing.T) {
 	got, err := read.Run(t.Context(), as, []string{"/inside", "inside", "../beside", "/etc/passwd", "link"}, child.Options{Files: []*os.File{mount}})
 	if want := []string{"in", "in", "absent", "absent", "absent"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestRootsAccessToFilesNeedsAJail(t *testing.T) {
+	as := child.As(bob(t))
+	as.FilesOf = &people.User{Name: "root"}
+	if got, err := read.Run(t.Context(), as, []string{"/etc/shadow"}, child.Options{}); err == nil || !strings.Contains(err.Error(), "outside a jail") {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 

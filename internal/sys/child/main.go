@@ -87,6 +87,9 @@ func Main(handlers ...Handler) error {
 }
 
 func become(as Identity, files []*os.File) error {
+	if as.FilesOf != nil && as.FilesOf.UID == 0 && !as.Jailed {
+		return errors.New("refusing root's access to files outside a jail")
+	}
 	if as.Jailed {
 		if err := files[0].Chdir(); err != nil {
 			return err

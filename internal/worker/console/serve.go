@@ -4,7 +4,6 @@ import (
 	"os"
 	"sync"
 
-	"agentuser/internal/model/cast"
 	"agentuser/internal/model/job"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -14,9 +13,13 @@ import (
 // Handler must be given to child.Main.
 func Handler() child.Handler {
 	return job.Console.Handler(func(call *child.Call, config job.ConsoleConfig) error {
-		s := &server{keeper: call.Parent, config: config, room: make(chan *hint.Failure, 1)}
+		s := &server{keeper: call.Parent, config: config}
 		if len(call.Files) > 0 {
-			s.recording = call.Files[0]
+			writer, err := wire.FromFile(call.Files[1])
+			if err != nil {
+				return err
+			}
+			s.recording = &recording{file: call.Files[0], writer: writer}
 		}
 		s.serve()
 		return nil
@@ -27,10 +30,8 @@ func Handler() child.Handler {
 type server struct {
 	keeper    *wire.Conn
 	config    job.ConsoleConfig
-	recording *os.File // may be nil
+	recording *recording // may be nil
 
-	room     chan *hint.Failure // the keeper's answers; closed when it hangs up
-	granted  int64              // room that is not yet used; guarded by the recorder
 	recorder Recorder
 	console  *Console
 	viewer   *Viewer
@@ -44,18 +45,15 @@ type order struct {
 
 // serve obeys the keeper until it hangs up, and then sees the last output out.
 func (s *server) serve() {
-	orders := make(chan order, 256) // room must still be heard of while an order waits for the recorder
+	orders := make(chan order, 256)
 	go func() {
 		defer close(orders)
-		defer close(s.room)
 		for {
 			var o order
 			var err error
 			switch o.files, err = s.keeper.ReceiveFiles(&o.ConsoleOrder); {
 			case err != nil:
 				return
-			case o.Op == job.ConsoleRoom:
-				s.room <- o.Failure
 			case o.Op == job.ConsoleResize && len(orders) > cap(orders)/2: // a client is flooding us
 			default:
 				orders <- o
@@ -75,8 +73,7 @@ func (s *server) serve() {
 func (s *server) obey(o order) {
 	switch o.Op {
 	case job.ConsoleCheck:
-		c := s.config
-		recorder, err := cast.NewWriter(s.recording, cast.Header{Width: int(c.Size.Cols), Height: int(c.Size.Rows), Term: c.Term, Command: c.Command}, s.reserve)
+		recorder, err := s.recording.begin(s.config)
 		if err == nil {
 			s.recorder = recorder
 		}
@@ -120,17 +117,4 @@ func (s *server) relay() {
 	output := s.console.backlog()
 	s.console.mu.Unlock()
 	_ = s.keeper.Send(job.ConsoleReport{Op: job.ConsoleDone, Output: output, Failure: hint.Pack(err)})
-}
-
-// reserve gets room from the keeper. Once that has hung up, only the last output is left.
-func (s *server) reserve(bytes int64) error {
-	for s.granted < bytes {
-		_ = s.keeper.Send(job.ConsoleReport{Op: job.ConsoleRoom})
-		if err := (<-s.room).Err(); err != nil {
-			return err
-		}
-		s.granted += job.RecordingStep
-	}
-	s.granted -= bytes
-	return nil
 }

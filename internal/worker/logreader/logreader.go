@@ -10,8 +10,8 @@ import (
 	"os"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
 	"agentuser/internal/model/logquery"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/wire"
@@ -36,7 +36,7 @@ type Viewer struct {
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return job.ReadLog.Handler(func(ctx context.Context, call *child.Call, in job.LogQuery) (none control.None, err error) {
+	return logquery.Job.Handler(func(ctx context.Context, call *child.Call, in logquery.Request) (none control.None, err error) {
 		client, err := wire.FromFile(call.Files[0])
 		if err != nil {
 			return none, err
@@ -65,12 +65,12 @@ func Handler() child.Handler {
 type parent struct{ call *child.Call }
 
 func (p parent) Names() (names []string, err error) {
-	_, err = p.call.Ask(job.LogQuestion{}, &names)
+	_, err = p.call.Ask(logquery.Question{}, &names)
 	return names, err
 }
 
 func (p parent) Open(name string) (*os.File, error) {
-	file, err := p.call.Ask(job.LogQuestion{Open: name}, new(any))
+	file, err := p.call.Ask(logquery.Question{Open: name}, new(any))
 	if file == nil && err == nil {
 		err = fs.ErrNotExist
 	}
@@ -78,7 +78,7 @@ func (p parent) Open(name string) (*os.File, error) {
 }
 
 func (p parent) Wait() error {
-	_, err := p.call.Ask(job.LogQuestion{Wait: true}, new(any))
+	_, err := p.call.Ask(logquery.Question{Wait: true}, new(any))
 	return err
 }
 
@@ -108,5 +108,5 @@ func (s files) stat(segment int) (info fs.FileInfo, err error) {
 
 func scan(source Source) (map[journal.Stream][]int, error) {
 	names, err := source.Names()
-	return journal.Streams(names), err
+	return logfile.Streams(names), err
 }

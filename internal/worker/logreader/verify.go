@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
 	"agentuser/internal/model/logquery"
 	"agentuser/internal/sys/flock"
 	"agentuser/internal/sys/hint"
@@ -66,7 +67,7 @@ func Verify(ctx context.Context, source Source, v Viewer, project, anchor string
 type checker struct {
 	files
 	anchor logquery.Anchor
-	head   journal.Head
+	head   logfile.Head
 	report logquery.Report
 	// lastMissing has, for each fault, the last of the entries that were found missing there.
 	lastMissing []uint64
@@ -105,10 +106,10 @@ func (c *checker) run(ctx context.Context, numbers []int) error {
 	}
 	c.line++
 	switch {
-	case c.head == journal.Head{} && len(segments) > 0:
+	case c.head == logfile.Head{} && len(segments) > 0:
 		c.file, c.line = shown(c.stream.HeadFile()), 0
 		c.fault(logquery.Removed, "the head file is missing or damaged, so lines may be missing from either end")
-	case c.head != journal.Head{} && c.expect <= c.head.Seq:
+	case c.head != logfile.Head{} && c.expect <= c.head.Seq:
 		c.fault(logquery.Truncated, "%s missing from the end", span(c.expect, c.head.Seq))
 	case c.anchor.Seq >= max(c.expect, 1):
 		c.fault(logquery.Truncated, "the log ends before entry %d, which the given head names", c.anchor.Seq)
@@ -133,7 +134,7 @@ func (c *checker) snapshot(numbers []int) (segments []segment, err error) {
 	if err == nil {
 		defer headFile.Close()
 		if err = flock.Wait(headFile, unix.LOCK_SH); err == nil {
-			c.head, err = journal.ReadHead(headFile)
+			c.head, err = logfile.ReadHead(headFile)
 		}
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -180,7 +181,7 @@ func (c *checker) walk(ctx context.Context, segment segment) error {
 }
 
 func (c *checker) check(line []byte) {
-	e, err := journal.Unseal(line)
+	e, err := logfile.Unseal(line)
 	c.found = e.Seq
 	if c.expect == 0 { // no head says where the chain starts
 		c.expect = max(e.Seq, 1)

@@ -1,4 +1,4 @@
-package logwriter
+package logchain
 
 import (
 	"bufio"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
 	"agentuser/internal/sys/flock"
 )
 
@@ -36,7 +37,7 @@ func (f files) headPath() string     { return filepath.Join(f.dir, f.stream.Head
 type chain struct {
 	files
 	retention
-	head     journal.Head
+	head     logfile.Head
 	headFile *os.File
 	log      *os.File
 }
@@ -67,10 +68,10 @@ func (c *chain) close() error {
 }
 
 func (c *chain) load() (err error) {
-	if c.head, err = journal.ReadHead(c.headFile); err != nil {
+	if c.head, err = logfile.ReadHead(c.headFile); err != nil {
 		return err
 	}
-	if c.head == (journal.Head{}) {
+	if c.head == (logfile.Head{}) {
 		return c.start()
 	}
 	return c.openLog()
@@ -78,12 +79,12 @@ func (c *chain) load() (err error) {
 
 // start makes a head, for a new stream or for segments that have lost theirs.
 func (c *chain) start() error {
-	names, err := Names(c.dir, func(s journal.Stream) bool { return s == c.stream })
+	names, err := journal.Names(c.dir, func(s journal.Stream) bool { return s == c.stream })
 	if err != nil {
 		return err
 	}
-	numbers := journal.Streams(names)[c.stream]
-	c.head = journal.Head{Version: journal.Version, Oldest: 1, Newest: 1, First: 1}
+	numbers := logfile.Streams(names)[c.stream]
+	c.head = logfile.Head{Version: logfile.Version, Oldest: 1, Newest: 1, First: 1}
 	if len(numbers) == 0 {
 		if err := writeHead(c.headFile, c.head); err != nil {
 			return err
@@ -122,7 +123,7 @@ func (c *chain) mend(size int64) error {
 	}
 	end := bytes.LastIndexByte(tail, '\n') + 1
 	whole := bytes.TrimSuffix(tail[:end], []byte("\n"))
-	if last, err := journal.Unseal(whole[bytes.LastIndexByte(whole, '\n')+1:]); err == nil && last.Seq > c.head.Seq {
+	if last, err := logfile.Unseal(whole[bytes.LastIndexByte(whole, '\n')+1:]); err == nil && last.Seq > c.head.Seq {
 		c.head.Seq, c.head.Hash = last.Seq, last.Hash
 	}
 	torn := int64(len(tail) - end)
@@ -158,7 +159,7 @@ func (c *chain) append(e journal.Entry) error {
 }
 
 func (c *chain) write(e journal.Entry) error {
-	line, hash, err := journal.Seal(e, c.head.Seq, c.head.Hash)
+	line, hash, err := logfile.Seal(e, c.head.Seq, c.head.Hash)
 	if err != nil {
 		return err
 	}
@@ -212,29 +213,15 @@ func firstEntry(path string) (journal.Entry, bool) {
 	}
 	defer file.Close()
 	first, _, _ := bufio.NewReaderSize(file, journal.MaxLine).ReadLine() // what it cannot read does not unseal
-	e, err := journal.Unseal(first)
+	e, err := logfile.Unseal(first)
 	return e, err == nil
 }
 
-func writeHead(file *os.File, h journal.Head) error {
+func writeHead(file *os.File, h logfile.Head) error {
 	data, err := json.Marshal(h)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteAt(fmt.Appendf(nil, "%-*s\n", journal.HeadSize-1, data), 0)
+	_, err = file.WriteAt(fmt.Appendf(nil, "%-*s\n", logfile.HeadSize-1, data), 0)
 	return err
-}
-
-// Names lists the files in dir of the streams for which wanted holds.
-func Names(dir string, wanted func(journal.Stream) bool) (names []string, err error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if stream, _, ok := journal.CutStream(entry.Name()); ok && wanted(stream) {
-			names = append(names, entry.Name())
-		}
-	}
-	return names, nil
 }

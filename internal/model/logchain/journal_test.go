@@ -1,4 +1,4 @@
-package logwriter
+package logchain
 
 import (
 	"bytes"
@@ -48,7 +48,8 @@ func appendMany(dir, human string) {
 // small returns a journal that rotates every few lines.
 func small(dir string, segments int) *Writer {
 	j := Open(dir)
-	j.keep, j.systemLog = retention{segmentSize: 4 << 10, segments: segments}, filepath.Join(dir, "syslog")
+	j.keep = retention{segmentSize: 4 << 10, segments: segments}
+	j.SystemLog.Connect = func() (net.Conn, error) { return net.Dial("unixgram", filepath.Join(dir, "syslog")) }
 	return j
 }
 
@@ -216,7 +217,7 @@ func TestFullDiskDelaysEntriesAndCountsTheRest(t *testing.T) {
 
 func TestHeadGoesToTheSystemLog(t *testing.T) {
 	j := newJournal(t)
-	syslog, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: j.systemLog})
+	syslog, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: filepath.Join(j.dir, "syslog")})
 	must(t, err)
 	defer syslog.Close()
 	must(t, syslog.SetDeadline(time.Now().Add(time.Minute)))
@@ -242,7 +243,7 @@ func TestHostileTextStaysOneBoundedLine(t *testing.T) {
 	}))
 	wantIntact(t, j, 1)
 	line, _ := os.ReadFile(files{j.dir, myproj}.segment(1))
-	for _, shown := range []string{string(line[:len(line)-1]), read(t, j, admin, logquery.Query{Last: 1})[0].Summary()} {
+	for _, shown := range []string{string(line[:len(line)-1]), logquery.Summary(read(t, j, admin, logquery.Query{Last: 1})[0])} {
 		if strings.ContainsAny(shown, "\n\x1b\a\u009b\u202e\x00") || len(shown) > journal.MaxLine {
 			t.Errorf("%d bytes: %.200q", len(shown), shown)
 		}

@@ -1,4 +1,4 @@
-package logwriter
+package logchain
 
 import (
 	"bytes"
@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
 	"agentuser/internal/model/logquery"
 
 	"pgregory.net/rapid"
@@ -23,7 +24,7 @@ func resealed(line []byte) []byte {
 	var e journal.Entry
 	_ = json.Unmarshal(line, &e)
 	e.Human = "ben"
-	line, _, _ = journal.Seal(e, e.Seq-1, e.Prev)
+	line, _, _ = logfile.Seal(e, e.Seq-1, e.Prev)
 	return line
 }
 

@@ -1,4 +1,4 @@
-package logwriter
+package logchain
 
 import (
 	"fmt"
@@ -81,7 +81,7 @@ func TestFloodIsBoundedAndHidesNothingElse(t *testing.T) {
 		for stream, human := range map[journal.Stream]string{myproj: "ann", journal.Machine(): "eve"} {
 			info, err := os.Stat(files{j.dir, stream}.segment(1))
 			must(t, err)
-			if counted := events(read(t, j, admin, logquery.Query{Human: human})); info.Size() > journal.DailyBytes+journal.DailyBytes/20 || counted != flooded {
+			if counted := events(read(t, j, admin, logquery.Query{Human: human})); info.Size() > DailyBytes+DailyBytes/20 || counted != flooded {
 				t.Errorf("%s takes %d bytes, and counts %d events", stream, info.Size(), counted)
 			}
 		}

@@ -1,23 +1,26 @@
-// Package logwriter appends to the log, whose format is in package journal.
+// Package logchain appends to the log, whose format is in package logfile.
 //
-//	log := logwriter.Open(layout.LogDir)
+//	log := logchain.Open(layout.LogDir)
 //	defer log.Close()
 //	err := log.Append(journal.Of("myproj", 70001), journal.Entry{Kind: journal.Policy, Action: "allow", Human: "ann"})
 //
-// Any number of root's processes may write at once. The chain shows damage and
+// Any number of processes may write at once. The chain shows damage and
 // careless tampering. It has no key, so root can rewrite it whole; only the
 // heads that were sent to the system log show that.
-package logwriter
+package logchain
 
 import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"sync"
 	"time"
 
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
+	"agentuser/internal/sys/layout"
 )
 
 const (
@@ -29,9 +32,11 @@ const (
 
 // Writer writes the log in one folder. It is safe for concurrent use.
 type Writer struct {
-	dir       string
-	keep      retention
-	systemLog string // a socket's path
+	// SystemLog may be changed before the first Append.
+	SystemLog SystemLog
+
+	dir  string
+	keep retention
 
 	flushing sync.Mutex // held by flush, and taken before mu
 
@@ -44,12 +49,12 @@ type Writer struct {
 // progress is what this process remembers of one stream.
 type progress struct {
 	stream journal.Stream
-	flood  journal.Flood
+	flood  flood
 
 	waiting []journal.Entry // accepted, but not yet written
 	lost    int             // entries that found no room in waiting
 
-	head       journal.Head
+	head       logfile.Head
 	unsynced   map[int]bool // segments
 	anchored   uint64       // the last line that the system log was told of
 	anchoredAt time.Time
@@ -61,14 +66,14 @@ func Open(dir string) *Writer {
 	return &Writer{
 		dir:       dir,
 		keep:      retention{segmentSize: 8 << 20, segments: 32},
-		systemLog: "/dev/log",
+		SystemLog: SystemLog{func() (net.Conn, error) { return net.Dial("unixgram", layout.SystemLog) }, os.Getpid()},
 		writers:   map[journal.Stream]*progress{},
 	}
 }
 
 // Append adds e to a stream. Readers see it at once, and it is flushed to the
 // disk about a second later. Events that a sandbox or a stranger can cause at
-// will may be folded or merely counted instead: see journal.Flood.
+// will may be folded or merely counted instead: see flood.
 //
 // If the disk is full, Append returns the error, keeps the entry in memory and
 // goes on trying until Close. Do not append it again.
@@ -195,7 +200,7 @@ func (j *Writer) flush(final bool) error {
 	for _, path := range unsynced {
 		failures = append(failures, syncFile(path))
 	}
-	if err := tellSystemLog(j.systemLog, anchors); err != nil {
+	if err := j.SystemLog.tell(anchors); err != nil {
 		slog.Debug("the system log did not get the log's head", "error", err)
 	}
 	return errors.Join(failures...)

@@ -1,8 +1,13 @@
-package journal
+package logchain
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logfile"
 
 	"golang.org/x/time/rate"
 )
@@ -21,11 +26,11 @@ const (
 	skipInterval = 5 * time.Minute
 )
 
-// Flood bounds, for one stream, the events that a sandbox or a stranger can
+// flood bounds, for one stream, the events that a sandbox or a stranger can
 // cause at will. Repeats are folded into a count. Beyond that each source has a
 // budget, and what exceeds it is only counted. What members do in their
 // projects is never held back.
-type Flood struct {
+type flood struct {
 	folds   map[string]*fold
 	budgets map[source]*budget
 }
@@ -33,44 +38,44 @@ type Flood struct {
 // source is a class of events with its own budget, so that a flood of one
 // class cannot hide another.
 type source struct {
-	kind    Kind
-	verdict Verdict
+	kind    journal.Kind
+	verdict journal.Verdict
 	human   string // where a person is the cause, so that one cannot hide another
 }
 
-func sourceOf(e Entry) (s source, bounded bool) {
+func sourceOf(e journal.Entry) (s source, bounded bool) {
 	switch {
-	case e.Kind == Network:
-		return source{kind: Network, verdict: e.Verdict}, true
-	case e.Kind == Guard, e.Kind == Limit, e.Kind == Session && e.Action == "forward":
+	case e.Kind == journal.Network:
+		return source{kind: journal.Network, verdict: e.Verdict}, true
+	case e.Kind == journal.Guard, e.Kind == journal.Limit, e.Kind == journal.Session && e.Action == "forward":
 		return source{kind: e.Kind}, true
-	case e.Verdict == Refused, e.Kind == Key: // anybody may add keys, and they share the Machine stream
+	case e.Verdict == journal.Refused, e.Kind == journal.Key: // anybody may add keys, and they share the Machine stream
 		return source{kind: e.Kind, verdict: e.Verdict, human: e.Human}, true
 	}
 	return source{}, false
 }
 
 type fold struct {
-	last   Entry // its Count is the repeats in this window
+	last   journal.Entry // its Count is the repeats in this window
 	window time.Duration
 	until  time.Time
 }
 
 type budget struct {
 	bytes   *rate.Limiter
-	skipped Entry // the note to write; its Count is the events skipped
+	skipped journal.Entry // the note to write; its Count is the events skipped
 	notedAt time.Time
 }
 
 // Admit returns the lines to write for e.
-func (f *Flood) Admit(e Entry, now time.Time) []Entry {
+func (f *flood) Admit(e journal.Entry, now time.Time) []journal.Entry {
 	if _, bounded := sourceOf(e); !bounded {
-		return []Entry{e}
+		return []journal.Entry{e}
 	}
 	if f.folds == nil {
 		f.folds, f.budgets = map[string]*fold{}, map[source]*budget{}
 	}
-	if e.Kind == Key { // folding would lose the order of additions and removals
+	if e.Kind == journal.Key { // folding would lose the order of additions and removals
 		return f.spend(e, now)
 	}
 	key := foldKey(e)
@@ -87,14 +92,14 @@ func (f *Flood) Admit(e Entry, now time.Time) []Entry {
 }
 
 // foldKey is equal for events that differ only in time or in a host's address.
-func foldKey(e Entry) string {
+func foldKey(e journal.Entry) string {
 	e.Time, e.Count, e.Address = time.Time{}, 0, ""
-	key, _ := e.JSON() // fails only for a time or a number that JSON cannot hold
+	key, _ := logfile.JSON(e) // fails only for a time or a number that JSON cannot hold
 	return string(key)
 }
 
 // spend returns e if its source can afford it, and otherwise counts it.
-func (f *Flood) spend(e Entry, now time.Time) []Entry {
+func (f *flood) spend(e journal.Entry, now time.Time) []journal.Entry {
 	s, _ := sourceOf(e)
 	b := f.budgets[s]
 	if b == nil {
@@ -102,20 +107,20 @@ func (f *Flood) spend(e Entry, now time.Time) []Entry {
 		f.budgets[s] = b
 	}
 	const chainBytes = 200 // at most, for the keys that Seal adds
-	if line, _ := e.JSON(); b.bytes.AllowN(now, len(line)+chainBytes) {
-		return []Entry{e}
+	if line, _ := logfile.JSON(e); b.bytes.AllowN(now, len(line)+chainBytes) {
+		return []journal.Entry{e}
 	}
-	b.skipped = Entry{
-		Time: e.Time, Kind: Log, Action: "skipped", Human: e.Human, Project: e.Project,
+	b.skipped = journal.Entry{
+		Time: e.Time, Kind: journal.Log, Action: "skipped", Human: e.Human, Project: e.Project,
 		Count:  b.skipped.Count + max(e.Count, 1),
-		Detail: join(" ", "too many different", string(s.verdict), string(s.kind), "events"),
+		Detail: strings.Join(strings.Fields(fmt.Sprintf("too many different %s %s events", s.verdict, s.kind)), " "),
 	}
 	return nil
 }
 
 // Due returns the counts whose time has come, or all of them if final.
-func (f *Flood) Due(now time.Time, final bool) []Entry {
-	var lines []Entry
+func (f *flood) Due(now time.Time, final bool) []journal.Entry {
+	var lines []journal.Entry
 	for key, repeat := range f.folds {
 		switch {
 		case now.Before(repeat.until) && !final:
@@ -130,15 +135,15 @@ func (f *Flood) Due(now time.Time, final bool) []Entry {
 	for _, b := range f.budgets {
 		if b.skipped.Count > 0 && (final || now.Sub(b.notedAt) >= skipInterval) {
 			lines = append(lines, b.skipped)
-			b.skipped, b.notedAt = Entry{}, now
+			b.skipped, b.notedAt = journal.Entry{}, now
 		}
 	}
-	slices.SortStableFunc(lines, func(a, b Entry) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(lines, func(a, b journal.Entry) int { return a.Time.Compare(b.Time) })
 	return lines
 }
 
 // Pending reports whether Due has anything left to do.
-func (f *Flood) Pending() bool {
+func (f *flood) Pending() bool {
 	for _, b := range f.budgets {
 		if b.skipped.Count > 0 {
 			return true

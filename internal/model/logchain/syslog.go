@@ -1,10 +1,9 @@
-package logwriter
+package logchain
 
 import (
 	"fmt"
 	"log/syslog"
 	"net"
-	"os"
 	"time"
 )
 
@@ -12,13 +11,18 @@ import (
 // system log, so that a sandbox cannot flood that one either.
 const anchorInterval = time.Minute
 
-// tellSystemLog sends messages to the syslog socket. Unlike package syslog, it
-// gives up on a daemon that has stopped reading.
-func tellSystemLog(socket string, messages []string) error {
+// SystemLog is the way to the machine's syslog socket.
+type SystemLog struct {
+	Connect func() (net.Conn, error)
+	PID     int // whose the messages are
+}
+
+// tell sends messages. Unlike package syslog, it gives up on a daemon that has stopped reading.
+func (s SystemLog) tell(messages []string) error {
 	if len(messages) == 0 {
 		return nil
 	}
-	conn, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: socket})
+	conn, err := s.Connect()
 	if err != nil {
 		return err
 	}
@@ -28,7 +32,7 @@ func tellSystemLog(socket string, messages []string) error {
 	}
 	for _, message := range messages {
 		_, err := fmt.Fprintf(conn, "<%d>%s agentuser[%d]: %s\n",
-			syslog.LOG_AUTHPRIV|syslog.LOG_INFO, time.Now().Format(time.Stamp), os.Getpid(), message)
+			syslog.LOG_AUTHPRIV|syslog.LOG_INFO, time.Now().Format(time.Stamp), s.PID, message)
 		if err != nil {
 			return err
 		}

@@ -1,26 +1,20 @@
-package journal
+package logfile
 
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"agentuser/internal/model/journal"
 	"agentuser/internal/sys/hint"
 )
 
 // A stream on disk is numbered segments, which are never renamed, and a head
 // file, which says where the chain starts and ends and is the lock.
-
-// Segment is the name of one of the stream's segments.
-func (s Stream) Segment(n int) string { return fmt.Sprintf("%s.%06d.jsonl", s, n) }
-
-// HeadFile is the name of the stream's head file.
-func (s Stream) HeadFile() string { return s.String() + ".head" }
 
 // Head is the content of a head file. The zero value stands for one that is
 // empty or unreadable.
@@ -58,10 +52,10 @@ func ReadHead(file *os.File) (Head, error) {
 }
 
 // Streams finds the streams among the names of files, each with its segments' numbers in order.
-func Streams(names []string) map[Stream][]int {
-	found := map[Stream][]int{}
+func Streams(names []string) map[journal.Stream][]int {
+	found := map[journal.Stream][]int{}
 	for _, name := range names {
-		stream, rest, ok := CutStream(name)
+		stream, rest, ok := journal.CutStream(name)
 		if !ok {
 			continue
 		}
@@ -76,16 +70,4 @@ func Streams(names []string) map[Stream][]int {
 		slices.Sort(numbers)
 	}
 	return found
-}
-
-// CutStream splits a file name into its stream and what follows the next dot.
-func CutStream(name string) (stream Stream, rest string, ok bool) {
-	project, rest, _ := strings.Cut(name, ".")
-	if project == machineName {
-		return Machine(), rest, true
-	}
-	number, rest, _ := strings.Cut(rest, ".")
-	uid, err := strconv.ParseUint(number, 10, 32)
-	stream = Of(project, uint32(uid))
-	return stream, rest, err == nil && project != "" && stream.Check() == nil
 }

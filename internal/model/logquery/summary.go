@@ -1,4 +1,4 @@
-package journal
+package logquery
 
 import (
 	"fmt"
@@ -8,14 +8,15 @@ import (
 	"strings"
 	"time"
 
+	"agentuser/internal/model/journal"
 	"agentuser/internal/sys/safetext"
 )
 
 // Summary says what happened, in one line that is safe for a terminal. It
 // leaves out the time, project, human and kind, which a caller sets in columns.
-func (e Entry) Summary() string {
+func Summary(e journal.Entry) string {
 	objects, remedy := strings.Join(e.Items, ", "), ""
-	if e.Kind == Network && e.Verdict == Refused && objects != "" {
+	if e.Kind == journal.Network && e.Verdict == journal.Refused && objects != "" {
 		objects, remedy = "", "(to permit it: "+objects+")"
 	}
 	words := []string{e.Action, e.Session, e.Host, objects, string(e.Verdict)}
@@ -39,4 +40,9 @@ func (e Entry) Summary() string {
 
 func join(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), separator)
+}
+
+// Kinds lists every Kind.
+func Kinds() []journal.Kind {
+	return []journal.Kind{journal.Provision, journal.Policy, journal.Share, journal.Key, journal.Secret, journal.Login, journal.Session, journal.Network, journal.Guard, journal.Limit, journal.Draft, journal.Service, journal.Log}
 }

@@ -1,4 +1,4 @@
-package logwriter
+package logchain
 
 import (
 	"context"

@@ -1,4 +1,5 @@
-package journal
+// Package logfile is the log's format on disk: its sealed lines and its head files.
+package logfile
 
 import (
 	"bytes"
@@ -7,19 +8,16 @@ import (
 	"encoding/json"
 	"errors"
 
+	"agentuser/internal/model/journal"
 	"agentuser/internal/sys/safetext"
 )
 
-const (
-	// Version is the format of lines and of head files.
-	Version = 1
-	// MaxLine exceeds the longest line that a clipped Entry can make.
-	MaxLine = 128 << 10
-)
+// Version is the format of lines and of head files.
+const Version = 1
 
 // JSON returns e as one line, without the line feed. Characters that a
 // terminal might act on, or would not show, are written as escapes.
-func (e Entry) JSON() ([]byte, error) {
+func JSON(e journal.Entry) ([]byte, error) {
 	var plain bytes.Buffer
 	encoder := json.NewEncoder(&plain)
 	encoder.SetEscapeHTML(false)
@@ -31,9 +29,9 @@ func (e Entry) JSON() ([]byte, error) {
 
 // Seal makes e the line after the one with the given number and hash. A line's
 // hash is the SHA-256 of the line as it would be without its last key, "hash".
-func Seal(e Entry, seq uint64, prev string) (line []byte, hash string, err error) {
+func Seal(e journal.Entry, seq uint64, prev string) (line []byte, hash string, err error) {
 	e.Version, e.Seq, e.Prev, e.Hash = Version, seq+1, prev, ""
-	body, err := e.JSON()
+	body, err := JSON(e)
 	if err != nil {
 		return nil, "", err
 	}
@@ -42,10 +40,10 @@ func Seal(e Entry, seq uint64, prev string) (line []byte, hash string, err error
 }
 
 // Unseal parses a line, given without its line feed, and checks its own hash.
-func Unseal(line []byte) (Entry, error) {
-	var e Entry
+func Unseal(line []byte) (journal.Entry, error) {
+	var e journal.Entry
 	if err := json.Unmarshal(line, &e); err != nil {
-		return Entry{}, errors.New("it is not a log entry")
+		return journal.Entry{}, errors.New("it is not a log entry")
 	}
 	body, found := bytes.CutSuffix(line, []byte(hashKey(e.Hash)))
 	if !found || digest(append(bytes.Clone(body), '}')) != e.Hash {

@@ -1,8 +1,7 @@
-package store
+package logwriter
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,21 +14,21 @@ import (
 const size = 64 << 10
 
 // small returns a project's recordings in root, with room for three and a half.
-func small(root, project string) *Recordings {
-	r := OpenRecordings(journal.Of(project, 70001))
-	r.dir, r.limit = filepath.Join(root, filepath.Base(r.dir)), 3*size+size/2
+func small(root, project string) *recordings {
+	r := openRecordings(root, journal.Of(project, 70001))
+	r.limit = 3*size + size/2
 	return r
 }
 
 // recordOne makes a running recording that was last written to some hours ago.
-func recordOne(t *testing.T, r *Recordings, session string, hours int) (path string, refusal error) {
+func recordOne(t *testing.T, r *recordings, session string, hours int) (path string, refusal error) {
 	t.Helper()
-	file, err := r.Create(session)
+	file, err := r.create(session)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	if err := r.Reserve(size); err != nil {
+	if err := r.reserve(size); err != nil {
 		return file.Name(), err
 	}
 	if err := file.Truncate(size - blockSize); err != nil {
@@ -38,7 +37,7 @@ func recordOne(t *testing.T, r *Recordings, session string, hours int) (path str
 	return file.Name(), os.Chtimes(file.Name(), time.Time{}, time.Now().Add(-time.Duration(hours)*time.Hour))
 }
 
-func mustRecord(t *testing.T, r *Recordings, session string, hours int) string {
+func mustRecord(t *testing.T, r *recordings, session string, hours int) string {
 	t.Helper()
 	path, err := recordOne(t, r, session, hours)
 	if err != nil {
@@ -47,7 +46,7 @@ func mustRecord(t *testing.T, r *Recordings, session string, hours int) string {
 	return path
 }
 
-func checkKept(t *testing.T, r *Recordings, want ...string) {
+func checkKept(t *testing.T, r *recordings, want ...string) {
 	t.Helper()
 	entries, err := os.ReadDir(r.dir)
 	var kept []string
@@ -62,10 +61,10 @@ func checkKept(t *testing.T, r *Recordings, want ...string) {
 func TestAProjectsOldestFinishedRecordingMakesRoom(t *testing.T) {
 	root := t.TempDir()
 	web, other := small(root, "web"), small(root, "other")
-	other.Finish(mustRecord(t, other, "ancient", 100))
+	other.finish(mustRecord(t, other, "ancient", 100))
 	mustRecord(t, web, "running", 50)
-	web.Finish(mustRecord(t, web, "newer", 10))
-	web.Finish(mustRecord(t, web, "older", 20))
+	web.finish(mustRecord(t, web, "newer", 10))
+	web.finish(mustRecord(t, web, "older", 20))
 	checkKept(t, web, "newer", "older", "running")
 
 	mustRecord(t, web, "latest", 0)
@@ -83,8 +82,8 @@ func TestRunningRecordingsCannotPassTheBound(t *testing.T) {
 	}
 	checkKept(t, r, "a", "b", "c", "d")
 
-	r.Finish(first)
-	if err := r.Reserve(size); err != nil {
+	r.finish(first)
+	if err := r.reserve(size); err != nil {
 		t.Errorf("after one has finished: %v", err)
 	}
 	checkKept(t, r, "b", "c", "d")

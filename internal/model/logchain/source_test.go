@@ -1,4 +1,4 @@
-package logwriter
+package logchain
 
 import (
 	"context"
@@ -20,27 +20,27 @@ type viewer struct {
 	Member func(journal.Stream) bool
 }
 
-// source offers a writer's folder to the real reader.
-type source struct {
+// folder offers a writer's folder to the real reader.
+type folder struct {
 	ctx context.Context
 	dir string
 	viewer
 }
 
-func (s source) visible(stream journal.Stream) bool {
+func (s folder) visible(stream journal.Stream) bool {
 	return s.Root || stream == journal.Machine() || s.Member != nil && s.Member(stream)
 }
 
-func (s source) Names() ([]string, error) { return Names(s.dir, s.visible) }
+func (s folder) Names() ([]string, error) { return journal.Names(s.dir, s.visible) }
 
-func (s source) Open(name string) (*os.File, error) {
+func (s folder) Open(name string) (*os.File, error) {
 	if stream, _, _ := journal.CutStream(name); !s.visible(stream) {
 		return nil, fs.ErrNotExist
 	}
 	return os.Open(filepath.Join(s.dir, name))
 }
 
-func (s source) Wait() error {
+func (s folder) Wait() error {
 	select {
 	case <-time.After(time.Second):
 	case <-s.ctx.Done():
@@ -49,11 +49,11 @@ func (s source) Wait() error {
 }
 
 func readAs(ctx context.Context, j *Writer, v viewer, q logquery.Query, yield func(journal.Entry) error) error {
-	return logreader.Read(ctx, source{ctx, j.dir, v}, logreader.Viewer{Name: v.Name, Root: v.Root}, q, yield)
+	return logreader.Read(ctx, folder{ctx, j.dir, v}, logreader.Viewer{Name: v.Name, Root: v.Root}, q, yield)
 }
 
 func verifyAs(ctx context.Context, j *Writer, v viewer, project, anchor string) ([]logquery.Report, error) {
-	return logreader.Verify(ctx, source{ctx, j.dir, v}, logreader.Viewer{Name: v.Name, Root: v.Root}, project, anchor)
+	return logreader.Verify(ctx, folder{ctx, j.dir, v}, logreader.Viewer{Name: v.Name, Root: v.Root}, project, anchor)
 }
 
 // shown is the path by which a report names one of a test's files.

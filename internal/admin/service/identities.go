@@ -1,0 +1,27 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
+)
+
+// identities says what each of the service's unprivileged children may do.
+func identities(ctx context.Context) (job.Identities, error) {
+	gateway, gatewayErr := child.Account(ctx, new(people.Cache), layout.GatewayUser)
+	filter, filterErr := child.Account(ctx, new(people.Cache), layout.FilterUser)
+	helper, helperErr := child.Account(ctx, new(people.Cache), layout.HelperUser)
+	as := job.Identities{Gateway: gateway, Filter: filter, Helper: helper, Disk: helper, Log: helper}
+	as.Filter.Offline = false
+	// It reads any folder, and which files an agent's processes hold. It can write nothing.
+	as.Disk.Keep = []uintptr{unix.CAP_DAC_READ_SEARCH, unix.CAP_SYS_PTRACE, unix.CAP_CHECKPOINT_RESTORE}
+	// It has no capability, and the log's folder is its root. What it makes there is root's.
+	as.Log.Jailed, as.Log.FilesOf = true, &people.User{Name: "root"}
+	return as, cmp.Or(gatewayErr, filterErr, helperErr)
+}

@@ -1,0 +1,54 @@
+package logwriter
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
+	"agentuser/internal/model/netreason"
+)
+
+func TestASessionIsToldWhatItIsStillRefused(t *testing.T) {
+	w, stream := newWriter(t.TempDir()), journal.Of("web", 70001)
+	w.log.SystemLog.Connect = func() (net.Conn, error) { return nil, net.ErrClosed }
+	defer w.log.Close()
+	decide := func(host string, reason netreason.Reason, items []string, sessions ...string) {
+		t.Helper()
+		e := journal.Entry{Kind: journal.Network, Host: host, Port: 443, Reason: string(reason), Items: items, Detail: "no route"}
+		if _, _, err := w.obey(job.LogOrder{Stream: stream, Entry: &e, Sessions: sessions}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	told := func(session string) []string {
+		lines, _, _ := w.obey(job.LogOrder{Stream: stream, Refusals: session})
+		return lines
+	}
+	for _, host := range []string{"a.test", "a.test", "later.test", "once.test"} {
+		decide(host, netreason.NotAllowed, []string{"allow " + host}, "first")
+	}
+	decide("later.test", netreason.Granted, nil, "first")
+	decide("once.test", netreason.Approved, nil, "first")
+	decide("down.test", netreason.Unreachable, nil, "first", "second")
+	want := []string{
+		"refused a.test:443: not on the allowlist. Permit it with: allow a.test",
+		"refused once.test:443: not on the allowlist. Permit it with: allow once.test",
+		"could not reach down.test:443: no route",
+	}
+	if got := told("first"); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if got := told("first"); got != nil {
+		t.Errorf("told again: %q", got)
+	}
+
+	for i := range maxRefusals {
+		decide(fmt.Sprint(i, ".test"), netreason.Blocked, nil, "second")
+	}
+	if got := told("second"); len(got) != maxRefusals+1 || got[0] != want[2] || !strings.HasSuffix(got[maxRefusals], "agentuser log web") {
+		t.Errorf("got %q", got)
+	}
+}
