@@ -26,6 +26,7 @@ import (
 	"agentuser/internal/worker/gateway"
 	"agentuser/internal/worker/logreader"
 	"agentuser/internal/worker/logwriter"
+	"agentuser/internal/worker/netsetup"
 	"agentuser/sshgate"
 )
 
@@ -64,7 +65,7 @@ func children() []child.Handler {
 		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime}), commands.Handler()},
 		provision.Handlers(), provision.ServiceHandlers(), drafts.Handlers(),
 		// As a service account.
-		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler(), logwriter.Handler()},
+		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler(), logwriter.Handler(), netsetup.Handler()},
 		editor.Handlers(),
 		// As the owner, or the agent.
 		[]child.Handler{discover.Handler(), seed.Handler(), writer.Handler(), plant.Handler()},

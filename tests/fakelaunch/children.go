@@ -10,17 +10,18 @@ import (
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/worker/logwriter"
+	"agentuser/internal/worker/netsetup"
 	"agentuser/tests/workstation"
 )
 
 // Main is a TestMain for a workstation. It is also the children of keepers and
-// monitors: the log writer, a fake filter, and those of more.
+// monitors: the log writer, the maker of networks, a fake filter, and those of more.
 func Main(m *testing.M, more ...child.Handler) {
 	if len(os.Args) < 2 || os.Args[1] != child.Role {
 		workstation.Main(m)
 		return
 	}
-	if err := child.Main(append(more, logwriter.Handler(), filter())...); err != nil {
+	if err := child.Main(append(more, logwriter.Handler(), netsetup.Handler(), filter())...); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -30,7 +31,7 @@ func Main(m *testing.M, more ...child.Handler) {
 // Identities are unsealed, as a binary with the race detector cannot seal itself.
 func Identities() job.Identities {
 	nobody := child.As(people.User{Name: "nobody", UID: 65534, GID: 65534, Groups: []uint32{65534}})
-	as := job.Identities{Gateway: nobody, Filter: nobody, Disk: nobody, Helper: nobody, Log: child.Root()}
+	as := job.Identities{Gateway: nobody, Filter: nobody, Disk: nobody, Helper: nobody, Log: child.Root(), Network: child.Root()}
 	as.Log.Jailed = true
 	return as
 }

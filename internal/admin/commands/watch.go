@@ -14,7 +14,6 @@ import (
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/record"
 	"agentuser/internal/model/settings"
-	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/layout"
 )
@@ -38,7 +37,7 @@ func (c *command) watch(what control.Watching) (*control.None, error) {
 			for i := 0; p != nil && i < len(open); i++ {
 				q := open[i]
 				questions = append(questions, control.Question{
-					ID: q.ID, Project: project, Draft: keeper.DraftOf(q.Network), Host: q.Host, Port: q.Port, Asked: q.Asked, Mine: p.ManagedBy(c.Caller),
+					ID: q.ID, Project: project, Draft: q.Draft, Host: q.Host, Port: q.Port, Asked: q.Asked, Mine: p.ManagedBy(c.Caller),
 				})
 			}
 		}
@@ -76,7 +75,7 @@ func (c *command) answerQuestion(a control.Answering) (none control.None, err er
 		err = errors.New("the answers are once, always and no")
 	}
 	if err == nil {
-		c.log(journal.Entry{Kind: journal.Network, Action: "ask", Draft: keeper.DraftOf(q.Network), Verdict: verdict, Reason: string(a.Choice), Host: q.Host, Port: q.Port})
+		c.log(journal.Entry{Kind: journal.Network, Action: "ask", Draft: q.Draft, Verdict: verdict, Reason: string(a.Choice), Host: q.Host, Port: q.Port})
 	}
 	return none, err
 }

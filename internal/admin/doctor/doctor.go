@@ -22,6 +22,7 @@ import (
 	"agentuser/internal/model/policy"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/netns"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -68,7 +69,7 @@ func Layers(ctx context.Context) []Check {
 		judge("config", Failed, checkConfig(), "valid, or the defaults"),
 		judge("service", Failed, serviceErr, fmt.Sprintf("version %s, pid %d", service.Version, service.PID)),
 		judge("ssh", Failed, setup.CheckSSH(ctx, layout.Account("any"), true), "takes agent-*@localhost to the service"),
-		judge("network", Failed, asRoot(netns.Probe), "namespaces and nftables work"),
+		judge("network", Failed, asRoot(checkNetwork), "namespaces and nftables work"),
 		judge("limits", Weak, checkLimits(service.PID), "memory, CPU and processes can be limited"),
 		judge("mapped", Absent, onceSetUp(checkMapping), "ID-mapped mounts work"),
 		judge("drafts", Absent, onceSetUp(drafts.Probe), "overlays work"),
@@ -159,4 +160,12 @@ func checkStrace() error {
 		return hint.Errorf("`agentuser learn` needs strace").Next("Install it with: sudo apt-get install strace")
 	}
 	return nil
+}
+
+func checkNetwork() error {
+	namespace, err := netns.New(child.Root()) // the helpers' account may not exist yet
+	if err == nil {
+		namespace.Close()
+	}
+	return err
 }

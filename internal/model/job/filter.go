@@ -27,13 +27,10 @@ type FilterOp string
 
 // The operations.
 const (
-	// FilterAttach starts to serve a network. Its descriptors are the three of
-	// netns.FilterSockets, then the file in which the filter keeps its names.
-	FilterAttach FilterOp = "attach"
-	// FilterUpdate replaces Rules, and closes what the new ones do not allow.
-	FilterUpdate FilterOp = "update"
-	// FilterListen serves one descriptor, a listener that leads to localhost:Port.
-	FilterListen FilterOp = "listen"
+	// FilterServe puts Rules in force in a network, new or not, and closes what they
+	// do not allow. Its descriptors are the sockets of NetworkMade, the file in which
+	// the filter keeps its names, and a listener for each of Ports.
+	FilterServe FilterOp = "serve"
 	// FilterAnswer ends the wait of the connections to Host and Port, with Reason.
 	FilterAnswer FilterOp = "answer"
 	// FilterDetach closes all that a network has.
@@ -50,6 +47,7 @@ type FilterOrder struct {
 	Destination
 	IPv6   bool             `json:",omitempty"`
 	Rules  json.RawMessage  `json:",omitempty"`
+	Ports  []uint16         `json:",omitempty"` // of the machine's loopback
 	Reason netreason.Reason `json:",omitempty"`
 }
 
@@ -96,6 +94,7 @@ type Decision struct {
 // Question is a destination whose connections wait for the owner.
 type Question struct {
 	Decision
+	Draft string
 	// ID is random, so that no other keeper has it, and small enough for JavaScript.
 	ID    uint64
 	Asked time.Time

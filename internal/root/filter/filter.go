@@ -25,31 +25,23 @@ import (
 // patience is how long a call waits for a filter to start, or to reply.
 const patience = 15 * time.Second
 
-// Events receives what the filter reports.
-//
-// They are called one at a time, and replies wait behind them. So they must
-// not call the link, nor wait for a lock that is held around a call to it.
-type Events struct {
-	Decision func(job.Decision)
-	// Questions is called when those have changed. It reports whether anybody may
-	// be there to answer. If not, a new one is refused at once.
-	Questions func() (heard bool)
-}
-
 // Link is the keeper's handle on the filter. Its methods may be called concurrently.
 type Link struct {
-	events Events
+	project string
+	// asked is called when the questions have changed. It reports whether anybody may
+	// be there to answer. If not, a new one is refused at once.
+	asked func() (heard bool)
 
 	mu        sync.Mutex
 	filter    *process      // nil between two
 	started   chan struct{} // closed while there is one
-	networks  map[string]*network
+	networks  map[string]*Network
 	questions []job.Question // oldest first
 }
 
 // New returns a link that has no filter until Serve is called.
-func New(events Events) *Link {
-	return &Link{events: events, started: make(chan struct{}), networks: map[string]*network{}}
+func New(project string, asked func() bool) *Link {
+	return &Link{project: project, asked: asked, started: make(chan struct{}), networks: map[string]*Network{}}
 }
 
 // Serve attaches every network to the filter at the other end of conn, and
@@ -74,7 +66,8 @@ func (l *Link) Serve(conn *wire.Conn) error {
 	l.mu.Lock()
 	l.filter, l.started = nil, make(chan struct{})
 	l.mu.Unlock()
-	f.end(err)
+	f.fail(err)
+	close(f.ended)
 	l.endQuestions(func(job.Question) bool { return true })
 	reattaching.Wait()
 	return f.cause
@@ -91,8 +84,8 @@ func (l *Link) receive(f *process) error {
 		}
 		switch {
 		case report.Decision != nil:
-			if l.find(report.Decision.Network) != nil {
-				l.events.Decision(*report.Decision)
+			if s := l.find(report.Decision.Network); s != nil {
+				s.decided(*report.Decision)
 			}
 		case report.Asks != nil:
 			l.beginQuestion(f, *report.Asks)
@@ -162,11 +155,6 @@ func (f *process) fail(cause error) {
 		f.cause = cause
 		_ = f.conn.Close()
 	})
-}
-
-func (f *process) end(cause error) {
-	f.fail(cause)
-	close(f.ended)
 }
 
 // watchdog gives up on the filter unless it is stopped in time.

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"agentuser/internal/model/job"
 	"agentuser/internal/root/filter"
 	"agentuser/internal/sys/wire"
 )
@@ -39,7 +38,7 @@ func TestAFilterThatBreaksTheProtocolIsGivenUp(t *testing.T) {
 			t.Fatal(err)
 		}
 		peer.Close()
-		l := filter.New(filter.Events{Questions: func() bool { return false }, Decision: func(d job.Decision) { t.Errorf("delivered for a network that was never attached: %+v", d) }})
+		l := filter.New("p", func() bool { return false })
 		if err := l.Serve(near); !strings.Contains(err.Error(), want) {
 			t.Errorf("%.100s: %v, want %q", report, err, want)
 		}

@@ -2,9 +2,12 @@ package filter
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
+	"maps"
+	"net"
 	"os"
 	"slices"
 	"sync"
@@ -19,121 +22,81 @@ import (
 const MaxLoopbackPorts = 64
 
 // ErrPortBusy reports a localhost grant that could not be opened. All the rest
-// of the configuration is in force, and the next Update tries again.
+// of the configuration is in force, and the next Configure tries again.
 var ErrPortBusy = hint.Coded("port-busy", "a granted localhost port cannot be opened")
 
-// network is what a filter needs in order to serve one network namespace.
-type network struct {
-	id, project string
-	namespace   *netns.Namespace
+// Network is a namespace, and what a filter needs in order to serve it.
+type Network struct {
+	Namespace *netns.Namespace
+	link      *Link
+	id, draft string
+	// decided is called for one decision at a time, and replies wait behind it. So it
+	// must not call the link, nor wait for a lock that is held around a call to it.
+	decided func(job.Decision)
 
 	mu       sync.Mutex // held for the whole of a call to the filter
 	closed   bool
-	config   job.Network
-	sockets  netns.FilterSockets
-	names    *os.File // the filter's memory across restarts; never read here
+	config   *job.Network // nil at first
+	names    *os.File     // the filter's memory across restarts; never read here
 	loopback map[uint16]*os.File
-	servedBy *process
+	servedBy *process // which has config in force
 }
 
-// Attach starts to filter a namespace, which must stay open until Detach. After any
-// error but ErrPortBusy, the network is not attached.
-func (l *Link) Attach(id, project string, namespace *netns.Namespace, config job.Network) error {
-	s := &network{id: id, project: project, namespace: namespace, loopback: map[uint16]*os.File{}}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// Add takes over the namespace of a draft, or of the project. It has no way out before Configure.
+func (l *Link) Add(namespace *netns.Namespace, draft string, decided func(job.Decision)) (*Network, error) {
+	names, err := wire.Buffer()
+	if err != nil {
+		namespace.Close()
+		return nil, err
+	}
+	s := &Network{Namespace: namespace, link: l, id: rand.Text(), draft: draft, decided: decided, names: names, loopback: map[uint16]*os.File{}}
 	l.mu.Lock()
-	_, taken := l.networks[id]
-	if !taken {
-		l.networks[id] = s
-	}
-	l.mu.Unlock()
-	if taken {
-		return fmt.Errorf("the network of %s is attached already", id)
-	}
-
-	err := s.open()
-	if err == nil {
-		err = l.configure(s, config)
-	}
-	if err != nil && !errors.Is(err, ErrPortBusy) {
-		l.detach(s)
-	}
-	return err
+	defer l.mu.Unlock()
+	l.networks[s.id] = s
+	return s, nil
 }
 
-// Update replaces a network's configuration. When it returns, the new one is in
-// force and every connection that it does not allow has been cut.
-func (l *Link) Update(id string, config job.Network) error {
-	s := l.find(id)
-	if s == nil {
-		return nil // detached meanwhile: it has no connection left to act on
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil
-	}
-	return l.configure(s, config)
-}
-
-// Detach closes a network's connections and sockets. When it returns, all the
-// network's decisions have been delivered.
-func (l *Link) Detach(id string) {
-	if s := l.find(id); s != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		l.detach(s)
-	}
-}
-
-func (l *Link) find(id string) *network {
+func (l *Link) find(id string) *Network {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.networks[id]
 }
 
-func (l *Link) detach(s *network) {
+// Configure returns when what latest returns is in force, and every connection
+// that it does not allow has been cut.
+func (s *Network) Configure(latest func() job.Network) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.closed {
-		return
+		return net.ErrClosed
+	}
+	old := s.config
+	s.config = new(latest())
+	opened, portErr := s.openLoopback()
+	if opened || old == nil || !bytes.Equal(old.Rules, s.config.Rules) {
+		s.servedBy = nil
+	}
+	return cmp.Or(s.link.withFilter(s.push), portErr)
+}
+
+// Close closes the connections and the namespace. When it returns, all the
+// network's decisions have been delivered.
+func (s *Network) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.link.current(); f != nil && s.config != nil {
+		_ = f.call(job.FilterOrder{Op: job.FilterDetach, Destination: job.Destination{Network: s.id}}) // fails only if it has no such network
 	}
 	s.closed = true
-	if s.servedBy != nil {
-		_ = s.servedBy.call(job.FilterOrder{Op: job.FilterDetach, Destination: job.Destination{Network: s.id}}) // fails only if the filter is gone
-	}
-	s.sockets.Close()
-	_ = s.names.Close()
-	for _, listener := range s.loopback {
-		_ = listener.Close()
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.networks, s.id)
+	s.Namespace.Close()
+	wire.CloseAll(slices.AppendSeq([]*os.File{s.names}, maps.Values(s.loopback)))
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	delete(s.link.networks, s.id)
 }
 
-func (l *Link) configure(s *network, config job.Network) error {
-	unchanged := s.servedBy != nil && s.servedBy == l.current() && bytes.Equal(s.config.Rules, config.Rules)
-	s.config = config
-	opened, portErr := s.openLoopback()
-	if unchanged && len(opened) == 0 {
-		return portErr
-	}
-	if err := l.withFilter(func(f *process) error { return s.push(f, opened) }); err != nil {
-		return err
-	}
-	return portErr
-}
-
-func (s *network) open() (err error) {
-	if s.sockets, err = s.namespace.FilterSockets(); err != nil {
-		return err
-	}
-	s.names, err = wire.Buffer()
-	return err
-}
-
-// openLoopback makes the listeners match the rules, and returns the new ones' ports.
-func (s *network) openLoopback() (opened []uint16, failed error) {
+// openLoopback makes the listeners match the rules, and reports whether it has opened any.
+func (s *Network) openLoopback() (opened bool, failed error) {
 	ports := s.config.Ports
 	for port, listener := range s.loopback {
 		if !slices.Contains(ports, port) {
@@ -147,52 +110,43 @@ func (s *network) openLoopback() (opened []uint16, failed error) {
 		}
 		if len(s.loopback) == MaxLoopbackPorts {
 			return opened, hint.Errorf("%w: localhost:%d is past the limit of %d", ErrPortBusy, port, MaxLoopbackPorts).
-				Next("Take back those that are not needed with: agentuser revoke %s localhost:PORT", s.project)
+				Next("Take back those that are not needed with: agentuser revoke %s localhost:PORT", s.link.project)
 		}
-		listener, err := s.namespace.Listen(port)
+		listener, err := s.Namespace.Listen(port)
 		if err != nil {
 			failed = hint.Errorf("%w: localhost:%d inside the sandbox: %w", ErrPortBusy, port, err).
-				Next("Stop what listens on that port in the sandbox, then run: agentuser allow %s localhost:%d", s.project, port)
+				Next("Stop what listens on that port in the sandbox, then run: agentuser allow %s localhost:%d", s.link.project, port)
 			continue
 		}
-		s.loopback[port] = listener
-		opened = append(opened, port)
+		s.loopback[port], opened = listener, true
 	}
 	return opened, failed
 }
 
-// push brings f up to date. opened are the listeners that no filter has yet.
-func (s *network) push(f *process, opened []uint16) error {
+// push brings f up to date, unless it is.
+func (s *Network) push(f *process) error {
 	if s.servedBy == f {
-		if err := f.call(job.FilterOrder{Op: job.FilterUpdate, Destination: job.Destination{Network: s.id}, Rules: s.config.Rules}); err != nil {
-			return err
-		}
-	} else {
-		attach := job.FilterOrder{Op: job.FilterAttach, Destination: job.Destination{Network: s.id}, IPv6: s.namespace.IPv6(), Rules: s.config.Rules}
-		if err := f.call(attach, s.sockets.TCP, s.sockets.DNS, s.sockets.DNSStream, s.names); err != nil {
-			return err
-		}
-		s.servedBy, opened = f, nil
-		for port := range s.loopback {
-			opened = append(opened, port)
-		}
+		return nil
 	}
-	for _, port := range opened {
-		listen := job.FilterOrder{Op: job.FilterListen, Destination: job.Destination{Network: s.id, Host: "localhost", Port: port}}
-		if err := f.call(listen, s.loopback[port]); err != nil {
-			return err
-		}
+	order := job.FilterOrder{Op: job.FilterServe, Destination: job.Destination{Network: s.id}, IPv6: s.Namespace.IPv6, Rules: s.config.Rules}
+	files := append(wire.Files(s.Namespace.FilterSockets), s.names)
+	for port, listener := range s.loopback {
+		order.Ports, files = append(order.Ports, port), append(files, listener)
 	}
-	return nil
+	err := f.call(order, files...)
+	if err == nil {
+		s.servedBy = f
+	}
+	return err
 }
 
-func (s *network) reattach(f *process) {
+func (s *Network) reattach(f *process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed || s.servedBy == f {
+	if s.closed || s.config == nil {
 		return
 	}
-	if err := s.push(f, nil); err != nil && !errors.Is(err, errEnded) {
-		slog.Error("a network has no network under the new filter", "network", s.id, "error", err)
+	if err := s.push(f); err != nil && !errors.Is(err, errEnded) {
+		slog.Error("the new filter does not serve a network", "draft", s.draft, "error", err)
 	}
 }

@@ -18,7 +18,7 @@ func (l *Link) Questions() []job.Question {
 
 // Answer ends the wait of one question's connections, or with the id 0 of all,
 // and reports whether there were any. Later connections ask again. To allow
-// them always, Update the rules instead.
+// them always, Configure the rules instead.
 func (l *Link) Answer(id uint64, reason netreason.Reason) (found bool) {
 	f := l.current()
 	for _, q := range l.Questions() {
@@ -34,10 +34,11 @@ func answer(q job.Question, reason netreason.Reason) job.FilterOrder {
 }
 
 func (l *Link) beginQuestion(f *process, d job.Decision) {
-	if l.find(d.Network) == nil {
+	s := l.find(d.Network)
+	if s == nil {
 		return
 	}
-	q := job.Question{Decision: d, ID: 1 + rand.Uint64N(1<<52), Asked: time.Now()}
+	q := job.Question{Decision: d, Draft: s.draft, ID: 1 + rand.Uint64N(1<<52), Asked: time.Now()}
 	l.mu.Lock()
 	waiting := 0
 	for _, other := range l.questions {
@@ -53,7 +54,7 @@ func (l *Link) beginQuestion(f *process, d job.Decision) {
 
 	if !fits {
 		f.send(answer(q, netreason.OverLimit))
-	} else if !l.events.Questions() {
+	} else if !l.asked() {
 		f.send(answer(q, netreason.Unwatched))
 	}
 }
@@ -62,5 +63,5 @@ func (l *Link) endQuestions(match func(job.Question) bool) {
 	l.mu.Lock()
 	l.questions = slices.DeleteFunc(l.questions, match)
 	l.mu.Unlock()
-	l.events.Questions()
+	l.asked()
 }

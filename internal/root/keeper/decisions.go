@@ -10,8 +10,11 @@ import (
 )
 
 // decided logs one of the filter's decisions.
-func (k *keeper) decided(d job.Decision) {
-	members := k.networks.find(d.Network)
+func (n *network) decided(d job.Decision) {
+	k := n.keeper
+	k.networks.mu.Lock()
+	members := slices.Clone(n.members)
+	k.networks.mu.Unlock()
 	var humans, sessions []string // all of them, as the network cannot tell them apart
 	for _, m := range members {
 		if humans = append(humans, m.human); m.session != "" {
@@ -20,7 +23,7 @@ func (k *keeper) decided(d job.Decision) {
 	}
 	slices.Sort(humans)
 	entry := journal.Entry{
-		Kind: journal.Network, Action: "connect", Human: strings.Join(slices.Compact(humans), ","), Draft: DraftOf(d.Network),
+		Kind: journal.Network, Action: "connect", Human: strings.Join(slices.Compact(humans), ","), Draft: n.draft,
 		Verdict: journal.Allowed, Reason: string(d.Reason), Host: d.Host, Port: d.Port, Detail: d.Detail,
 	}
 	if d.Request {

@@ -83,7 +83,7 @@ func (k *keeper) socket(c *call, kind control.SocketKind) error {
 	if kind.UDP {
 		sockType = unix.SOCK_DGRAM
 	}
-	socket, err := network.namespace.Socket(family, sockType)
+	socket, err := network.Namespace().Socket(family, sockType)
 	if err == nil {
 		c.files = append(c.files, socket)
 	}

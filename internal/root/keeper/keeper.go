@@ -105,7 +105,7 @@ func Handler(options Options) child.Handler {
 // been idle for a while, or ctx ends. The process must exit when it returns.
 func Run(ctx context.Context, parent *wire.Conn, machine Machine, options Options) error {
 	k := &keeper{Machine: machine, Options: options, ctx: ctx, doors: map[string]*door{}, finished: make(chan struct{})}
-	k.journal.As = machine.As.Log
+	k.journal.As, k.networks.spare.As = machine.As.Log, machine.As.Network
 	defer k.journal.Close()
 	k.warmUp()
 	unwait := context.AfterFunc(ctx, func() { _ = parent.Close() })
@@ -163,7 +163,7 @@ func (k *keeper) open() (listener net.Listener, err error) {
 	b := &k.bubblewrap
 	b.Cgroup, b.Helper, b.Upkeep.Busy = k.cgroup, k.As.Helper, k.useAgain
 	b.Drafts = &draft.Uses{Project: name, Steps: draft.Children{Helper: k.As.Helper}}
-	k.networks.filter = filter.New(filter.Events{Decision: k.decided, Questions: k.monitor.changed})
+	k.networks.filter = filter.New(name, k.monitor.changed)
 	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket(name))} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err

@@ -2,13 +2,12 @@ package keeper
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/filter"
 	"agentuser/internal/root/netns"
@@ -19,18 +18,13 @@ import (
 // one of its drafts, have in common. It lasts while one of them does.
 type network struct {
 	keeper *keeper
-	id     string // the draft, a slash, and a number
 	draft  string
 
-	made      sync.Once
-	err       error
-	namespace *netns.Namespace
+	made     sync.Once
+	err      error
+	filtered *filter.Network
 
 	members []*member // guarded by networks.mu
-
-	rulesMu  sync.Mutex // held from reading the rules until they are in force
-	attached bool       // to the filter
-	closed   bool
 }
 
 // member is one session's or door's hold on a network.
@@ -45,16 +39,8 @@ type networks struct {
 	filter *filter.Link
 	spare  netns.Spare
 
-	mu    sync.Mutex
-	live  map[string]*network // by draft
-	byID  map[string]*network // also those that are closing
-	count uint64
-}
-
-// DraftOf returns the draft whose network has the id, or "" for the project's own.
-func DraftOf(network string) string {
-	draft, _, _ := strings.Cut(network, "/")
-	return draft
+	mu   sync.Mutex
+	live map[string]*network // by draft
 }
 
 // join returns a hold on a network, making that if need be. It has no way out until it is opened.
@@ -74,7 +60,7 @@ func (all *networks) add(k *keeper, name, human, session string) (*member, error
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.live == nil {
-		all.live, all.byID = map[string]*network{}, map[string]*network{}
+		all.live = map[string]*network{}
 	}
 	n := all.live[name]
 	if n == nil {
@@ -83,9 +69,8 @@ func (all *networks) add(k *keeper, name, human, session string) (*member, error
 			return nil, hint.Errorf("%s has sessions or forwards in %d drafts, which is the limit", k.Project.Name, draft.MaxDrafts).
 				Next("Close some, or end them all with: agentuser stop %s", k.Project.Name)
 		}
-		all.count++
-		n = &network{keeper: k, id: fmt.Sprint(name, "/", all.count), draft: name}
-		all.live[name], all.byID[n.id] = n, n
+		n = &network{keeper: k, draft: name}
+		all.live[name] = n
 	}
 	m := &member{network: n, human: human, session: session}
 	n.members = append(n.members, m)
@@ -93,31 +78,25 @@ func (all *networks) add(k *keeper, name, human, session string) (*member, error
 }
 
 func (n *network) make() error {
-	n.made.Do(func() { n.namespace, n.err = n.keeper.networks.spare.Take() })
+	n.made.Do(func() {
+		var namespace *netns.Namespace
+		if namespace, n.err = n.keeper.networks.spare.Take(); n.err == nil {
+			n.filtered, n.err = n.keeper.networks.filter.Add(namespace, n.draft, n.decided)
+		}
+	})
 	return n.err
 }
 
 // Namespace implements launch.Network.
-func (n *network) Namespace() *netns.Namespace { return n.namespace }
+func (n *network) Namespace() *netns.Namespace { return n.filtered.Namespace }
 
 // Open implements launch.Network, with the latest plan.
 func (n *network) Open() (warning, err error) {
-	n.rulesMu.Lock()
-	defer n.rulesMu.Unlock()
-	if n.closed {
-		return nil, net.ErrClosed
-	}
-	k := n.keeper
-	if n.attached {
-		err = k.networks.filter.Update(n.id, k.latestPlan().Network)
-	} else {
-		err = k.networks.filter.Attach(n.id, k.Project.Name, n.namespace, k.latestPlan().Network)
-	}
+	err = n.filtered.Configure(func() job.Network { return n.keeper.latestPlan().Network })
 	if errors.Is(err, filter.ErrPortBusy) {
-		warning, err = err, nil
+		return err, nil
 	}
-	n.attached = n.attached || err == nil
-	return warning, err
+	return nil, err
 }
 
 // refreshNetworks puts the latest plan in force in all networks.
@@ -141,35 +120,13 @@ func (m *member) leave() {
 	all, n := &m.keeper.networks, m.network
 	all.mu.Lock()
 	last := len(n.members) == 1
-	if last { // it stays listed, to answer for decisions that are still on their way
+	if last { // it stays a member, to answer for decisions that are still on their way
 		delete(all.live, n.draft)
 	} else {
 		n.members = slices.DeleteFunc(n.members, func(other *member) bool { return other == m })
 	}
 	all.mu.Unlock()
-	if !last {
-		return
+	if last && n.filtered != nil {
+		n.filtered.Close()
 	}
-
-	n.rulesMu.Lock()
-	defer n.rulesMu.Unlock()
-	if n.closed = true; n.attached {
-		all.filter.Detach(n.id)
-	}
-	if n.namespace != nil {
-		_ = n.namespace.Close()
-	}
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	delete(all.byID, n.id)
-}
-
-// find returns who is in the network that the filter knows by id.
-func (all *networks) find(id string) []*member {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if n := all.byID[id]; n != nil {
-		return slices.Clone(n.members)
-	}
-	return nil
 }

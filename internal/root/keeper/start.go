@@ -238,7 +238,7 @@ func (k *keeper) prepareNext() {
 	live := k.networks.live[""]
 	k.networks.mu.Unlock()
 	if live != nil && live.make() == nil {
-		namespace = live.namespace
+		namespace = live.Namespace()
 	}
 	k.bubblewrap.Prestart(namespace)
 }

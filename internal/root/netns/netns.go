@@ -1,89 +1,54 @@
-// Package netns makes a sandbox's network namespace, and sockets inside it.
-//
-// The namespace has one interface, loopback, so no packet can leave it whatever
-// its rules are. The rules only make that comfortable: TCP to anywhere else
-// arrives at the filter's listener, DNS at the filter's resolver, and any
-// other packet fails at once in the program that sent it.
+// Package netns holds a sandbox's network namespace, which has only loopback, and
+// makes sockets inside it. A helper, package netsetup, gives it its routes and rules.
 package netns
 
 import (
-	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
 
-	"github.com/google/nftables"
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/sockets"
+	"agentuser/internal/sys/wire"
 )
-
-const (
-	// FilterPort is where redirected TCP arrives. It is unassigned, and too low for a sandbox to bind.
-	FilterPort = 15
-	// ResolverPort is where the resolver listens on 127.0.0.1.
-	ResolverPort = 53
-
-	loopbackIndex = 1 // in every namespace
-)
-
-// The namespace's addresses besides loopback's usual ones. Without them,
-// getaddrinfo with AI_ADDRCONFIG would take the machine to be offline. The IPv6
-// one is unique local, so that programs prefer IPv4 (RFC 6724, rule 5).
-func own4() netip.Addr { return netip.AddrFrom4([4]byte{198, 19, 255, 254}) }
-func own6() netip.Addr { return netip.MustParseAddr("fd61:6765:6e74::1") }
 
 // Namespace is a network namespace. It lasts until it is closed and its last
 // process and socket are gone. Its methods may be called concurrently.
 type Namespace struct {
+	// IPv6 is false if the kernel has it turned off.
+	IPv6 bool
+	// FilterSockets are where its rules send its traffic: see job.NetworkMade.
+	FilterSockets []*os.File
+
 	file *os.File
-	ipv6 bool
-	// Closing this socket soon after it was used waits for an RCU grace
-	// period, so it stays open, off the path of a login.
-	rules *nftables.Conn
 }
 
-// New makes a namespace. It needs root.
-func New() (*Namespace, error) {
-	n := &Namespace{}
-	err := osthread.Run(func() (err error) {
-		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-			return hint.Errorf("make a network namespace: %w", err).
-				Next("It takes root with CAP_SYS_ADMIN and CAP_NET_ADMIN, and sysctl user.max_net_namespaces above the number in use.")
-		}
-		if n.file, err = os.Open("/proc/thread-self/ns/net"); err != nil {
-			return err
-		}
-		if n.ipv6, err = route(); err != nil {
-			return fmt.Errorf("set up a network namespace's loopback: %w", err)
-		}
-		if n.rules, err = redirect(); err != nil {
-			return hint.Errorf("load a network namespace's nftables rules: %w", err).
-				Next("The kernel needs nftables with NAT. Load it with: sudo modprobe -a nf_tables nft_chain_nat nft_redir")
-		}
-		return nil
-	})
+// New makes a namespace, with a helper of that identity. It needs root.
+func New(as child.Identity) (*Namespace, error) {
+	as.Offline = true
+	helper, err := job.MakeNetwork.Start(as, control.None{}, child.Options{})
 	if err != nil {
-		_ = n.Close()
-		return nil, err
+		return nil, hint.Errorf("make a network namespace: %w", err).
+			Next("It takes root with CAP_SYS_ADMIN and CAP_NET_ADMIN, and sysctl user.max_net_namespaces above the number in use.")
 	}
-	return n, nil
-}
-
-// Probe reports why this machine cannot make a namespace, or nil if it can.
-func Probe() error {
-	n, err := New()
+	defer helper.Release()
+	var made job.NetworkMade
+	files, err := helper.ReceiveFiles(&made)
 	if err != nil {
-		return err
+		return nil, hint.Errorf("the helper that makes a network has ended: %w", err).Next("Check this machine with: agentuser doctor")
+	} else if made.Failure != nil {
+		return nil, made.Failure.Err()
 	}
-	return n.Close()
+	return &Namespace{IPv6: made.IPv6, file: files[0], FilterSockets: files[1:]}, nil
 }
 
-// IPv6 reports whether the namespace has IPv6, which the kernel may have turned off.
-func (n *Namespace) IPv6() bool { return n.ipv6 }
+// Close lets go of the namespace.
+func (n *Namespace) Close() { wire.CloseAll(append(n.FilterSockets, n.file)) }
 
 // Enter moves the calling thread, and so the processes that it starts, into
 // the namespace. Call it only on a thread that ends afterwards.
@@ -99,45 +64,26 @@ func (n *Namespace) Enter() error {
 	return os.NewSyscallError("setns", setnsErr)
 }
 
-// Close lets go of the namespace. Right after New it may take some milliseconds.
-func (n *Namespace) Close() error {
-	var err error
-	if n.rules != nil {
-		err = n.rules.CloseLasting()
+// Socket returns a socket inside the namespace that is neither bound nor
+// connected. family is AF_INET or AF_INET6, and kind SOCK_STREAM or SOCK_DGRAM.
+func (n *Namespace) Socket(family, kind int) (*os.File, error) {
+	if family != unix.AF_INET && family != unix.AF_INET6 || kind != unix.SOCK_STREAM && kind != unix.SOCK_DGRAM {
+		return nil, fmt.Errorf("sockets of family %d and type %d are not offered", family, kind)
 	}
-	if n.file != nil {
-		err = errors.Join(err, n.file.Close())
-	}
-	return err
+	return n.within(func() (*os.File, error) { return sockets.Open(family, kind, nil) })
 }
 
-// route brings up the calling thread's loopback and routes everything to it.
-func route() (ipv6 bool, err error) {
-	h, err := netlink.NewHandle(unix.NETLINK_ROUTE)
-	if err != nil {
-		return false, err
-	}
-	defer h.Close()
-	lo := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex, Name: "lo"}}
-	if err := h.LinkSetUp(lo); err != nil {
-		return false, err
-	}
-	add := func(own netip.Addr, routeType int) error {
-		bits := own.BitLen()
-		address := &net.IPNet{IP: own.AsSlice(), Mask: net.CIDRMask(bits, bits)}
-		if err := h.AddrAdd(lo, &netlink.Addr{IPNet: address, Flags: unix.IFA_F_NODAD}); err != nil {
-			return err
+// Listen returns a TCP listener on that port of all the namespace's addresses.
+func (n *Namespace) Listen(port uint16) (*os.File, error) {
+	return n.within(func() (*os.File, error) { return sockets.ListenEverywhere(n.IPv6, port) })
+}
+
+func (n *Namespace) within(open func() (*os.File, error)) (socket *os.File, err error) {
+	err = osthread.Run(func() (err error) {
+		if err = n.Enter(); err == nil {
+			socket, err = open()
 		}
-		everywhere := &net.IPNet{IP: make(net.IP, bits/8), Mask: net.CIDRMask(0, bits)}
-		return h.RouteAdd(&netlink.Route{LinkIndex: loopbackIndex, Dst: everywhere, Type: routeType})
-	}
-	if err := add(own4(), unix.RTN_UNICAST); err != nil {
-		return false, err
-	}
-	// The kernel turns any IPv6 route to loopback but a local one into "unreachable".
-	err = add(own6(), unix.RTN_LOCAL)
-	if errors.Is(err, unix.EACCES) || errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EAFNOSUPPORT) {
-		return false, nil // disabled by sysctl, or absent from the kernel
-	}
-	return err == nil, err
+		return err
+	})
+	return socket, err
 }

@@ -7,15 +7,19 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/root/netns"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/wire"
+	"agentuser/tests/fakelaunch"
 	"agentuser/tests/workstation"
 )
 
-func TestMain(m *testing.M) { workstation.Main(m) }
+func TestMain(m *testing.M) { fakelaunch.Main(m) }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -25,7 +29,7 @@ func must[T any](value T, err error) T {
 }
 
 func newNamespace(t *testing.T) *netns.Namespace {
-	n := must(netns.New())
+	n := must(netns.New(child.Root()))
 	t.Cleanup(func() { n.Close() })
 	return n
 }
@@ -49,6 +53,7 @@ func TestThereIsOnlyLoopbackAndNothingAnswersWithoutTheFilter(t *testing.T) {
 	if interfaces := must(inside(n, net.Interfaces)); len(interfaces) != 1 || interfaces[0].Name != "lo" {
 		t.Errorf("interfaces: %v", interfaces)
 	}
+	wire.CloseAll(n.FilterSockets)
 	server := must(workstation.Listen("tcp", workstation.Public+":0"))
 	defer server.Close()
 	must(net.Dial("tcp", server.Addr().String())).Close()
@@ -59,9 +64,7 @@ func TestThereIsOnlyLoopbackAndNothingAnswersWithoutTheFilter(t *testing.T) {
 
 func TestTCPToTheOutsideArrivesAtTheFilter(t *testing.T) {
 	n := newNamespace(t)
-	sockets := must(n.FilterSockets())
-	defer sockets.Close()
-	listener := must(net.FileListener(sockets.TCP))
+	listener := must(net.FileListener(n.FilterSockets[0]))
 	defer listener.Close()
 	for _, address := range []string{workstation.Public + ":443", "[" + workstation.PublicV6 + "]:22", workstation.LAN + ":53"} {
 		client := must(dial(n, "tcp", address))
@@ -126,18 +129,18 @@ func TestAddrconfigSeesBothFamilies(t *testing.T) {
 
 func TestCloseLeavesNoDescriptor(t *testing.T) {
 	before := len(must(os.ReadDir("/proc/self/fd")))
-	if err := netns.Probe(); err != nil {
-		t.Fatal(err)
-	}
-	if after := len(must(os.ReadDir("/proc/self/fd"))); after > before {
-		t.Errorf("%d descriptors became %d", before, after)
+	must(netns.New(child.Root())).Close()
+	// Those for the helper close when it has been reaped.
+	for deadline := time.Now().Add(time.Minute); len(must(os.ReadDir("/proc/self/fd"))) > before; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("there are more than the %d descriptors before", before)
+		}
 	}
 }
 
-func BenchmarkNewWithSockets(b *testing.B) {
+func BenchmarkNew(b *testing.B) {
 	for b.Loop() {
-		n := must(netns.New())
-		sockets := must(n.FilterSockets())
-		b.Cleanup(func() { sockets.Close(); n.Close() })
+		n := must(netns.New(child.Root()))
+		b.Cleanup(n.Close)
 	}
 }

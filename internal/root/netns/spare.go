@@ -1,11 +1,16 @@
 package netns
 
-import "sync"
+import (
+	"sync"
+
+	"agentuser/internal/sys/child"
+)
 
 // Spare keeps one unused namespace ready, which takes New off the path of a
-// login. No namespace is ever used twice. The zero value is ready, and its
-// methods may be called concurrently.
+// login. No namespace is ever used twice. Its methods may be called concurrently.
 type Spare struct {
+	As child.Identity
+
 	mu    sync.Mutex
 	ready *Namespace
 }
@@ -16,7 +21,7 @@ func (s *Spare) Take() (*Namespace, error) {
 	defer s.mu.Unlock()
 	n := s.ready
 	if s.ready = nil; n == nil {
-		return New()
+		return New(s.As)
 	}
 	return n, nil
 }
@@ -27,7 +32,7 @@ func (s *Spare) Fill() *Namespace {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ready == nil {
-		s.ready, _ = New()
+		s.ready, _ = New(s.As)
 	}
 	return s.ready
 }

@@ -1,9 +1,13 @@
 package netns
 
-import "testing"
+import (
+	"testing"
+
+	"agentuser/internal/sys/child"
+)
 
 func TestASpareIsHandedOutOnlyOnce(t *testing.T) {
-	var spare Spare
+	spare := Spare{As: child.Root()}
 	taken := map[*Namespace]bool{}
 	for round := range 4 {
 		var prepared *Namespace

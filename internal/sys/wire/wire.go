@@ -24,8 +24,8 @@ import (
 const (
 	// DefaultLimit is the largest message that a new Conn receives.
 	DefaultLimit = 1 << 20
-	// MaxFiles is the most descriptors that one message carries.
-	MaxFiles = 32
+	// MaxFiles is the most descriptors that one message carries: all of a network's, for its filter.
+	MaxFiles = 68
 
 	headerSize = 4
 )

@@ -16,7 +16,7 @@ func TestAnUpdateCutsWhatItNoLongerAllows(t *testing.T) {
 	m.serveOutside("80", web)
 	m.resolve("lan.test", workstation.LAN)
 	kept := []string{"kept.test:7", "lan.test:7", "web.test"}
-	s := m.attach("p", rules(netrule.Allowlist, append(kept, "cut.test:7", workstation.LAN+":7", "named.test")...))
+	s := m.attach("", rules(netrule.Allowlist, append(kept, "cut.test:7", workstation.LAN+":7", "named.test")...))
 	open := map[string]net.Conn{"kept": s.dial("kept.test:7"), "cut": s.dial("cut.test:7"), "lan": s.dial("lan.test:7")}
 	for name, conn := range open {
 		if !echoes(conn) {
@@ -50,12 +50,12 @@ func TestAsk(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	m.watched.Store(true)
-	s := m.attach("p+draft", rules(netrule.Ask))
+	s := m.attach("draft", rules(netrule.Ask))
 	ask := func(answer func(job.Question), want netreason.Reason) net.Conn {
 		t.Helper()
 		conn := s.dial("new.test:7")
 		question := m.awaitAsks(1)[0]
-		if question.Grant != "new.test:7" || question.HostPort() != "new.test:7" {
+		if question.Grant != "new.test:7" || question.HostPort() != "new.test:7" || question.Draft != "draft" {
 			t.Errorf("asked %+v", question)
 		}
 		m.decided()
@@ -92,7 +92,7 @@ func TestARestartedFilterTakesOver(t *testing.T) {
 	m.serveOutside("80", web)
 	m.watched.Store(true)
 	port := m.serve(must(net.Listen("tcp", "127.0.0.1:0")), echo)
-	s := m.attach("p", rules(netrule.Ask, "first.test", "second.test", "localhost:"+port))
+	s := m.attach("", rules(netrule.Ask, "first.test", "second.test", "localhost:"+port))
 	cached := s.lookup("udp", "ip4", "first.test")
 	s.dial("waiting.test:80")
 	m.awaitAsks(1)
@@ -115,10 +115,10 @@ func TestARestartedFilterTakesOver(t *testing.T) {
 func TestAnUpdateDuringARestartWaitsForTheNewFilter(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
-	s := m.attach("p", rules(netrule.Allowlist, "old.test:7"))
+	s := m.attach("", rules(netrule.Allowlist, "old.test:7"))
 	m.stop()
 	updated := make(chan error)
-	go func() { updated <- m.link.Update("p", must(rules(netrule.Allowlist, "new.test:7").Pack())) }()
+	go func() { updated <- s.configure(rules(netrule.Allowlist, "new.test:7")) }()
 	m.startFilter()
 	if err := <-updated; err != nil {
 		t.Fatal(err)
@@ -131,12 +131,12 @@ func TestDetachEndsConnectionsAndQuestions(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	m.watched.Store(true)
-	s := m.attach("p", rules(netrule.Ask, "good.test:7"))
+	s := m.attach("", rules(netrule.Ask, "good.test:7"))
 	open, waiting := s.dial("good.test:7"), s.dial("new.test:7")
 	if m.awaitAsks(1); !echoes(open) {
 		t.Fatal("not reached")
 	}
-	m.link.Detach("p")
+	s.detach()
 	if len(m.decisions) != 2 || len(m.link.Questions()) != 0 || echoes(open) || echoes(waiting) {
 		t.Errorf("after Detach: decisions %v, asks %v", m.decisions, m.link.Questions())
 	}

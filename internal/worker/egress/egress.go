@@ -107,29 +107,16 @@ func Main(conn *wire.Conn) error {
 
 // handle takes over files.
 func (f *filter) handle(request job.FilterOrder, files []*os.File) error {
-	var config Config
-	if request.Rules != nil {
-		if err := json.Unmarshal(request.Rules, &config); err != nil {
-			wire.CloseAll(files)
-			return err
-		}
-	}
-	if request.Op == job.FilterAttach && len(files) == 4 {
-		defer wire.CloseAll(files[:3])
-		return f.attach(request, config, files[0], files[1], files[2], files[3])
-	}
 	defer wire.CloseAll(files)
 	f.mu.Lock()
 	s := f.networks[request.Network]
 	f.mu.Unlock()
 	switch {
 	case request.Op == job.FilterSync:
+	case request.Op == job.FilterServe && len(files) == 4+len(request.Ports):
+		return f.serve(s, request, files)
 	case s == nil:
 		return fmt.Errorf("the network filter has no network %q", request.Network)
-	case request.Op == job.FilterUpdate:
-		return s.update(config)
-	case request.Op == job.FilterListen && len(files) == 1:
-		return s.listen(netrule.Dest{Host: request.Host, Port: request.Port}, files[0])
 	case request.Op == job.FilterAnswer:
 		s.answer(netrule.Dest{Host: request.Host, Port: request.Port}, request.Reason)
 	case request.Op == job.FilterDetach:
@@ -140,15 +127,32 @@ func (f *filter) handle(request job.FilterOrder, files []*os.File) error {
 	return nil
 }
 
-func (f *filter) attach(request job.FilterOrder, config Config, tcp, dns, dnsStream, names *os.File) error {
+// serve is job.FilterServe. s is nil for a new network.
+func (f *filter) serve(s *network, request job.FilterOrder, files []*os.File) (err error) {
+	var config Config
+	if err := json.Unmarshal(request.Rules, &config); err != nil {
+		return err
+	}
+	if s != nil {
+		err = s.update(config)
+	} else {
+		s, files[3] = newNetwork(f, request.Network, config.Project, files[3]), nil
+		err = f.attach(s, config, files, request.IPv6)
+	}
+	for i := 0; i < len(request.Ports) && err == nil; i++ {
+		err = s.listen(request.Ports[i], files[4+i])
+	}
+	return err
+}
+
+func (f *filter) attach(s *network, config Config, sockets []*os.File, ipv6 bool) error {
 	f.mu.Lock()
-	s := newNetwork(f, request.Network, config.Project, names)
 	f.networks[s.id] = s
 	f.mu.Unlock()
 
 	err := s.update(config)
 	if err == nil {
-		err = s.start(tcp, dns, dnsStream, request.IPv6)
+		err = s.start(sockets[0], sockets[1], sockets[2], ipv6)
 	}
 	if err != nil {
 		f.detach(s)

@@ -24,16 +24,18 @@ import (
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/root/filter"
 	"agentuser/internal/root/netns"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/wire"
 	"agentuser/internal/worker/egress"
+	"agentuser/tests/fakelaunch"
 	"agentuser/tests/workstation"
 )
 
 // These tests run the real filter, link and namespaces in one process, and
 // stand servers in the workstation's outside world.
 
-func TestMain(m *testing.M) { workstation.Main(m) }
+func TestMain(m *testing.M) { fakelaunch.Main(m) }
 
 const patience = 60 * time.Second
 
@@ -79,14 +81,7 @@ func newMachine(t testing.TB) *machine {
 	m := &machine{TB: t, zone: map[string]string{}}
 	server := &dns.Server{PacketConn: must(workstation.ListenPacket("udp", workstation.Resolver+":53")), Handler: m}
 	go func() { _ = server.ActivateAndServe() }()
-	m.link = filter.New(filter.Events{
-		Questions: m.watched.Load,
-		Decision: func(d job.Decision) {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.decisions = append(m.decisions, d)
-		},
-	})
+	m.link = filter.New("p", m.watched.Load)
 	m.startFilter()
 	t.Cleanup(func() {
 		m.stop()
@@ -195,8 +190,9 @@ func web(conn net.Conn) {
 // sandbox is a network, seen from inside.
 type sandbox struct {
 	*machine
-	id        string
+	network   *filter.Network
 	namespace *netns.Namespace
+	detach    func()
 }
 
 func rules(mode netrule.Mode, allow ...string) egress.Config {
@@ -207,22 +203,27 @@ func rules(mode netrule.Mode, allow ...string) egress.Config {
 	return config
 }
 
-// attach makes one of the networks of the project p.
-func (m *machine) attach(id string, config egress.Config) *sandbox {
-	s := &sandbox{machine: m, id: id, namespace: must(netns.New())}
-	if err := m.link.Attach(id, "p", s.namespace, must(config.Pack())); err != nil {
-		m.Fatal(err)
-	}
-	m.Cleanup(func() {
-		m.link.Detach(id)
-		s.namespace.Close()
-	})
+// attach makes the network of one of the project p's drafts, or its own.
+func (m *machine) attach(draft string, config egress.Config) *sandbox {
+	s := &sandbox{machine: m, namespace: must(netns.New(child.Root()))}
+	s.network = must(m.link.Add(s.namespace, draft, func(d job.Decision) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.decisions = append(m.decisions, d)
+	}))
+	s.detach = sync.OnceFunc(s.network.Close)
+	m.Cleanup(s.detach)
+	s.update(config)
 	return s
+}
+
+func (s *sandbox) configure(config egress.Config) error {
+	return s.network.Configure(func() job.Network { return must(config.Pack()) })
 }
 
 func (s *sandbox) update(config egress.Config) {
 	s.Helper()
-	if err := s.link.Update(s.id, must(config.Pack())); err != nil {
+	if err := s.configure(config); err != nil {
 		s.Fatal(err)
 	}
 }

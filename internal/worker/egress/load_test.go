@@ -22,7 +22,7 @@ func TestAFloodOfConnectionsIsBoundedForAllOfAProjectsNetworks(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	config := rules(netrule.Allowlist, workstation.Public+":7")
-	flooder, draft := m.attach("p", config), m.attach("p+draft", config)
+	flooder, draft := m.attach("", config), m.attach("draft", config)
 	before := descriptors()
 	var last net.Conn
 	for i := range egress.MaxConnections {
@@ -46,7 +46,7 @@ func TestAFloodOfNamesLeavesOtherNetworksAlone(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	config := rules(netrule.Allowlist, "good.test:7")
-	flooder, other := m.attach("p", config), m.attach("p+draft", config)
+	flooder, other := m.attach("", config), m.attach("draft", config)
 	forgotten, kept := flooder.lookup("udp", "ip4", "good.test"), other.lookup("udp", "ip4", "good.test")
 	resolver := must(flooder.dialAddress("udp", workstation.Resolver+":53")) // any server's address will do
 	defer resolver.Close()
@@ -63,7 +63,7 @@ func TestAFloodOfNamesLeavesOtherNetworksAlone(t *testing.T) {
 func TestAFloodOfQuestionsIsBounded(t *testing.T) {
 	m := newMachine(t)
 	m.watched.Store(true)
-	s := m.attach("p", rules(netrule.Ask))
+	s := m.attach("", rules(netrule.Ask))
 	for i := range 2 * job.MaxQuestions {
 		s.dial(fmt.Sprintf("h%d.test:7", i/2))
 	}
@@ -76,7 +76,7 @@ func TestBytesArriveIntactWhileOthersHoldEveryPipe(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	m.serveOutside("19", func(conn net.Conn) { _, _ = io.Copy(conn, rand.NewChaCha8([32]byte{})) })
-	s := m.attach("p", rules(netrule.Public))
+	s := m.attach("", rules(netrule.Public))
 	var transfers sync.WaitGroup
 	for seed := range byte(12) {
 		s.dial("unread.test:19")
@@ -99,7 +99,7 @@ func TestBytesArriveIntactWhileOthersHoldEveryPipe(t *testing.T) {
 func eachWay(b *testing.B, serve func(net.Conn), run func(b *testing.B, address string)) {
 	m := newMachine(b)
 	m.serveOutside("80", serve)
-	s := m.attach("p", rules(netrule.Allowlist, workstation.Public))
+	s := m.attach("", rules(netrule.Allowlist, workstation.Public))
 	b.Run("direct", func(b *testing.B) { run(b, workstation.Public+":80") })
 	b.Run("filtered", func(b *testing.B) {
 		if err := osthread.Run(func() error {
@@ -125,11 +125,8 @@ func BenchmarkConnectAndGet(b *testing.B) {
 }
 
 func BenchmarkAttachAndDetach(b *testing.B) {
-	s := newMachine(b).attach("p", rules(netrule.Public))
+	m := newMachine(b)
 	for b.Loop() {
-		s.link.Detach("p")
-		if err := s.link.Attach("p", "p", s.namespace, must(rules(netrule.Public).Pack())); err != nil {
-			b.Fatal(err)
-		}
+		m.attach("", rules(netrule.Public)).detach()
 	}
 }

@@ -76,16 +76,18 @@ func (s *network) start(tcp, dns, dnsStream *os.File, ipv6 bool) (err error) {
 	return err
 }
 
-// listen serves a copy of a listener that leads to one port of the machine's loopback.
-func (s *network) listen(dest netrule.Dest, file *os.File) error {
-	listener, err := s.accept(file, func(client *net.TCPConn) { s.acceptFor(dest, client) })
-	if err != nil {
-		return err
-	}
+// listen serves a copy of a listener that leads to one port of the machine's loopback, unless it has one.
+func (s *network) listen(port uint16, file *os.File) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.loopback[dest.Port] = listener
-	return nil
+	if s.loopback[port] != nil {
+		return nil
+	}
+	listener, err := s.accept(file, func(client *net.TCPConn) { s.acceptFor(netrule.Dest{Host: "localhost", Port: port}, client) })
+	if err == nil {
+		s.loopback[port] = listener
+	}
+	return err
 }
 
 // accept hands each client to take, which must not wait for it.

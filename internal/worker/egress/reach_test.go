@@ -67,7 +67,7 @@ func packetsOutside(t *testing.T) func() int {
 func TestARefusedNameCausesNoQueryOrPacketOutside(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
-	s := m.attach("p", rules(netrule.Allowlist, "good.test:7"))
+	s := m.attach("", rules(netrule.Allowlist, "good.test:7"))
 	packets := packetsOutside(t)
 	for _, address := range []string{"stolen-key.evil.test:7", "good.test:8", workstation.Public + ":7", "[" + workstation.PublicV6 + "]:7", workstation.Resolver + ":53"} {
 		s.reaches(address, false)
@@ -88,7 +88,7 @@ func TestTheRealAddressIsChecked(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	m.serve(must(net.Listen("tcp", ":7")), echo)
-	s := m.attach("p", rules(netrule.Public))
+	s := m.attach("", rules(netrule.Public))
 	for _, c := range []struct{ address, reason, grant string }{
 		{workstation.LAN, "not-public", "192.168.77.0/24:7"},
 		{"::ffff:" + workstation.LAN, "not-public", workstation.LAN + ":7"},
@@ -114,7 +114,7 @@ func TestARangeGrantsLANHostsButNotTheMachine(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	m.serve(must(net.Listen("tcp", ":7")), echo)
-	s := m.attach("p", rules(netrule.Allowlist, "192.168.77.0/24:7"))
+	s := m.attach("", rules(netrule.Allowlist, "192.168.77.0/24:7"))
 	s.reaches(workstation.LAN+":7", true)
 	s.reaches(workstation.OwnLAN+":7", false)
 	m.decided(workstation.LAN+":7 granted", workstation.OwnLAN+":7 own-address")
@@ -125,7 +125,7 @@ func TestIPv6Destinations(t *testing.T) {
 	m.serveOutside("7", echo)
 	m.resolve("six.test", workstation.PublicV6)
 	literal := "[" + workstation.PublicV6 + "]:7"
-	s := m.attach("p", rules(netrule.Allowlist, "six.test:7", literal))
+	s := m.attach("", rules(netrule.Allowlist, "six.test:7", literal))
 	s.reaches("six.test:7", true)
 	s.reaches("["+s.lookup("udp", "ip6", "six.test")+"]:7", true)
 	s.reaches(literal, true)
@@ -135,7 +135,7 @@ func TestIPv6Destinations(t *testing.T) {
 func TestLocalhostGrantsOneService(t *testing.T) {
 	m := newMachine(t)
 	four, six := m.serve(must(net.Listen("tcp", "127.0.0.1:0")), echo), m.serve(must(net.Listen("tcp", "[::1]:0")), echo)
-	s := m.attach("p", rules(netrule.Allowlist, "localhost:"+four))
+	s := m.attach("", rules(netrule.Allowlist, "localhost:"+four))
 	open := s.dial("127.0.0.1:" + four)
 	if !echoes(open) {
 		t.Error("the granted port is not reached")
@@ -150,14 +150,31 @@ func TestLocalhostGrantsOneService(t *testing.T) {
 	}
 }
 
+func TestAllTheLocalhostPortsThatANetworkMayHaveSurviveARestart(t *testing.T) {
+	m := newMachine(t)
+	var grants []string
+	for range filter.MaxLoopbackPorts {
+		grants = append(grants, "localhost:"+m.serve(must(net.Listen("tcp", "127.0.0.1:0")), echo))
+	}
+	s := m.attach("", rules(netrule.Allowlist, grants...))
+	m.stop()
+	m.startFilter()
+	for _, grant := range grants {
+		s.reaches(strings.Replace(grant, "localhost", "127.0.0.1", 1), true)
+	}
+	if err := s.configure(rules(netrule.Allowlist, append(grants, "localhost:1")...)); !errors.Is(err, filter.ErrPortBusy) {
+		t.Errorf("one more: %v", err)
+	}
+}
+
 func TestALocalhostPortThatTheSandboxUsesIsReported(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("7", echo)
 	m.serve(must(net.Listen("tcp", "127.0.0.1:3000")), echo)
-	s := m.attach("p", rules(netrule.Allowlist))
+	s := m.attach("", rules(netrule.Allowlist))
 	taken := must(s.namespace.Listen(3000))
 	config := rules(netrule.Allowlist, "localhost:3000", "good.test:7")
-	if err := m.link.Update("p", must(config.Pack())); !errors.Is(err, filter.ErrPortBusy) {
+	if err := s.configure(config); !errors.Is(err, filter.ErrPortBusy) {
 		t.Errorf("Update: %v", err)
 	}
 	s.reaches("good.test:7", true)
@@ -171,7 +188,7 @@ func TestPlainHTTPIsToldWhatWouldPermitIt(t *testing.T) {
 	m.serveOutside("80", web)
 	m.resolve("lan.test", workstation.LAN)
 	m.resolve("gone.test", "")
-	s := m.attach("p", rules(netrule.Allowlist, "good.test", "lan.test", "gone.test"))
+	s := m.attach("", rules(netrule.Allowlist, "good.test", "lan.test", "gone.test"))
 	contains(t, get(s.dial("good.test:80"), "good.test"), "200 site good.test")
 	contains(t, get(s.dial("bad.test:80"), "bad.test"), "403 ", "bad.test:80", "agentuser allow p bad.test\n")
 	contains(t, get(s.dial("lan.test:80"), "lan.test"), "403 ", "agentuser allow p "+workstation.LAN)
@@ -182,7 +199,7 @@ func TestPlainHTTPIsToldWhatWouldPermitIt(t *testing.T) {
 func TestEveryRequestsHostMustBeAllowed(t *testing.T) {
 	m := newMachine(t)
 	m.serveOutside("80", web)
-	s := m.attach("p", rules(netrule.Allowlist, "good.test", "other.test"))
+	s := m.attach("", rules(netrule.Allowlist, "good.test", "other.test"))
 	contains(t, get(s.dial("good.test:80"), "bad.test"), "403 ", "agentuser allow p bad.test")
 	m.decided("good.test:80 granted", "bad.test:80 not-allowed")
 
@@ -212,7 +229,7 @@ func TestTheServerNameMustBeAllowed(t *testing.T) {
 	m := newMachine(t)
 	// Having no certificate, this server answers each hello that it gets with "unrecognized name".
 	m.serveOutside("443", func(conn net.Conn) { _ = tls.Server(conn, &tls.Config{}).Handshake() })
-	s := m.attach("p", rules(netrule.Allowlist, "good.test", workstation.Public2))
+	s := m.attach("", rules(netrule.Allowlist, "good.test", workstation.Public2))
 	huge := slices.Repeat([]string{strings.Repeat("p", 200)}, 200)
 	for _, c := range []struct {
 		host, name string
@@ -255,7 +272,7 @@ func TestAnUpstreamProxyIsUsedAndItsPasswordStaysOutside(t *testing.T) {
 	m.resolve("lan.test", workstation.LAN)
 	config := rules(netrule.Public)
 	config.Proxy = netrule.Proxy{URL: "http://me:hunter%2F2@" + workstation.LAN + ":3128", NoProxy: []string{".corp.test"}}
-	s := m.attach("p", config)
+	s := m.attach("", config)
 	fetch := func(host string) string { return get(s.dial(host+":80"), host) }
 	contains(t, fetch("good.test"), "200 tunnel to good.test:80")
 	contains(t, fetch("hidden.test"), "200 tunnel to hidden.test:80")
@@ -278,7 +295,7 @@ func TestAServerThatSpeaksFirstAndAHalfClose(t *testing.T) {
 		_, _ = io.WriteString(conn, "hello\n")
 		fmt.Fprintf(conn, "got %s", must(io.ReadAll(conn)))
 	})
-	conn := m.attach("p", rules(netrule.Allowlist, "mail.test:25")).dial("mail.test:25")
+	conn := m.attach("", rules(netrule.Allowlist, "mail.test:25")).dial("mail.test:25")
 	greeting := must(io.ReadAll(io.LimitReader(conn, 6)))
 	_, _ = io.WriteString(conn, "no end of line")
 	_ = conn.(*net.TCPConn).CloseWrite()
@@ -293,7 +310,7 @@ func TestAServersFailureIsNotPassedOffAsItsEnd(t *testing.T) {
 		_, _ = conn.Read(make([]byte, 1))
 		_ = conn.(*net.TCPConn).SetLinger(0)
 	})
-	conn := m.attach("p", rules(netrule.Public)).dial("good.test:7")
+	conn := m.attach("", rules(netrule.Public)).dial("good.test:7")
 	_, _ = conn.Write([]byte{0})
 	if _, err := io.ReadAll(conn); err == nil || os.IsTimeout(err) {
 		t.Errorf("the client read %v", err)

@@ -1,4 +1,4 @@
-package netns
+package netsetup
 
 import (
 	"encoding/binary"
@@ -21,6 +21,8 @@ import (
 //			drop                             # the sender gets EPERM
 //		}
 //	}
+//
+// Close the result last: soon after its use, that waits for an RCU grace period.
 func redirect() (*nftables.Conn, error) {
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
@@ -34,14 +36,14 @@ func redirect() (*nftables.Conn, error) {
 	rule := func(parts ...[]expr.Any) {
 		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(parts...)})
 	}
-	rule(metaIs(expr.MetaKeyNFPROTO, unix.NFPROTO_IPV4), metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_UDP), portIs(ResolverPort), redirectTo(ResolverPort))
+	rule(metaIs(expr.MetaKeyNFPROTO, unix.NFPROTO_IPV4), metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_UDP), portIs(resolverPort), redirectTo(resolverPort))
 	for _, inside := range []netip.Prefix{
 		netip.MustParsePrefix("127.0.0.0/8"), netip.PrefixFrom(own4(), 32),
 		netip.PrefixFrom(netip.IPv6Loopback(), 128), netip.PrefixFrom(own6(), 128),
 	} {
 		rule(destinationIn(inside), verdict(expr.VerdictAccept))
 	}
-	rule(metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP), redirectTo(FilterPort))
+	rule(metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP), redirectTo(filterPort))
 	rule(verdict(expr.VerdictDrop))
 	if err := conn.Flush(); err != nil {
 		_ = conn.CloseLasting()
