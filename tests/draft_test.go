@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/control"
 	"agentuser/internal/sys/layout"
 )
 
@@ -22,7 +22,7 @@ func (p *project) draftsCommand(who person, command string, args ...string) *com
 	return who.command(p.t, append([]string{"agentuser", "draft", command, p.name}, args...)...)
 }
 
-func (p *project) draftList() (list []control.Draft) {
+func (p *project) draftList() (list []api.Draft) {
 	p.t.Helper()
 	p.drafts("list", "--json").ok().decode(&list)
 	return list
@@ -152,7 +152,7 @@ func TestDraftListShowsAgeSizeChangesAndSessions(t *testing.T) {
 	p.drafts("list", "--json").prints("[]")
 	defer endDraftSession(p.draftSession("fix", "head -c 2M /dev/urandom > big; touch a.o; echo x > README; git -c user.name=A -c user.email=a@example.com commit -qam x"))
 	d := p.draftList()[0]
-	if d.Name != "fix" || d.Size < 2<<20 || d.Sessions != 1 || d.Created.IsZero() || d.DraftCount != (control.DraftCount{Changed: 2, Ignored: 1, Commits: 1}) {
+	if d.Name != "fix" || d.Size < 2<<20 || d.Sessions != 1 || d.Created.IsZero() || d.DraftCount != (api.DraftCount{Changed: 2, Ignored: 1, Commits: 1}) {
 		t.Errorf("got %+v", d)
 	}
 	p.drafts("list").ok().says("AGE", "fix", "MiB", "2 files, 1 ignored")

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/api"
 	"agentuser/internal/sys/layout"
 )
 
@@ -26,9 +26,9 @@ func wantSame(t testing.TB, what, before, after string) {
 }
 
 // listing is the project's line of `list`.
-func (p *project) listing() control.Project {
+func (p *project) listing() api.Project {
 	p.t.Helper()
-	var all []control.Project
+	var all []api.Project
 	root.agentuser(p.t, "list", "--json").ok().decode(&all)
 	for _, listed := range all {
 		if listed.Name == p.name {
@@ -36,7 +36,7 @@ func (p *project) listing() control.Project {
 		}
 	}
 	p.t.Fatalf("%s is not listed", p.name)
-	return control.Project{}
+	return api.Project{}
 }
 
 // traces names whatever the machine has of the project, apart from the log and the ledger.

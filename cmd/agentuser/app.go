@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/hint"
@@ -88,7 +89,7 @@ func (a *app) confirm(question string) (bool, error) {
 func (a *app) completeProject(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var names []cobra.Completion
 	if len(args) == 0 {
-		projects, _ := control.List.Call(cmd.Context(), a.client, control.None{})
+		projects, _ := api.List.Call(cmd.Context(), a.client, control.None{})
 		for _, p := range projects {
 			names = append(names, cobra.CompletionWithDesc(p.Name, safetext.Line(p.Dir)))
 		}
@@ -100,7 +101,7 @@ func (a *app) completeProject(cmd *cobra.Command, args []string, _ string) ([]co
 // holds the current folder. subdir is the current folder relative to the
 // project, or "" when it lies outside.
 func (a *app) locate(ctx context.Context, name string) (project, subdir string, err error) {
-	projects, err := control.List.Call(ctx, a.client, control.None{})
+	projects, err := api.List.Call(ctx, a.client, control.None{})
 	if err != nil {
 		return "", "", err
 	}

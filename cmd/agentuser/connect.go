@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/root/sandbox"
 )
@@ -69,7 +70,7 @@ func (a *app) printNotices(notices []string) {
 // runSession runs a command to its end, on a terminal if the caller is at one.
 // It no longer reads a.in when it returns.
 func (a *app) runSession(ctx context.Context, launch control.Launch) (control.SessionEvent, error) {
-	session, err := a.client.Start(ctx, a.withSettings(launch, a.atTerminal()))
+	session, err := api.Start(ctx, a.client, a.withSettings(launch, a.atTerminal()))
 	if err != nil {
 		return control.SessionEvent{}, err
 	}
@@ -77,7 +78,7 @@ func (a *app) runSession(ctx context.Context, launch control.Launch) (control.Se
 }
 
 func (a *app) runDetached(ctx context.Context, launch control.Launch) error {
-	session, err := a.client.Start(ctx, a.withSettings(launch, true))
+	session, err := api.Start(ctx, a.client, a.withSettings(launch, true))
 	if err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func (a *app) runDetached(ctx context.Context, launch control.Launch) error {
 }
 
 func (a *app) attachSession(ctx context.Context, id string) (control.SessionEvent, error) {
-	session, err := a.client.Attach(ctx, control.Attachment{ID: id, Size: a.terminalSize()})
+	session, err := api.Attach(ctx, a.client, control.Attachment{ID: id, Size: a.terminalSize()})
 	if err != nil {
 		return control.SessionEvent{}, err
 	}
@@ -106,7 +107,7 @@ func (a *app) attachSession(ctx context.Context, id string) (control.SessionEven
 }
 
 // connect copies until the session ends, or until leave, which may be nil, matches the input.
-func (a *app) connect(session *control.Session, leave *regexp.Regexp) (end control.SessionEvent, err error) {
+func (a *app) connect(session *api.Session, leave *regexp.Regexp) (end control.SessionEvent, err error) {
 	defer session.Close()
 	a.printNotices(session.Notices)
 	defer func() { a.printNotices(end.Notices) }() // once the terminal is itself again
@@ -160,7 +161,7 @@ func copyOutput(to, from *os.File) error {
 
 // forwardSignals passes on signals and changes of size. Those that would end
 // this process end only the attachment, if it is one.
-func (a *app) forwardSignals(session *control.Session, attached bool, detach func()) (stop func()) {
+func (a *app) forwardSignals(session *api.Session, attached bool, detach func()) (stop func()) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGWINCH, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	go func() {

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/client/render"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
 	"agentuser/internal/sys/hint"
@@ -42,7 +43,7 @@ func (a *app) completeDraft(cmd *cobra.Command, args []string, typed string) ([]
 	case 0:
 		return a.completeProject(cmd, args, typed)
 	case 1:
-		names, _ := control.DraftNames.Call(cmd.Context(), a.client, args[0])
+		names, _ := api.DraftNames.Call(cmd.Context(), a.client, args[0])
 		return names, cobra.ShellCompDirectiveNoFileComp
 	default:
 		return nil, cobra.ShellCompDirectiveDefault
@@ -62,7 +63,7 @@ func draftListCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			drafts, err := control.ListDrafts.Call(cmd.Context(), a.client, project)
+			drafts, err := api.ListDrafts.Call(cmd.Context(), a.client, project)
 			switch {
 			case err != nil:
 				return err
@@ -109,8 +110,8 @@ func (a *app) draftPaths(ctx context.Context, project string, typed []string) ([
 	if len(typed) == 0 {
 		return nil, nil
 	}
-	projects, err := control.List.Call(ctx, a.client, control.None{})
-	i := slices.IndexFunc(projects, func(p control.Project) bool { return p.Name == project })
+	projects, err := api.List.Call(ctx, a.client, control.None{})
+	i := slices.IndexFunc(projects, func(p api.Project) bool { return p.Name == project })
 	if err != nil || i < 0 {
 		return nil, cmp.Or(err, hint.Errorf("no such project: %s", project).Next("See your projects with: agentuser list"))
 	}
@@ -228,13 +229,13 @@ func draftDiscardCommand(a *app) *cobra.Command {
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: a.completeDraft,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name := control.DraftName{Project: args[0], Draft: args[1]}
+			name := api.DraftName{Project: args[0], Draft: args[1]}
 			if !yes {
 				if err := a.confirmDiscard(cmd.Context(), name); err != nil {
 					return err
 				}
 			}
-			if _, err := control.DiscardDraft.Call(cmd.Context(), a.client, name); err != nil {
+			if _, err := api.DiscardDraft.Call(cmd.Context(), a.client, name); err != nil {
 				return err
 			}
 			a.printf("Discarded %s.\n", name.Draft)
@@ -245,12 +246,12 @@ func draftDiscardCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) confirmDiscard(ctx context.Context, name control.DraftName) error {
-	drafts, err := control.ListDrafts.Call(ctx, a.client, name.Project)
+func (a *app) confirmDiscard(ctx context.Context, name api.DraftName) error {
+	drafts, err := api.ListDrafts.Call(ctx, a.client, name.Project)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(drafts, func(d control.Draft) bool { return d.Name == name.Draft })
+	i := slices.IndexFunc(drafts, func(d api.Draft) bool { return d.Name == name.Draft })
 	if i < 0 {
 		return hint.Errorf("no such draft: %s", name.Draft).Next("See the drafts with: agentuser draft list %s", name.Project)
 	} else if drafts[i].Sessions > 0 {

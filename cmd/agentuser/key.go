@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/client/pubkey"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/keys"
 	"agentuser/internal/sys/hint"
@@ -54,7 +55,7 @@ func (a *app) addKeys(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	added, err := control.AddKeys.Call(ctx, a.client, given)
+	added, err := api.AddKeys.Call(ctx, a.client, given)
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func readKeyFile(path string) ([]keys.Key, error) {
 }
 
 func (a *app) listKeys(ctx context.Context, asJSON bool) error {
-	list, err := control.ListKeys.Call(ctx, a.client, control.None{})
+	list, err := api.ListKeys.Call(ctx, a.client, control.None{})
 	switch {
 	case err != nil:
 		return err
@@ -130,7 +131,7 @@ func (a *app) noteKeyAddress(address string) {
 }
 
 func (a *app) removeKeys(ctx context.Context, name string) error {
-	list, err := control.ListKeys.Call(ctx, a.client, control.None{})
+	list, err := api.ListKeys.Call(ctx, a.client, control.None{})
 	if err != nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func (a *app) removeKeys(ctx context.Context, name string) error {
 		return err
 	}
 	for _, key := range chosen {
-		if _, err := control.RemoveKey.Call(ctx, a.client, key.Fingerprint); err != nil {
+		if _, err := api.RemoveKey.Call(ctx, a.client, key.Fingerprint); err != nil {
 			return err
 		}
 		a.printf("Removed %s.\n", describeKey(key))

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/client/learn"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
@@ -81,7 +82,7 @@ func (a *app) learn(ctx context.Context, name string, argv []string) error {
 	return nil
 }
 
-func (a *app) observe(ctx context.Context, project control.Project, subdir string, argv []string) (seen learn.Observation, status int, err error) {
+func (a *app) observe(ctx context.Context, project api.Project, subdir string, argv []string) (seen learn.Observation, status int, err error) {
 	observer, err := learn.Observe(ctx, a.client, project.Name, filepath.Join(project.Dir, subdir))
 	if err != nil {
 		return seen, 0, err
@@ -101,7 +102,7 @@ func (a *app) propose(ctx context.Context, seen learn.Observation, place learn.P
 	if err != nil {
 		return proposal, err
 	}
-	projects, err := control.List.Call(ctx, a.client, control.None{})
+	projects, err := api.List.Call(ctx, a.client, control.None{})
 	if err != nil {
 		return proposal, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/settings"
@@ -25,7 +26,7 @@ func listCommand(a *app) *cobra.Command {
 		Long:  "List the projects that you own or that are shared with you. Root sees all.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			projects, err := control.List.Call(cmd.Context(), a.client, control.None{})
+			projects, err := api.List.Call(cmd.Context(), a.client, control.None{})
 			switch {
 			case err != nil:
 				return err

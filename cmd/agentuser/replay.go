@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/cast"
-	"agentuser/internal/model/control"
 	"agentuser/internal/sys/wire"
 )
 
@@ -54,7 +54,7 @@ Only text, colours and drawing reach your terminal. Into a file or pipe it does 
 }
 
 func (a *app) openRecording(ctx context.Context, session string) (*os.File, error) {
-	_, files, err := control.Recording.CallFiles(ctx, a.client, session)
+	_, files, err := api.Recording.CallFiles(ctx, a.client, session)
 	switch {
 	case err != nil:
 		return nil, err

@@ -62,8 +62,8 @@ func readerRole() error {
 func children() []child.Handler {
 	return slices.Concat(
 		// As root.
-		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime}), commands.Handler()},
-		provision.Handlers(), provision.ServiceHandlers(), drafts.Handlers(),
+		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime})},
+		commands.Handlers(), provision.Handlers(), provision.ServiceHandlers(), drafts.Handlers(),
 		// As a service account.
 		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler(), logwriter.Handler(), netsetup.Handler()},
 		editor.Handlers(),

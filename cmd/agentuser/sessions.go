@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
@@ -91,7 +92,7 @@ If the session has ended unseen, attach shows its last output and passes on its 
 func (a *app) completeSession(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var ids []cobra.Completion
 	if len(args) == 0 {
-		sessions, _ := control.PS.Call(cmd.Context(), a.client, control.None{})
+		sessions, _ := api.PS.Call(cmd.Context(), a.client, control.None{})
 		for _, s := range sessions {
 			ids = append(ids, cobra.CompletionWithDesc(s.ID, s.Project+": "+safetext.Line(safetext.Clip(s.Command, 40))))
 		}
@@ -107,7 +108,7 @@ func psCommand(a *app) *cobra.Command {
 		Long:  "List the sessions of your projects. Memory, CPU time and tasks are those of the whole project.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			sessions, err := control.PS.Call(cmd.Context(), a.client, control.None{})
+			sessions, err := api.PS.Call(cmd.Context(), a.client, control.None{})
 			switch {
 			case err != nil:
 				return err
@@ -159,7 +160,7 @@ func stopCommand(a *app) *cobra.Command {
 			return append(projects, sessions...), directive
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ids, err := control.Stop.Call(cmd.Context(), a.client, args[0])
+			ids, err := api.Stop.Call(cmd.Context(), a.client, args[0])
 			if err == nil && len(ids) == 0 {
 				a.notef("No session was running.\n")
 			}

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentuser/internal/admin/provision"
+	"agentuser/internal/admin/records"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -90,7 +90,7 @@ A binary that you or a package installed stays too.`,
 }
 
 func (a *app) uninstall(ctx context.Context, pr provision.Provisioner, yes, purge bool) error {
-	projects, err := store.All()
+	projects, err := records.All()
 	if err != nil {
 		return err
 	}

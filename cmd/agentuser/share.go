@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/api"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safetext"
 )
@@ -19,7 +19,7 @@ read and change its files, use its login and its secrets, and attach to its sess
 		ValidArgsFunction: a.completeProject,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			project, member := args[0], safetext.Line(args[1])
-			result, err := control.Share.Call(cmd.Context(), a.client, control.Sharing{Project: project, Member: args[1]})
+			result, err := api.Share.Call(cmd.Context(), a.client, api.Sharing{Project: project, Member: args[1]})
 			if err != nil {
 				return err
 			} else if !result.Changed {
@@ -38,7 +38,7 @@ read and change its files, use its login and its secrets, and attach to its sess
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: a.completeProject,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			result, err := control.Unshare.Call(cmd.Context(), a.client, control.Sharing{Project: args[0], Member: args[1]})
+			result, err := api.Unshare.Call(cmd.Context(), a.client, api.Sharing{Project: args[0], Member: args[1]})
 			if err != nil {
 				return err
 			}

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logfile"
 	"agentuser/internal/model/record"
@@ -16,7 +16,7 @@ import (
 )
 
 // CheckAlive fails the test unless the session's command still answers.
-func CheckAlive(t testing.TB, session *control.Session) {
+func CheckAlive(t testing.TB, session *api.Session) {
 	t.Helper()
 	const line = "still there\n"
 	_, _ = io.WriteString(session.Stdin, line) // the read reports it
@@ -27,7 +27,7 @@ func CheckAlive(t testing.TB, session *control.Session) {
 }
 
 // Exit tells the session's command to end with status.
-func Exit(session *control.Session, status int) {
+func Exit(session *api.Session, status int) {
 	fmt.Fprintln(session.Stdin, "exit", status)
 }
 

@@ -23,6 +23,7 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/internal/admin/provision"
+	"agentuser/internal/admin/records"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logchain"
 	"agentuser/internal/model/policy"
@@ -161,7 +162,7 @@ func (s *survey) gather(ctx context.Context) (chosen []*record.Project, err erro
 	if s.config, err = policy.LoadConfig(layout.Config); err != nil {
 		s.config = policy.DefaultConfig() // checkMachine reports it
 	}
-	s.projects, err = store.All()
+	s.projects, err = records.All()
 	if damaged, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range damaged.Unwrap() {
 			s.addError("", "record", err)

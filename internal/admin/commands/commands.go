@@ -38,8 +38,14 @@ type command struct {
 	files []*os.File
 }
 
-// Handler must be given to child.Main.
-func Handler() child.Handler {
+// Handlers must be given to child.Main.
+func Handlers() []child.Handler {
+	return []child.Handler{commandHandler(), job.Publish.Handler(func(_ context.Context, _ *child.Call, trust job.TrustFiles) (control.None, error) {
+		return control.None{}, publish(trust)
+	})}
+}
+
+func commandHandler() child.Handler {
 	return job.Command.Handler(func(call *child.Call, req job.CommandRequest) error {
 		return Serve(call, func(ctx context.Context, client *wire.Conn) (any, []*os.File, error) {
 			c := &command{CommandRequest: req, ctx: ctx, lasting: context.WithoutCancel(ctx), client: client}
@@ -77,18 +83,19 @@ func (c *command) answer() (any, error) {
 		control.PutPolicyOp: c.changePolicy, control.AllowOp: c.changePolicy, control.RevokeOp: c.changePolicy,
 		control.SetSecretOp: c.changeSecrets, control.RemoveSecretOp: c.changeSecrets,
 		control.ReadLogOp: c.readLog, control.VerifyLogOp: c.readLog,
-		string(control.Recording):  with(c, c.recording),
-		string(control.PS):         with(c, c.ps),
-		string(control.Outdated):   with(c, c.outdated),
-		string(control.Stop):       with(c, c.stop),
-		string(control.Watch):      with(c, c.watch),
-		string(control.Answer):     with(c, c.answerQuestion),
-		string(control.DraftNames): func() (any, error) { return drafts.Names(c.Project.Name) },
-		string(control.Share):      with(c, c.share),
-		string(control.Unshare):    with(c, c.unshare),
-		string(control.AddKeys):    with(c, c.addKeys),
-		string(control.ListKeys):   with(c, c.listKeys),
-		string(control.RemoveKey):  with(c, c.removeKey),
+		control.RecordingOp:  with(c, c.recording),
+		control.ListOp:       with(c, c.list),
+		control.PSOp:         with(c, c.ps),
+		control.OutdatedOp:   with(c, c.outdated),
+		control.StopOp:       with(c, c.stop),
+		control.WatchOp:      with(c, c.watch),
+		control.AnswerOp:     with(c, c.answerQuestion),
+		control.DraftNamesOp: func() (any, error) { return drafts.Names(c.Project.Name) },
+		control.ShareOp:      with(c, c.share),
+		control.UnshareOp:    with(c, c.unshare),
+		control.AddKeysOp:    with(c, c.addKeys),
+		control.ListKeysOp:   with(c, c.listKeys),
+		control.RemoveKeyOp:  with(c, c.removeKey),
 	}
 	if handle := handlers[c.Op]; handle != nil {
 		return handle()

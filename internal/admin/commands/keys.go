@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agentuser/internal/admin/writes"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keys"
@@ -41,7 +42,7 @@ func changeKeys(edit func([]keys.Entry) ([]keys.Entry, error)) error {
 }
 
 // addKeys registers all of list for the caller, or none, and returns those that are new.
-func (c *command) addKeys(list []keys.Key) (result control.Keys, err error) {
+func (c *command) addKeys(list []keys.Key) (result api.Keys, err error) {
 	if err := changeKeys(func(old []keys.Entry) ([]keys.Entry, error) {
 		entries, err := withKeys(old, c.holder(), list)
 		if err == nil {
@@ -83,7 +84,7 @@ func withKeys(entries []keys.Entry, holder keys.Holder, list []keys.Key) ([]keys
 }
 
 // listKeys returns the caller's keys, oldest first. Root sees everyone's.
-func (c *command) listKeys(control.None) (result control.Keys, err error) {
+func (c *command) listKeys(control.None) (result api.Keys, err error) {
 	if result.Entries, err = store.Keys(); c.Caller.UID != 0 {
 		result.Entries = heldBy(result.Entries, c.holder())
 	}
@@ -92,7 +93,7 @@ func (c *command) listKeys(control.None) (result control.Keys, err error) {
 }
 
 // removeKey forgets one of the caller's keys. Root may remove anyone's.
-func (c *command) removeKey(fingerprint string) (result control.Keys, err error) {
+func (c *command) removeKey(fingerprint string) (result api.Keys, err error) {
 	if err := changeKeys(func(entries []keys.Entry) ([]keys.Entry, error) {
 		i := index(entries, fingerprint)
 		if i < 0 || c.Caller.UID != 0 && entries[i].Holder != c.holder() {

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/monitorapi"
+	"agentuser/internal/model/settings"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/child"
@@ -19,7 +19,7 @@ import (
 )
 
 // askEditor has a helper work out the answer to a request about the policy or the secrets.
-func (c *command) askEditor(op string, args json.RawMessage) (answer job.SettingsAnswer, err error) {
+func (c *command) askEditor(op string, args json.RawMessage) (answer settings.Answer, err error) {
 	stored, err := store.Settings(c.ctx, &c.users, c.Project)
 	if err != nil {
 		return answer, err
@@ -28,8 +28,8 @@ func (c *command) askEditor(op string, args json.RawMessage) (answer job.Setting
 	if err != nil {
 		return answer, err
 	}
-	request := job.SettingsRequest{Stored: stored, Op: op, Args: args, Manage: c.Project.ManagedBy(c.Caller), Running: c.hasSessions()}
-	return job.Settings.Run(c.ctx, helper, request, child.Options{})
+	request := settings.Request{Stored: stored, Op: op, Args: args, Manage: c.Project.ManagedBy(c.Caller), Running: c.hasSessions()}
+	return settings.Job.Run(c.ctx, helper, request, child.Options{})
 }
 
 func (c *command) readSettings() (any, error) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"agentuser/internal/admin/writes"
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
@@ -27,7 +27,7 @@ func roster(p *record.Project, member string) (list *[]record.Member, name strin
 	return &p.Users, member, false
 }
 
-func (c *command) share(sharing control.Sharing) (result control.Shared, err error) {
+func (c *command) share(sharing api.Sharing) (result api.Shared, err error) {
 	err = c.change(func() error {
 		p := c.Project
 		list, name, group := roster(p, sharing.Member)
@@ -71,7 +71,7 @@ func lookUpMember(c *command, name string, group bool) (member record.Member, er
 	return member, err
 }
 
-func (c *command) unshare(sharing control.Sharing) (result control.Shared, err error) {
+func (c *command) unshare(sharing api.Sharing) (result api.Shared, err error) {
 	var changed *record.Project
 	err = c.change(func() error {
 		p := c.Project

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
@@ -29,25 +30,25 @@ func (c *command) watch(what control.Watching) (*control.None, error) {
 	}
 	err := monitorapi.Subscribe.Each(c.ctx, control.Dial(), monitorapi.Subscription{Watching: what, Person: c.Caller}, func(news monitorapi.News) error {
 		if news.Entry != nil {
-			return control.SendItem(c.client, control.Event{Entry: news.Entry})
+			return control.SendItem(c.client, api.Event{Entry: news.Entry})
 		}
-		sessions, questions := c.listSessions(what.Project), []control.Question{}
+		sessions, questions := c.listSessions(what.Project), []api.Question{}
 		for project, open := range news.Questions {
 			p := mine(project)
 			for i := 0; p != nil && i < len(open); i++ {
 				q := open[i]
-				questions = append(questions, control.Question{
+				questions = append(questions, api.Question{
 					ID: q.ID, Project: project, Draft: q.Draft, Host: q.Host, Port: q.Port, Asked: q.Asked, Mine: p.ManagedBy(c.Caller),
 				})
 			}
 		}
-		slices.SortFunc(questions, func(a, b control.Question) int { return a.Asked.Compare(b.Asked) })
-		return errors.Join(control.SendItem(c.client, control.Event{Sessions: &sessions}), control.SendItem(c.client, control.Event{Questions: &questions}))
+		slices.SortFunc(questions, func(a, b api.Question) int { return a.Asked.Compare(b.Asked) })
+		return errors.Join(control.SendItem(c.client, api.Event{Sessions: &sessions}), control.SendItem(c.client, api.Event{Questions: &questions}))
 	})
 	return nil, err
 }
 
-func (c *command) answerQuestion(a control.Answering) (none control.None, err error) {
+func (c *command) answerQuestion(a api.Answering) (none control.None, err error) {
 	name := c.Project.Name
 	status, err := keeperapi.Ask(c.ctx, name, keeperapi.Look, none)
 	i := slices.IndexFunc(status.Questions, func(q job.Question) bool { return q.ID == a.ID })
@@ -56,15 +57,15 @@ func (c *command) answerQuestion(a control.Answering) (none control.None, err er
 	}
 	q, verdict := status.Questions[i], journal.Allowed
 	switch a.Choice {
-	case control.Always:
+	case api.Always:
 		if q.Grant == "" {
 			return none, errors.New("no rule can name that destination")
 		}
 		args, _ := json.Marshal(settings.Hosts{Project: name, Hosts: []string{q.Grant}}) // only strings
 		_, err = c.changeSettings(control.AllowOp, args, journal.Policy, layout.Policy(name))
-	case control.Once, control.No:
+	case api.Once, api.No:
 		answering := keeperapi.Answering{ID: q.ID, Reason: netreason.Approved}
-		if a.Choice == control.No {
+		if a.Choice == api.No {
 			verdict, answering.Reason = journal.Refused, netreason.Declined
 		}
 		var open bool

@@ -18,6 +18,7 @@ import (
 	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/setup"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/root/mounts"
@@ -122,7 +123,7 @@ func checkKeepers(ctx context.Context) error {
 	if _, err := setup.Ping(ctx); err != nil {
 		return skipError("the service does not answer")
 	}
-	outdated, err := control.Outdated.Call(ctx, control.Dial(), control.None{})
+	outdated, err := api.Outdated.Call(ctx, control.Dial(), control.None{})
 	if len(outdated) == 0 {
 		return err
 	}

@@ -55,7 +55,7 @@ func answer(ctx context.Context, call *child.Call, request job.DraftReview) (jso
 	if err != nil {
 		return nil, err
 	}
-	if r.Op == string(control.ListDrafts) {
+	if r.Op == control.ListDraftsOp {
 		list, err := r.list(ctx)
 		if err != nil {
 			return nil, err
@@ -76,7 +76,7 @@ func answer(ctx context.Context, call *child.Call, request job.DraftReview) (jso
 		return r.apply(ctx, args.Draft, r.Args, func(summary string) {
 			call.Report(journal.Entry{Action: "apply", Draft: args.Draft, Items: args.Paths, Detail: summary})
 		})
-	case string(control.DiscardDraft):
+	case control.DiscardDraftOp:
 		if err = r.store.Discard(args.Draft); err == nil {
 			call.Report(journal.Entry{Action: "discard", Draft: args.Draft})
 		}

@@ -11,7 +11,7 @@ import (
 	"os"
 	"time"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/root/covers"
@@ -120,12 +120,12 @@ func (r *review) read(ctx context.Context, v *View, task draftjob.ReaderTask, li
 }
 
 // list describes the drafts. They are listed even if the project's folder is gone.
-func (r *review) list(ctx context.Context) ([]control.Draft, error) {
+func (r *review) list(ctx context.Context) ([]api.Draft, error) {
 	names, err := Names(r.Project.Name)
 	if err != nil {
 		return nil, err
 	}
-	drafts := []control.Draft{}
+	drafts := []api.Draft{}
 	for _, name := range names {
 		made, found, err := r.store.Describe(name)
 		if errors.Is(err, ErrNotFound) {
@@ -133,7 +133,7 @@ func (r *review) list(ctx context.Context) ([]control.Draft, error) {
 		} else if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, fmt.Errorf("draft %s: %w", name, err)
 		}
-		d := control.Draft{Name: name, Created: made, Size: found.Size}
+		d := api.Draft{Name: name, Created: made, Size: found.Size}
 		if d.Sessions, err = r.store.Sessions(name); err != nil {
 			return nil, err
 		}
@@ -145,7 +145,7 @@ func (r *review) list(ctx context.Context) ([]control.Draft, error) {
 	return drafts, nil
 }
 
-func (r *review) count(ctx context.Context, name string, count *control.DraftCount) error {
+func (r *review) count(ctx context.Context, name string, count *api.DraftCount) error {
 	v, err := r.view(ctx, name)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/admin/writes"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
@@ -37,7 +38,7 @@ func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*Dep
 	if err != nil {
 		return nil, err
 	}
-	result := &Deprovisioned{Project: control.Summarize(p)}
+	result := &Deprovisioned{Project: api.Summarize(p)}
 	if req.DryRun {
 		if result.Sessions, err = countSessions(ctx, p.Name); err != nil {
 			return nil, err
@@ -192,7 +193,7 @@ func killAll(_ context.Context, call *child.Call, none control.None) (control.No
 func (pr Provisioner) endProcesses(ctx context.Context, p *record.Project) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, endTime, fmt.Errorf("the processes of %s do not end", p.Account()))
 	defer cancel()
-	if _, err := control.Stop.Call(ctx, pr.service(), p.Name); err != nil && !errors.Is(err, control.ErrStopped) {
+	if _, err := api.Stop.Call(ctx, pr.service(), p.Name); err != nil && !errors.Is(err, control.ErrStopped) {
 		return fmt.Errorf("stop the sessions: %w", err)
 	}
 	for {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"agentuser/internal/admin/writes"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/mounts"
@@ -125,7 +126,7 @@ func (p *plan) grant(ctx context.Context) error {
 }
 
 func countSessions(ctx context.Context, name string) (int, error) {
-	sessions, err := control.PS.Call(ctx, Provisioner{}.service(), control.None{})
+	sessions, err := api.PS.Call(ctx, Provisioner{}.service(), control.None{})
 	if errors.Is(err, control.ErrStopped) {
 		return 0, nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/acl"
+	"agentuser/internal/admin/records"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/discovery"
 	"agentuser/internal/model/policy"
@@ -168,7 +169,7 @@ func (p *plan) checkLinks(ctx context.Context, dir folder) error {
 	if len(dir.links) == 0 {
 		return nil
 	}
-	all, _ := store.All() // a damaged record has no sessions
+	all, _ := records.All() // a damaged record has no sessions
 	writable := WritableBy(ctx, all, p.config)
 	for _, link := range dir.links {
 		if writable.Holds(link.path) {
@@ -252,7 +253,7 @@ func (p *plan) checkRoot(root *os.File) error {
 // checkNeighbours compares the project with all others. A damaged record is the
 // audit's to report, and does not hold up everybody else.
 func (p *plan) checkNeighbours() error {
-	p.neighbours, _ = store.All()
+	p.neighbours, _ = records.All()
 	if err := checkOverlap(p.project, p.neighbours, p.Caller.User); err != nil {
 		return err
 	}

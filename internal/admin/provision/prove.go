@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agentuser/internal/admin/setup"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/settings"
@@ -24,7 +25,7 @@ const (
 func (p *plan) prove(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, proofTime)
 	defer cancel()
-	session, err := p.service().Start(ctx, control.Launch{Project: p.project.Name, Argv: control.Words("/bin/sh", "-c", proof)})
+	session, err := api.Start(ctx, p.service(), control.Launch{Project: p.project.Name, Argv: control.Words("/bin/sh", "-c", proof)})
 	if err != nil {
 		return fmt.Errorf("a trial session did not start: %w", err)
 	}
@@ -72,7 +73,7 @@ func (p *plan) summary() *Provisioned {
 		p.note("%s", excess.Message)
 	}
 	r := &p.result
-	r.Project, r.GitCommonDir, r.Agents = control.Summarize(p.project), p.project.GitCommonDir, p.found.Agents
+	r.Project, r.GitCommonDir, r.Agents = api.Summarize(p.project), p.project.GitCommonDir, p.found.Agents
 	r.Read, r.Write, r.Hidden = resolved.Files.Read, resolved.Files.Write, resolved.Files.Hide
 	r.Network = settings.Network{Mode: resolved.Network.Mode, Allow: p.policy.Network.Allow}
 	if r.Network.Allow == nil {

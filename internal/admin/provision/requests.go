@@ -2,6 +2,7 @@ package provision
 
 import (
 	"agentuser/acl"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
@@ -35,7 +36,7 @@ type Provisioning struct {
 
 // Provisioned is what was done or, in a dry run, would be.
 type Provisioned struct {
-	control.Project
+	api.Project
 	New          bool   `json:"new"`
 	GitCommonDir string `json:"git_common_dir,omitempty"`
 	// WhyACL says why `auto` did not choose mapped ownership.
@@ -65,7 +66,7 @@ type Deprovisioning struct {
 
 // Deprovisioned is what was removed or, in a dry run, would be.
 type Deprovisioned struct {
-	control.Project
+	api.Project
 	Sessions int      `json:"sessions"`
 	Drafts   []string `json:"drafts"` // those with unapplied changes
 	KeptHome string   `json:"kept_home,omitempty"`

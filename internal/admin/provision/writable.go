@@ -8,11 +8,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/admin/records"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/sandbox"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
@@ -71,6 +71,6 @@ func (w Writable) Holds(path string) bool {
 // agentWritable is job.AgentWritable.
 func agentWritable(ctx context.Context, _ *child.Call, _ control.None) ([]wire.Text, error) {
 	config, err := policy.LoadConfig(layout.Config)
-	all, _ := store.All() // a damaged record has no sessions
+	all, _ := records.All() // a damaged record has no sessions
 	return wire.Strings[wire.Text](WritableBy(ctx, all, config)), err
 }

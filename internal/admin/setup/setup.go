@@ -17,6 +17,7 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/internal/admin/writes"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/policy"
@@ -164,7 +165,7 @@ func (r *Result) startService(ctx context.Context, opts Options) error {
 }
 
 func mayEndSessions(ctx context.Context, opts Options) (bool, error) {
-	sessions, err := control.PS.Call(ctx, control.Dial(), control.None{})
+	sessions, err := api.PS.Call(ctx, control.Dial(), control.None{})
 	switch {
 	case err != nil:
 		return false, fmt.Errorf("list the sessions: %w", err)

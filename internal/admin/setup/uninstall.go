@@ -10,10 +10,10 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/internal/admin/cgroups"
+	"agentuser/internal/admin/records"
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/root/keeper"
-	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/rmtree"
@@ -31,7 +31,7 @@ func Remove(ctx context.Context, purge bool) (*Result, error) {
 		return r, err
 	}
 	defer unlock()
-	if projects, err := store.All(); err != nil {
+	if projects, err := records.All(); err != nil {
 		return r, err
 	} else if len(projects) > 0 {
 		return r, hint.Errorf("the project %s still exists", projects[0].Name).Next("Run this again: sudo agentuser uninstall")

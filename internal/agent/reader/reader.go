@@ -14,8 +14,8 @@ import (
 	"fmt"
 	"io"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/tree"
@@ -120,8 +120,8 @@ func (c *comparison) choose(paths []change.Path) error {
 	return nil
 }
 
-func (c *comparison) count() control.DraftCount {
-	count := control.DraftCount{Commits: c.report.Commits.Count}
+func (c *comparison) count() api.DraftCount {
+	count := api.DraftCount{Commits: c.report.Commits.Count}
 	for _, found := range c.report.Changes {
 		switch {
 		case !isFile(found):

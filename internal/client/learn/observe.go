@@ -21,6 +21,7 @@ import (
 	"slices"
 	"time"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
@@ -57,7 +58,7 @@ type Observation struct {
 // An Observer watches one run of a command.
 type Observer struct {
 	fifo      string
-	collector *control.Session
+	collector *api.Session
 	cancel    context.CancelFunc
 
 	traced  chan error // receives once misses and full are final
@@ -71,7 +72,7 @@ type Observer struct {
 func Observe(ctx context.Context, client control.Client, project, dir string) (_ *Observer, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	o := &Observer{fifo: "/tmp/agentuser-learn-" + rand.Text(), cancel: cancel, traced: make(chan error, 1)}
-	o.collector, err = client.Start(ctx, control.Launch{Project: project, Argv: control.Words("/bin/sh", "-c", collector, "sh", o.fifo)})
+	o.collector, err = api.Start(ctx, client, control.Launch{Project: project, Argv: control.Words("/bin/sh", "-c", collector, "sh", o.fifo)})
 	if err != nil {
 		cancel()
 		return nil, err

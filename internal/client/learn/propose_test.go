@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"agentuser/internal/client/learn"
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
@@ -44,7 +44,7 @@ func newPlace(t *testing.T, files ...string) learn.Place {
 			t.Fatal(err)
 		}
 	}
-	return learn.Place{Home: home, Project: settings.Details{Project: control.Project{Name: "app", Dir: home + "/code/app"}}}
+	return learn.Place{Home: home, Project: settings.Details{Project: api.Project{Name: "app", Dir: home + "/code/app"}}}
 }
 
 func summary(p learn.Proposal) (lines []string) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
@@ -35,7 +36,7 @@ type watcher struct {
 func watch(ctx context.Context, client control.Client, project string) (*watcher, error) {
 	w := &watcher{changed: make(chan struct{}, 1), refusals: map[netrule.Dest]netreason.Reason{}, ended: map[string]bool{}}
 	failed := make(chan error, 1)
-	go func() { failed <- control.Watch.Each(ctx, client, control.Watching{Project: project}, w.note) }()
+	go func() { failed <- api.Watch.Each(ctx, client, control.Watching{Project: project}, w.note) }()
 	select {
 	case <-w.changed: // every watch begins with the list of sessions
 		return w, nil
@@ -44,7 +45,7 @@ func watch(ctx context.Context, client control.Client, project string) (*watcher
 	}
 }
 
-func (w *watcher) note(event control.Event) error {
+func (w *watcher) note(event api.Event) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch e := event.Entry; {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/sys/safetext"
@@ -65,7 +65,7 @@ func (v *view) questionRows(width, room int, now time.Time) []row {
 		return nil
 	}
 	rows := []row{{}, {bold, fmt.Sprintf("Waiting for an answer (%d)", len(v.questions))}}
-	at := slices.IndexFunc(v.questions, func(q control.Question) bool { return q.ID == v.selected })
+	at := slices.IndexFunc(v.questions, func(q api.Question) bool { return q.ID == v.selected })
 	room = max(room, 1)
 	first := max(at-room+1, 0)
 	for _, q := range v.questions[first:min(first+room, len(v.questions))] {

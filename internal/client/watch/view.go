@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logquery"
@@ -26,7 +27,7 @@ type view struct {
 	color   bool
 
 	sessions   []control.SessionInfo
-	questions  []control.Question
+	questions  []api.Question
 	selected   uint64 // a question's ID, or 0
 	selectedAt time.Time
 	feed       []happening // oldest first
@@ -86,7 +87,7 @@ func place(project, draft string) string {
 }
 
 // apply takes in an event, and reports whether a question needs the user where none did before.
-func (v *view) apply(event control.Event, now time.Time) (calls bool) {
+func (v *view) apply(event api.Event, now time.Time) (calls bool) {
 	switch {
 	case event.Sessions != nil:
 		v.sessions = *event.Sessions
@@ -115,17 +116,17 @@ func (v *view) add(h happening) {
 	v.feed = append(v.feed[max(0, len(v.feed)-maxFeed+1):], h)
 }
 
-func (v *view) mine() []control.Question {
-	return slices.DeleteFunc(slices.Clone(v.questions), func(q control.Question) bool { return !q.Mine })
+func (v *view) mine() []api.Question {
+	return slices.DeleteFunc(slices.Clone(v.questions), func(q api.Question) bool { return !q.Mine })
 }
 
 // cursor returns the selected question's place in mine, or -1.
 func (v *view) cursor() int {
-	return slices.IndexFunc(v.mine(), func(q control.Question) bool { return q.ID == v.selected })
+	return slices.IndexFunc(v.mine(), func(q api.Question) bool { return q.ID == v.selected })
 }
 
 // press acts on a key, and returns the answer that it gives, if any.
-func (v *view) press(key string, now time.Time) (question control.Question, choice control.Choice, answers bool) {
+func (v *view) press(key string, now time.Time) (question api.Question, choice api.Choice, answers bool) {
 	mine, cursor := v.mine(), v.cursor()
 	if cursor < 0 {
 		return question, choice, false
@@ -136,11 +137,11 @@ func (v *view) press(key string, now time.Time) (question control.Question, choi
 	case "j", "\x1b[B", "\x1bOB":
 		v.selected = mine[min(cursor+1, len(mine)-1)].ID
 	case "o":
-		choice = control.Once
+		choice = api.Once
 	case "a":
-		choice = control.Always
+		choice = api.Always
 	case "n":
-		choice = control.No
+		choice = api.No
 	}
 	if choice != "" && now.Sub(v.selectedAt) < readingTime {
 		v.status = "That question has only just appeared. Read it, then press the key again."
@@ -149,14 +150,14 @@ func (v *view) press(key string, now time.Time) (question control.Question, choi
 	return mine[cursor], choice, choice != ""
 }
 
-func (v *view) answered(q control.Question, choice control.Choice, err error) {
+func (v *view) answered(q api.Question, choice api.Choice, err error) {
 	dest := netrule.Dest{Host: q.Host, Port: q.Port}
 	switch {
 	case err != nil:
 		v.status = fmt.Sprintf("%s: %v", dest, err)
-	case choice == control.No:
+	case choice == api.No:
 		v.status = fmt.Sprintf("Refused %s.", dest)
-	case choice == control.Once:
+	case choice == api.Once:
 		v.status = fmt.Sprintf("Allowed %s once.", dest)
 	default:
 		v.status = fmt.Sprintf("Allowed %s from now on.", dest)

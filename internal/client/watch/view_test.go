@@ -7,24 +7,25 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 )
 
 var start = time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local)
 
-func questions(hosts map[uint64]string) control.Event {
-	var list []control.Question
+func questions(hosts map[uint64]string) api.Event {
+	var list []api.Question
 	for id := range uint64(100) {
 		if host, ok := hosts[id]; ok {
-			list = append(list, control.Question{ID: id, Project: "p", Host: host, Port: 443, Asked: start, Mine: true})
+			list = append(list, api.Question{ID: id, Project: "p", Host: host, Port: 443, Asked: start, Mine: true})
 		}
 	}
-	return control.Event{Questions: &list}
+	return api.Event{Questions: &list}
 }
 
-func refusal(host string) control.Event {
-	return control.Event{Entry: &journal.Entry{
+func refusal(host string) api.Event {
+	return api.Event{Entry: &journal.Entry{
 		Time: start, Kind: journal.Network, Project: "p", Verdict: journal.Refused, Reason: "not-allowed", Host: host, Port: 443,
 	}}
 }
@@ -34,7 +35,7 @@ func TestKeysAnswerTheSelectedQuestion(t *testing.T) {
 	if !v.apply(questions(map[uint64]string{1: "a.test", 2: "b.test"}), start) {
 		t.Error("the first question does not call for attention")
 	}
-	for key, want := range map[string]control.Choice{"o": control.Once, "a": control.Always, "n": control.No, "x": "", "a pasted line": ""} {
+	for key, want := range map[string]api.Choice{"o": api.Once, "a": api.Always, "n": api.No, "x": "", "a pasted line": ""} {
 		if q, choice, ok := v.press(key, later); choice != want || ok != (want != "") || q.ID != 1 {
 			t.Errorf("key %q answers %d with %q, %v", key, q.ID, choice, ok)
 		}
@@ -63,7 +64,7 @@ func TestAKeyMeantForOneQuestionDoesNotAnswerTheNext(t *testing.T) {
 
 func TestOthersQuestionsCannotBeAnswered(t *testing.T) {
 	v := &view{}
-	v.apply(control.Event{Questions: &[]control.Question{{ID: 1, Project: "p", Host: "a.test", Port: 443}}}, start)
+	v.apply(api.Event{Questions: &[]api.Question{{ID: 1, Project: "p", Host: "a.test", Port: 443}}}, start)
 	if _, _, ok := v.press("o", start.Add(time.Hour)); ok {
 		t.Error("answered")
 	}
@@ -96,7 +97,7 @@ func TestRepeatsAreFoldedAndTheFeedIsBounded(t *testing.T) {
 func TestHostileTextFitsAnyScreenAndStaysText(t *testing.T) {
 	const hostile = "\x1b]0;title\a\r\n\u202e"
 	v := &view{status: hostile}
-	v.apply(control.Event{Sessions: &[]control.SessionInfo{{ID: "s1", Project: "p", Command: strings.Repeat(hostile, 50)}}}, start)
+	v.apply(api.Event{Sessions: &[]control.SessionInfo{{ID: "s1", Project: "p", Command: strings.Repeat(hostile, 50)}}}, start)
 	v.apply(refusal(hostile), start)
 	v.apply(questions(map[uint64]string{1: hostile, 2: hostile}), start)
 	for _, size := range [][2]int{{1, 1}, {2, 2}, {10, 5}, {80, 24}, {300, 100}} {

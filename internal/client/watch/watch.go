@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/term"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 )
 
@@ -29,7 +30,7 @@ const (
 
 // Print writes a line for each event until ctx ends. It answers no question.
 func Print(ctx context.Context, client control.Client, project string, out io.Writer) error {
-	err := control.Watch.Each(ctx, client, control.Watching{Project: project}, func(event control.Event) error {
+	err := api.Watch.Each(ctx, client, control.Watching{Project: project}, func(event api.Event) error {
 		if event.Entry == nil {
 			return nil
 		}
@@ -48,9 +49,9 @@ func Print(ctx context.Context, client control.Client, project string, out io.Wr
 func Run(ctx context.Context, client control.Client, project string, in, out *os.File) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	events, failed := make(chan control.Event), make(chan error, 1)
+	events, failed := make(chan api.Event), make(chan error, 1)
 	go func() {
-		failed <- control.Watch.Each(ctx, client, control.Watching{Project: project, Answering: true}, func(event control.Event) error {
+		failed <- api.Watch.Each(ctx, client, control.Watching{Project: project, Answering: true}, func(event api.Event) error {
 			return deliver(ctx, events, event)
 		})
 	}()
@@ -88,7 +89,7 @@ type screen struct {
 	drawn  string
 }
 
-func (s *screen) loop(ctx context.Context, events <-chan control.Event, keys <-chan string, failed <-chan error) error {
+func (s *screen) loop(ctx context.Context, events <-chan api.Event, keys <-chan string, failed <-chan error) error {
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
 	defer signal.Stop(resized)
@@ -114,7 +115,7 @@ func (s *screen) loop(ctx context.Context, events <-chan control.Event, keys <-c
 				return nil
 			}
 			if question, choice, ok := s.press(key, time.Now()); ok {
-				_, err := control.Answer.Call(ctx, s.client, control.Answering{ID: question.ID, Choice: choice})
+				_, err := api.Answer.Call(ctx, s.client, api.Answering{ID: question.ID, Choice: choice})
 				s.answered(question, choice, err)
 			}
 		}

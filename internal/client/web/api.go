@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/settings"
@@ -21,15 +22,15 @@ const maxBody = 16 << 10
 func (d *Dashboard) api() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /api/viewer", handle(viewer))
-	mux.Handle("POST /api/projects", forward(d, control.List))
+	mux.Handle("POST /api/projects", forward(d, api.List))
 	mux.Handle("POST /api/project", forward(d, settings.Show))
-	mux.Handle("POST /api/sessions", forward(d, control.PS))
-	mux.Handle("POST /api/stop", forward(d, control.Stop))
+	mux.Handle("POST /api/sessions", forward(d, api.PS))
+	mux.Handle("POST /api/stop", forward(d, api.Stop))
 	mux.Handle("POST /api/allow", forward(d, settings.Allow))
 	mux.Handle("POST /api/revoke", forward(d, settings.Revoke))
-	mux.Handle("POST /api/answer", forward(d, control.Answer))
-	mux.Handle("POST /api/drafts", forward(d, control.ListDrafts))
-	mux.Handle("POST /api/diff", handle(func(ctx context.Context, name control.DraftName) (change.Report, error) {
+	mux.Handle("POST /api/answer", forward(d, api.Answer))
+	mux.Handle("POST /api/drafts", forward(d, api.ListDrafts))
+	mux.Handle("POST /api/diff", handle(func(ctx context.Context, name api.DraftName) (change.Report, error) {
 		return change.Diff(ctx, d.client, change.DiffQuery{DraftName: name})
 	}))
 	mux.Handle("POST /api/audit", handle(d.runAudit))

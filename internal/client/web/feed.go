@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logquery"
@@ -22,7 +23,7 @@ type feedItem struct {
 	Connection *connection            `json:"connection,omitempty"`
 	Activity   *activity              `json:"activity,omitempty"`
 	Sessions   *[]control.SessionInfo `json:"sessions,omitempty"`
-	Questions  *[]control.Question    `json:"questions,omitempty"`
+	Questions  *[]api.Question        `json:"questions,omitempty"`
 	Failure    *hint.Failure          `json:"failure,omitempty"`
 }
 
@@ -85,7 +86,7 @@ func (d *Dashboard) feed(w http.ResponseWriter, r *http.Request) {
 	// The watch comes first, so that nothing falls between it and the past. Time
 	// cannot tell which entries come twice: one is stamped before it is written.
 	var past map[stamp]bool
-	err := control.Watch.Each(r.Context(), d.client, control.Watching{Answering: true}, func(event control.Event) error {
+	err := api.Watch.Each(r.Context(), d.client, control.Watching{Answering: true}, func(event api.Event) error {
 		if past == nil {
 			past = map[stamp]bool{}
 			err := logquery.Read.Each(r.Context(), d.client, logquery.Query{Last: history, Until: time.Now()}, func(e journal.Entry) error {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logquery"
@@ -66,7 +67,7 @@ func TestTheFeedShowsEachEntryOnce(t *testing.T) {
 
 	d := Dashboard{client: scripted(t, map[string][]any{
 		string(logquery.Read): {logged(old), logged(both)},
-		string(control.Watch): {control.Event{Entry: &both}, control.Event{Entry: &unwritten}, control.Event{Entry: &fresh}},
+		control.WatchOp:       {api.Event{Entry: &both}, api.Event{Entry: &unwritten}, api.Event{Entry: &fresh}},
 	})}
 	response := httptest.NewRecorder()
 	d.feed(response, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/api/feed", nil))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/wire"
@@ -19,7 +20,7 @@ const (
 
 // DiffQuery asks how a draft differs from its project.
 type DiffQuery struct {
-	control.DraftName
+	api.DraftName
 	Paths       []Path `json:"paths,omitempty"` // relative to the project; none means all
 	ShowIgnored bool   `json:"show_ignored,omitempty"`
 	NoPatches   bool   `json:"no_patches,omitempty"`
@@ -27,7 +28,7 @@ type DiffQuery struct {
 
 // DraftApply asks to apply a draft.
 type DraftApply struct {
-	control.DraftName
+	api.DraftName
 	Choice
 }
 

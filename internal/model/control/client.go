@@ -1,7 +1,7 @@
-// Package control is the protocol between the monitor and its callers: the
-// types of every request, and the client.
+// Package control is the protocol between the monitor and its callers: its
+// messages, its client, and the requests that long-lived root reads.
 //
-//	projects, err := control.List.Call(ctx, control.Dial(), control.None{})
+//	service, err := control.Ping.Call(ctx, control.Dial(), control.None{})
 //
 // Each request has a connection of its own. The caller sends one Request, and
 // the monitor sends Replies up to one that is Done. A request never says who
@@ -77,14 +77,15 @@ func dialSocket(ctx context.Context) (*wire.Conn, error) {
 	return conn, err
 }
 
-// exchange is a request in progress.
-type exchange struct {
+// Exchange is a request in progress.
+type Exchange struct {
 	ctx  context.Context
-	conn *wire.Conn
+	Conn *wire.Conn
 	stop func() bool
 }
 
-func (c Client) begin(ctx context.Context, op string, args any) (*exchange, error) {
+// Begin sends a request. Most callers use an Op or a Stream instead.
+func (c Client) Begin(ctx context.Context, op string, args any) (*Exchange, error) {
 	encoded, err := json.Marshal(args)
 	if err != nil {
 		return nil, err
@@ -102,25 +103,26 @@ func (c Client) begin(ctx context.Context, op string, args any) (*exchange, erro
 		return nil, err
 	}
 	conn.SetLimit(replyLimit)
-	e := &exchange{ctx: ctx, conn: conn, stop: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	e := &Exchange{ctx: ctx, Conn: conn, stop: context.AfterFunc(ctx, func() { _ = conn.Close() })}
 	err = conn.Send(Request{Op: op, Args: encoded, Sudo: cmp.Or(c.Human, os.Getenv("SUDO_USER"))}, c.Files...)
 	// If the other side has hung up, or ctx has ended, receiving tells why.
 	if err != nil && ctx.Err() == nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
-		_ = e.close()
+		_ = e.Close()
 		return nil, err
 	}
 	return e, nil
 }
 
-func (e *exchange) close() error {
+// Close hangs up.
+func (e *Exchange) Close() error {
 	e.stop()
-	return e.conn.Close()
+	return e.Conn.Close()
 }
 
-// next decodes the next reply into value, unless the reply has none.
-func (e *exchange) next(value any) (files []*os.File, done bool, err error) {
+// Next decodes the next reply into value, unless the reply has none.
+func (e *Exchange) Next(value any) (files []*os.File, done bool, err error) {
 	var reply Reply
-	files, err = e.conn.ReceiveFiles(&reply)
+	files, err = e.Conn.ReceiveFiles(&reply)
 	switch {
 	case err != nil && e.ctx.Err() != nil:
 		err = context.Cause(e.ctx)
@@ -152,12 +154,12 @@ func (op Op[Args, Result]) Call(ctx context.Context, c Client, args Args) (Resul
 
 // CallFiles is Call for a result that comes with descriptors, which the caller closes.
 func (op Op[Args, Result]) CallFiles(ctx context.Context, c Client, args Args) (result Result, files []*os.File, err error) {
-	e, err := c.begin(ctx, string(op), args)
+	e, err := c.Begin(ctx, string(op), args)
 	if err != nil {
 		return result, nil, err
 	}
-	defer e.close()
-	files, _, err = e.next(&result)
+	defer e.Close()
+	files, _, err = e.Next(&result)
 	return result, files, err
 }
 
@@ -175,14 +177,14 @@ func (s Stream[Args, Item]) Each(ctx context.Context, c Client, args Args, f fun
 
 // EachWithFiles is Each for items that come with descriptors, which f closes.
 func (s Stream[Args, Item]) EachWithFiles(ctx context.Context, c Client, args Args, f func(Item, []*os.File) error) error {
-	e, err := c.begin(ctx, string(s), args)
+	e, err := c.Begin(ctx, string(s), args)
 	if err != nil {
 		return err
 	}
-	defer e.close()
+	defer e.Close()
 	for {
 		var item Item
-		files, done, err := e.next(&item)
+		files, done, err := e.Next(&item)
 		if done {
 			return err
 		}

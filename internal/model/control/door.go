@@ -1,9 +1,5 @@
 package control
 
-import (
-	"agentuser/internal/model/keys"
-)
-
 // Requests that work only on a door. After Login a door also takes Start.
 const (
 	// KnownKey says whether anybody has registered the fingerprint.
@@ -14,13 +10,6 @@ const (
 	// Socket returns one unconnected, non-blocking socket in the network of the
 	// door's project or draft. That network lasts while the door is open.
 	Socket Op[SocketKind, None] = "socket"
-)
-
-// Requests about the caller's SSH keys.
-const (
-	AddKeys   Op[[]keys.Key, Keys] = "add-keys" // returns those that are new
-	ListKeys  Op[None, Keys]       = "list-keys"
-	RemoveKey Op[string, Keys]     = "remove-key" // takes a fingerprint, and returns that key
 )
 
 // Credentials are what an SSH client has asked for and proved.
@@ -37,10 +26,4 @@ type Credentials struct {
 type SocketKind struct {
 	IPv6 bool `json:"ipv6,omitempty"`
 	UDP  bool `json:"udp,omitempty"`
-}
-
-// Keys are registered keys, and where they open the gateway.
-type Keys struct {
-	Entries []keys.Entry `json:"entries"`
-	Address string       `json:"address,omitempty"` // empty while nothing listens
 }

@@ -1,26 +1,16 @@
 package control
 
 import (
-	"context"
-	"errors"
-	"os"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"agentuser/internal/sys/wire"
 )
 
-// Requests about sessions. Start and Attach have methods on Client.
+// Requests about sessions. Package api has their client.
 const (
 	Start  Stream[Launch, SessionEvent]     = "start"
 	Attach Stream[Attachment, SessionEvent] = "attach"
-	PS     Op[None, []SessionInfo]          = "ps"
-	// Stop takes a project's name or a session's id. It returns the ids of the
-	// sessions that it ended, once their processes are gone. For a project it
-	// also closes every SSH connection, and root may name one in any state.
-	Stop Op[string, []string] = "stop"
 )
 
 // Launch asks for a session. At most one of Line, Argv and SFTP is set; with
@@ -132,73 +122,4 @@ type Usage struct {
 	Memory     int64   `json:"memory"`
 	CPUSeconds float64 `json:"cpu_seconds"`
 	Processes  int64   `json:"processes"`
-}
-
-// Session is a client's end of a running command.
-type Session struct {
-	ID      string
-	Notices []string // to show before any output
-	// Replayed is the number of bytes at the start of Stdout that are old.
-	Replayed int
-
-	// These are non-blocking pipes, and each may be closed early. With a
-	// terminal, Stderr is nil and closing Stdin tells the command nothing.
-	// Output ends by itself, and may outlast Wait: read it to the end.
-	Stdin, Stdout, Stderr *os.File
-
-	exchange *exchange
-}
-
-// Start runs a command. The session is closed when ctx ends.
-func (c Client) Start(ctx context.Context, launch Launch) (*Session, error) {
-	return c.session(ctx, string(Start), launch)
-}
-
-// Attach takes over a detachable session. Its output begins with the recent past.
-func (c Client) Attach(ctx context.Context, attachment Attachment) (*Session, error) {
-	return c.session(ctx, string(Attach), attachment)
-}
-
-func (c Client) session(ctx context.Context, op string, args any) (*Session, error) {
-	e, err := c.begin(ctx, op, args)
-	if err != nil {
-		return nil, err
-	}
-	var event SessionEvent
-	files, _, err := e.next(&event)
-	if err == nil && len(files) < 2 {
-		wire.CloseAll(files)
-		err = errors.New("the service sent a session without its input and output")
-	}
-	if err != nil {
-		_ = e.close()
-		return nil, err
-	}
-	s := &Session{ID: event.ID, Notices: event.Notices, Replayed: event.Replayed, Stdin: files[0], Stdout: files[1], exchange: e}
-	if len(files) > 2 {
-		s.Stderr = files[2]
-	}
-	return s, nil
-}
-
-// Resize changes the terminal's size.
-func (s *Session) Resize(size Size) error { return s.exchange.conn.Send(Action{Resize: &size}) }
-
-// Signal sends a signal to the command's process group.
-func (s *Session) Signal(signal syscall.Signal) error {
-	return s.exchange.conn.Send(Action{Signal: signal})
-}
-
-// Wait returns when the command has ended or another client has attached.
-func (s *Session) Wait() (SessionEvent, error) {
-	var event SessionEvent
-	_, _, err := s.exchange.next(&event)
-	return event, err
-}
-
-// Close releases the session and its pipes. A command that is still running
-// gets SIGHUP and is then killed, unless the session is detachable.
-func (s *Session) Close() error {
-	wire.CloseAll([]*os.File{s.Stdin, s.Stdout, s.Stderr})
-	return s.exchange.close()
 }

@@ -64,7 +64,7 @@ type ReaderTask string
 
 // The tasks, each with its output.
 const (
-	ReadCount          ReaderTask = "count"     // a control.DraftCount
+	ReadCount          ReaderTask = "count"     // a api.DraftCount
 	ReadDiff           ReaderTask = "diff"      // a change.Report, with renames and folds
 	ReadExport         ReaderTask = "export"    // for a change.Importer
 	ReadReconciliation ReaderTask = "reconcile" // a change.Reconciliation

@@ -16,6 +16,8 @@ const (
 	SelfService child.Service[CommandRequest] = "provision"
 	// Upkeep walks the trees of a project, and returns how many entries they have.
 	Upkeep child.Job[UpkeepPass, int64] = "upkeep"
+	// Publish brings the files of a project's trust folder up to date.
+	Publish child.Job[TrustFiles, control.None] = "publish"
 	// AgentWritable returns the real paths beneath which some agent can write.
 	AgentWritable child.Job[control.None, []wire.Text] = "writable"
 )
@@ -36,4 +38,10 @@ type UpkeepPass struct {
 	Owner            people.User
 	Repair, HandBack bool     // in that order, if both
 	Write            []string // for a repair, the write paths that are to be granted
+}
+
+// TrustFiles are those of Plan.Trust.
+type TrustFiles struct {
+	Project string
+	Files   map[string][]byte
 }

@@ -11,9 +11,8 @@ import (
 
 // Jobs on the text that owners and the admin write, which root never parses.
 const (
-	ReadConfig child.Job[[]byte, Config]                  = "config"
-	MakePlan   child.Job[Stored, Plan]                    = "plan"
-	Settings   child.Job[SettingsRequest, SettingsAnswer] = "settings"
+	ReadConfig child.Job[[]byte, Config] = "config"
+	MakePlan   child.Job[Stored, Plan]   = "plan"
 )
 
 // Config is the part of the admin's configuration that concerns root itself.
@@ -63,22 +62,4 @@ type Plan struct {
 type Network struct {
 	Rules json.RawMessage // for the filter
 	Ports []uint16        // of the machine's loopback, which may be reached
-}
-
-// SettingsRequest is a client's request, with what it is about.
-type SettingsRequest struct {
-	Stored
-	Op   string
-	Args json.RawMessage
-	// Manage says that the caller is the owner or root, and Running that the project has sessions.
-	Manage, Running bool
-}
-
-// SettingsAnswer is the result for the client and, if a file is to change, its
-// new content and the words for the log.
-type SettingsAnswer struct {
-	Result json.RawMessage
-	File   []byte
-	Action string
-	Items  []string
 }

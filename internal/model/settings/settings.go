@@ -5,6 +5,7 @@ package settings
 import (
 	"time"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/netrule"
@@ -23,7 +24,7 @@ const (
 
 // Details is what a project's next session would get.
 type Details struct {
-	control.Project
+	api.Project
 	State   record.State `json:"state"`
 	Created time.Time    `json:"created"`
 	// Members are the people it is shared with; a group's name starts with @.

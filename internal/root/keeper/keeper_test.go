@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"agentuser/internal/model/control"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/tests/fakelaunch"
 )
@@ -50,7 +50,7 @@ func TestAKeeperStaysWhileItHoldsADoor(t *testing.T) {
 
 func TestEndingItsContextEndsEverything(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
-	sessions := []*control.Session{k.start(alice, ""), k.start(bob, "")}
+	sessions := []*api.Session{k.start(alice, ""), k.start(bob, "")}
 	gateway := k.hold(keeperapi.Door{ID: "b", Person: bob})
 	k.end()
 	k.checkListed()

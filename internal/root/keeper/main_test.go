@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/keeperapi"
@@ -114,11 +115,11 @@ func (k *kept) client(person uint32, d *keeperapi.Door) control.Client {
 	}}
 }
 
-func (k *kept) tryStart(person uint32, line string) (*control.Session, error) {
-	return k.client(person, nil).Start(k.ctx, control.Launch{Line: []byte(line)})
+func (k *kept) tryStart(person uint32, line string) (*api.Session, error) {
+	return api.Start(k.ctx, k.client(person, nil), control.Launch{Line: []byte(line)})
 }
 
-func (k *kept) start(person uint32, line string) *control.Session {
+func (k *kept) start(person uint32, line string) *api.Session {
 	k.t.Helper()
 	session, err := k.tryStart(person, line)
 	must(k.t, err)

@@ -111,7 +111,7 @@ func (k *keeper) answerClient(c *call) (result any, err error) {
 	switch c.Op {
 	case string(control.Socket):
 		return control.With(c.Request, func(kind control.SocketKind) (any, error) { return nil, k.socket(c, kind) })
-	case string(control.ListDrafts), control.DiffDraftOp, control.ApplyDraftOp, string(control.DiscardDraft):
+	case control.ListDraftsOp, control.DiffDraftOp, control.ApplyDraftOp, control.DiscardDraftOp:
 		return k.reviewDrafts(c)
 	}
 	return nil, errOutdated(k.Project.Name)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keeperapi"
@@ -25,7 +26,7 @@ const (
 )
 
 // checkEnd checks how a session has ended, for its client and in the log.
-func (k *kept) checkEnd(session *control.Session, status int, why string) {
+func (k *kept) checkEnd(session *api.Session, status int, why string) {
 	k.t.Helper()
 	end, err := session.Wait()
 	if err != nil || end.Status != status || !strings.Contains(strings.Join(end.Notices, "\n"), why) {
@@ -64,7 +65,7 @@ func (k *kept) checkRefused(err error, why string) {
 func TestASessionIsListedLoggedAndReportsItsStatus(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
 	k.plan.Hide, k.plan.Warnings = []string{".env"}, []string{"a rule is ignored"}
-	session, err := k.client(bob, nil).Start(k.ctx, control.Launch{Argv: control.Words("make", "all"), Dir: "src", Draft: "try"})
+	session, err := api.Start(k.ctx, k.client(bob, nil), control.Launch{Argv: control.Words("make", "all"), Dir: "src", Draft: "try"})
 	must(t, err)
 	fakelaunch.CheckAlive(t, session)
 	if !slices.Equal(session.Notices, []string{"agentuser: a rule is ignored"}) {
@@ -121,7 +122,7 @@ func TestNothingIsBuiltWithoutAPlan(t *testing.T) {
 func TestNothingIsBuiltForABadLaunch(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
 	for _, l := range []control.Launch{{Dir: "../other"}, {Dir: "/etc"}, {Draft: "../other"}, {Discard: true}, {Detachable: true}} {
-		if _, err := k.client(bob, nil).Start(k.ctx, l); err == nil {
+		if _, err := api.Start(k.ctx, k.client(bob, nil), l); err == nil {
 			t.Errorf("%+v was started", l)
 		}
 	}
@@ -130,7 +131,7 @@ func TestNothingIsBuiltForABadLaunch(t *testing.T) {
 
 func TestADoorChoosesTheDraft(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
-	_, err := k.client(bob, &keeperapi.Door{Draft: "tied"}).Start(k.ctx, control.Launch{Draft: "other"})
+	_, err := api.Start(k.ctx, k.client(bob, &keeperapi.Door{Draft: "tied"}), control.Launch{Draft: "other"})
 	must(t, err)
 	if draft := k.Views()[0].Spec.Draft; draft != "tied" {
 		t.Errorf("built the draft %q", draft)
@@ -177,8 +178,8 @@ func TestWhatLingersStaysListedUntilItIsStopped(t *testing.T) {
 
 func TestStopEndsASessionThenAPersonsThenAll(t *testing.T) {
 	k := keep(t, never, &fakelaunch.Launcher{})
-	alices := []*control.Session{k.start(alice, ""), k.start(alice, ""), k.start(alice, fakelaunch.Stubborn)}
-	bobs := []*control.Session{k.start(bob, ""), k.start(bob, "")}
+	alices := []*api.Session{k.start(alice, ""), k.start(alice, ""), k.start(alice, fakelaunch.Stubborn)}
+	bobs := []*api.Session{k.start(bob, ""), k.start(bob, "")}
 	check := func(s keeperapi.Stopping, want ...string) {
 		t.Helper()
 		if ids := k.stop(s); !slices.Equal(ids, sorted(want...)) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/admin/writes"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/monitorapi"
@@ -61,11 +62,11 @@ func startMonitor(t *testing.T) running {
 	return running{s, t, leave}
 }
 
-func (m running) start(p *record.Project, uid uint32) *control.Session {
+func (m running) start(p *record.Project, uid uint32) *api.Session {
 	m.t.Helper()
 	ctx, cancel := context.WithTimeout(m.t.Context(), stuck)
 	m.t.Cleanup(cancel)
-	session, err := clientOf(m.Server, uid, bySocket, nil).Start(ctx, control.Launch{Project: p.Name})
+	session, err := api.Start(ctx, clientOf(m.Server, uid, bySocket, nil), control.Launch{Project: p.Name})
 	must(m.t, err)
 	return session
 }
@@ -111,7 +112,7 @@ func listed(p *record.Project) (ids []string) {
 }
 
 // checkKilled checks that the sessions' ends, and no others, are logged as their keeper's doing.
-func checkKilled(t *testing.T, p *record.Project, sessions ...*control.Session) {
+func checkKilled(t *testing.T, p *record.Project, sessions ...*api.Session) {
 	t.Helper()
 	ends := fakelaunch.Logged(t, p, "end")
 	if len(ends) != len(sessions) {
@@ -129,9 +130,9 @@ func checkKilled(t *testing.T, p *record.Project, sessions ...*control.Session) 
 
 func TestAProjectGetsOneKeeperAtItsFirstRequest(t *testing.T) {
 	keepersFolder(t)
-	web, api := sharedProject(t, "web"), sharedProject(t, "api")
+	web, shop := sharedProject(t, "web"), sharedProject(t, "shop")
 	m := startMonitor(t)
-	if _, err := clientOf(m.Server, strangerUID, bySocket, nil).Start(t.Context(), control.Launch{Project: "web"}); err == nil {
+	if _, err := api.Start(t.Context(), clientOf(m.Server, strangerUID, bySocket, nil), control.Launch{Project: "web"}); err == nil {
 		t.Fatal("a stranger got a session")
 	}
 	if projects := keeperapi.Projects(); len(projects) > 0 {
@@ -151,8 +152,8 @@ func TestAProjectGetsOneKeeperAtItsFirstRequest(t *testing.T) {
 	if starts := fakelaunch.Logged(t, web, "start"); len(starts) != 2 || starts[0].Human != "alice" || starts[1].Human != "bob" {
 		t.Errorf("logged: %+v", starts)
 	}
-	m.start(api, ownerUID)
-	if keeperPID(t, api) == pid {
+	m.start(shop, ownerUID)
+	if keeperPID(t, shop) == pid {
 		t.Error("two projects have one keeper")
 	}
 }
@@ -165,7 +166,7 @@ func TestFirstRequestsAtOnceShareAKeeper(t *testing.T) {
 	var starting sync.WaitGroup
 	for range sessions {
 		starting.Go(func() {
-			if session, err := clientOf(m.Server, ownerUID, bySocket, nil).Start(t.Context(), control.Launch{Project: "web"}); err != nil {
+			if session, err := api.Start(t.Context(), clientOf(m.Server, ownerUID, bySocket, nil), control.Launch{Project: "web"}); err != nil {
 				t.Error(err)
 			} else {
 				t.Cleanup(func() { _ = session.Close() })
@@ -180,9 +181,9 @@ func TestFirstRequestsAtOnceShareAKeeper(t *testing.T) {
 
 func TestAKilledKeeperIsClearedUpAfterAndReplaced(t *testing.T) {
 	keepersFolder(t)
-	web, api := sharedProject(t, "web"), sharedProject(t, "api")
+	web, shop := sharedProject(t, "web"), sharedProject(t, "shop")
 	m := startMonitor(t)
-	first, second, bystander := m.start(web, ownerUID), m.start(web, memberUID), m.start(api, ownerUID)
+	first, second, bystander := m.start(web, ownerUID), m.start(web, memberUID), m.start(shop, ownerUID)
 
 	pid := killKeeper(t, web)
 	if end, err := first.Wait(); !errors.Is(err, control.ErrHungUp) {
@@ -190,7 +191,7 @@ func TestAKilledKeeperIsClearedUpAfterAndReplaced(t *testing.T) {
 	}
 	m.awaitKeeper(web)
 	checkKilled(t, web, first, second)
-	if projects := keeperapi.Projects(); !slices.Equal(projects, []string{"api"}) {
+	if projects := keeperapi.Projects(); !slices.Equal(projects, []string{"shop"}) {
 		t.Errorf("keepers' folders: %v", projects)
 	}
 	fakelaunch.CheckAlive(t, bystander)

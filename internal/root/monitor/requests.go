@@ -46,7 +46,6 @@ func (s *Server) requests() []row {
 	return []row{
 		// What the monitor answers itself.
 		answer(control.Ping, bySocket, anyone, nil, s.ping),
-		answer(control.List, stored, anyone, nil, list),
 		answer(control.KnownKey, byDoor, anyone, nil, knownKey),
 		answer(control.Login, byDoor, members, s.inCredentials, s.login),
 		answer(control.MayProvision, bySocket, anyone, nil, s.mayProvision),
@@ -61,19 +60,20 @@ func (s *Server) requests() []row {
 		{string(control.Start), bySocket, members, asLogin(inField), s.handOver},
 		{string(control.Attach), bySocket, members, ofSession, s.handOver},
 		{string(control.Socket), byDoor, members, ofDoor, s.handOver},
-		{string(control.ListDrafts), bySocket, members, named, s.counted(reviewing, s.listDrafts)},
+		{control.ListDraftsOp, bySocket, members, named, s.counted(reviewing, s.listDrafts)},
 		{control.DiffDraftOp, bySocket, members, inField, review},
 		{control.ApplyDraftOp, bySocket, owner, inField, review},
-		{string(control.DiscardDraft), bySocket, members, inField, review},
+		{control.DiscardDraftOp, bySocket, members, inField, review},
 
 		// What a child answers: see package commands.
-		{string(control.PS), bySocket | orphaned, anyone, nil, command},
-		{string(control.Outdated), bySocket, anyone, nil, command},
-		{string(control.Stop), bySocket | orphaned, members, namedOrOfSession, command},
-		{string(control.Watch), bySocket, members, inFieldOrAll, watch},
-		{string(control.Answer), bySocket, owner, s.ofQuestion, command},
-		{string(control.DraftNames), bySocket, members, named, command},
+		{control.PSOp, bySocket | orphaned, anyone, nil, command},
+		{control.OutdatedOp, bySocket, anyone, nil, command},
+		{control.StopOp, bySocket | orphaned, members, namedOrOfSession, command},
+		{control.WatchOp, bySocket, members, inFieldOrAll, watch},
+		{control.AnswerOp, bySocket, owner, s.ofQuestion, command},
+		{control.DraftNamesOp, bySocket, members, named, command},
 
+		{control.ListOp, stored, anyone, nil, command},
 		{control.ShowOp, stored, members, named, command},
 		{control.GetPolicyOp, stored, owner, named, command}, // its variables are the owner's business
 		{control.PutPolicyOp, stored, owner, inField, command},
@@ -83,15 +83,15 @@ func (s *Server) requests() []row {
 		{control.SetSecretOp, stored, owner, inField, command},
 		{control.RemoveSecretOp, stored, owner, inField, command},
 
-		{string(control.Share), stored, owner, inField, command},
-		{string(control.Unshare), stored, owner, inField, command},
-		{string(control.AddKeys), bySocket, anyone, nil, command},
-		{string(control.ListKeys), bySocket, anyone, nil, command},
-		{string(control.RemoveKey), bySocket, anyone, nil, command},
+		{control.ShareOp, stored, owner, inField, command},
+		{control.UnshareOp, stored, owner, inField, command},
+		{control.AddKeysOp, bySocket, anyone, nil, command},
+		{control.ListKeysOp, bySocket, anyone, nil, command},
+		{control.RemoveKeyOp, bySocket, anyone, nil, command},
 
 		{control.ReadLogOp, stored, members, ofLog, readLog},
 		{control.VerifyLogOp, stored, members, ofLog, readLog},
-		{string(control.Recording), stored, members, ofRecording, command},
+		{control.RecordingOp, stored, members, ofRecording, command},
 
 		{control.ProvisionOp, bySocket, selfService, nil, provision},
 		{control.DeprovisionOp, bySocket, selfService, nil, provision},

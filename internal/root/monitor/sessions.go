@@ -87,7 +87,7 @@ func (s *Server) refresh(project string) error {
 // listDrafts starts no keeper for a project that has none.
 func (s *Server) listDrafts(c *call) (any, error) {
 	if entries, err := os.ReadDir(layout.Drafts(c.project.Name)); len(entries) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
-		return []control.Draft{}, nil
+		return []control.None{}, nil
 	}
 	return s.handOver(c)
 }

@@ -73,7 +73,7 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 	plan, err := s.plans.get(stored, func() (job.Plan, error) {
 		plan, err := job.MakePlan.Run(s.background, s.As.Helper, stored, child.Options{})
 		if err == nil && plan.Trust != nil {
-			err = store.Publish(p.Name, plan.Trust)
+			_, err = job.Publish.Run(s.background, child.Root(), job.TrustFiles{Project: p.Name, Files: plan.Trust}, child.Options{})
 		}
 		plan.Trust = nil
 		return plan, err

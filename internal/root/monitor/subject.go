@@ -102,7 +102,7 @@ func namedOrOfSession(c *call) (subject, error) {
 }
 
 func (s *Server) ofQuestion(c *call) (subject, error) {
-	var a control.Answering
+	var a struct{ ID uint64 }
 	err := c.Decode(&a)
 	return subject{project: s.watchers.projectOf(a.ID), unknown: monitorapi.ErrNotWaiting}, err
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/hint"
@@ -55,29 +54,6 @@ func Load(name string) (*record.Project, error) {
 		return nil, hint.Errorf("%s is damaged: its name, ids or folder are wrong", Path(name)).Next(mendRecord, name)
 	}
 	return &p, nil
-}
-
-// All reads every record, sorted by file name. It returns those that it could
-// read even with an error, which then names the others.
-func All() ([]*record.Project, error) {
-	entries, err := os.ReadDir(layout.RecordsDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var projects []*record.Project
-	var failures []error
-	for _, entry := range entries {
-		name, ok := strings.CutSuffix(entry.Name(), ".json")
-		if !ok {
-			continue
-		}
-		if p, err := Load(name); err == nil {
-			projects = append(projects, p)
-		} else if !errors.Is(err, ErrNotFound) {
-			failures = append(failures, err)
-		}
-	}
-	return projects, errors.Join(failures...)
 }
 
 // OwnerOf returns the project's owner, with today's groups.

@@ -1,19 +1,16 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
-	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -55,25 +52,4 @@ func Settings(ctx context.Context, users *people.Cache, p *record.Project) (job.
 		}
 	}
 	return s, errors.Join(configErr, policyErr, secretsErr)
-}
-
-// Publish brings the files of a project's trust folder up to date.
-func Publish(project string, files map[string][]byte) error {
-	dir := layout.Trust(project)
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	if err := os.Chmod(dir, 0o755); err != nil { // the agent reads it, and it holds nothing secret
-		return err
-	}
-	for name, data := range files {
-		path := filepath.Join(dir, filepath.Base(name))
-		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
-			continue
-		}
-		if err := atomicfile.Write(path, data, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -21,7 +21,7 @@ func Handlers() []child.Handler {
 	return []child.Handler{
 		job.ReadConfig.Handler(func(_ context.Context, _ *child.Call, text []byte) (job.Config, error) { return ReadConfig(text) }),
 		job.MakePlan.Handler(func(_ context.Context, _ *child.Call, stored job.Stored) (job.Plan, error) { return MakePlan(stored) }),
-		job.Settings.Handler(func(_ context.Context, _ *child.Call, req job.SettingsRequest) (job.SettingsAnswer, error) {
+		settings.Job.Handler(func(_ context.Context, _ *child.Call, req settings.Request) (settings.Answer, error) {
 			return Answer(req)
 		}),
 	}
@@ -35,13 +35,13 @@ func ReadConfig(text []byte) (job.Config, error) {
 
 // request is one request in progress, and the change that it has come to.
 type request struct {
-	job.SettingsRequest
-	answer job.SettingsAnswer
+	settings.Request
+	answer settings.Answer
 }
 
 // Answer works out the answer to one of the requests in package settings.
-func Answer(req job.SettingsRequest) (job.SettingsAnswer, error) {
-	r := &request{SettingsRequest: req}
+func Answer(req settings.Request) (settings.Answer, error) {
+	r := &request{Request: req}
 	serve, known := map[string]func() error{
 		control.ShowOp:         with(r, settings.Show, r.show),
 		control.GetPolicyOp:    with(r, settings.GetPolicy, r.getPolicy),

@@ -12,12 +12,13 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
+	"agentuser/internal/model/settings"
 )
 
 func stored(t *testing.T, policy string) job.Stored {
 	t.Helper()
 	s := job.Stored{Project: &record.Project{Name: "p", Dir: "/p"}, Home: "/home/ann", Policy: []byte(policy)}
-	answer, err := Answer(job.SettingsRequest{Stored: s, Op: control.SetSecretOp, Args: []byte(`{"secret":{"name":"KEY","value":"made-up","hosts":["example.com"]}}`)})
+	answer, err := Answer(settings.Request{Stored: s, Op: control.SetSecretOp, Args: []byte(`{"secret":{"name":"KEY","value":"made-up","hosts":["example.com"]}}`)})
 	if err != nil {
 		t.Fatal(err)
 	}

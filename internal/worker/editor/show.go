@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/policy"
@@ -24,7 +25,7 @@ func (req *request) show(string) (settings.Details, error) {
 	}
 
 	d := settings.Details{
-		Project: control.Summarize(p), State: p.State, Created: p.Created, Manage: req.Manage, Policy: layout.Policy(p.Name),
+		Project: api.Summarize(p), State: p.State, Created: p.Created, Manage: req.Manage, Policy: layout.Policy(p.Name),
 		Members: []string{}, Covers: []cover.Cover{}, Secrets: []string{}, Warnings: append([]string{}, r.warnings...),
 		Files:   grants(p, r.Files),
 		Network: settings.Network{Mode: r.Network.Mode, Hosts: texts(r.Network.Allow), Deny: texts(r.Network.Deny)},

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/sshgate"
 )
@@ -25,15 +26,15 @@ func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Pr
 	if t := command.Terminal; t != nil {
 		launch.Terminal = &control.Terminal{Term: t.Name, Size: controlSize(t.Size), Modes: t.Modes}
 	}
-	session, err := a.monitor.Start(ctx, launch)
+	session, err := api.Start(ctx, a.monitor, launch)
 	if err != nil {
 		return nil, shown{err}
 	}
 	return process{session}, nil
 }
 
-// process is a control.Session as an sshgate.Process.
-type process struct{ *control.Session }
+// process is a api.Session as an sshgate.Process.
+type process struct{ *api.Session }
 
 func (p process) Streams() (stdin io.WriteCloser, stdout, stderr io.ReadCloser) {
 	if p.Stderr != nil {

@@ -1,8 +1,9 @@
-package control
+package api
 
 import (
 	"time"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 )
 
@@ -11,15 +12,9 @@ const (
 	// Watch never ends by itself. Its first events are the sessions and the
 	// open questions. While a project's owner or root watches it with
 	// Answering set, unknown hosts wait for an Answer in the mode `ask`.
-	Watch  Stream[Watching, Event] = "watch"
-	Answer Op[Answering, None]     = "answer"
+	Watch  control.Stream[control.Watching, Event] = control.WatchOp
+	Answer control.Op[Answering, control.None]     = control.AnswerOp
 )
-
-// Watching selects what to watch.
-type Watching struct {
-	Project   string `json:"project,omitempty"` // empty for all of the caller's
-	Answering bool   `json:"answering,omitempty"`
-}
 
 // Event has exactly one field set. A watcher that reads too slowly misses
 // entries, but always gets the latest Sessions and Questions.
@@ -27,8 +22,8 @@ type Event struct {
 	// Entry is what is being logged: a network decision, a session's start.
 	Entry *journal.Entry `json:"entry,omitempty"`
 	// Sessions and Questions each replace the whole earlier list.
-	Sessions  *[]SessionInfo `json:"sessions,omitempty"`
-	Questions *[]Question    `json:"questions,omitempty"`
+	Sessions  *[]control.SessionInfo `json:"sessions,omitempty"`
+	Questions *[]Question            `json:"questions,omitempty"`
 }
 
 // Question is a connection that waits for the owner.

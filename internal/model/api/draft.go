@@ -1,22 +1,18 @@
-package control
+package api
 
 import (
 	"time"
+
+	"agentuser/internal/model/control"
 )
 
 // Requests about drafts. A draft is made by starting a session in it.
 const (
 	// ListDrafts takes a project's name.
-	ListDrafts Op[string, []Draft] = "list-drafts"
+	ListDrafts control.Op[string, []Draft] = control.ListDraftsOp
 	// DraftNames is ListDrafts without the comparisons, which take time.
-	DraftNames   Op[string, []string] = "draft-names"
-	DiscardDraft Op[DraftName, None]  = "discard-draft"
-)
-
-// The names of the requests in package change.
-const (
-	DiffDraftOp  = "diff-draft"
-	ApplyDraftOp = "apply-draft"
+	DraftNames   control.Op[string, []string]        = control.DraftNamesOp
+	DiscardDraft control.Op[DraftName, control.None] = control.DiscardDraftOp
 )
 
 // DraftCount is how much a draft has changed.

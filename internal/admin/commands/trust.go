@@ -1,0 +1,34 @@
+package commands
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/sys/atomicfile"
+	"agentuser/internal/sys/layout"
+)
+
+// publish is job.Publish.
+func publish(trust job.TrustFiles) error {
+	dir := layout.Trust(trust.Project)
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := os.Chmod(dir, 0o755); err != nil { // the agent reads it, and it holds nothing secret
+		return err
+	}
+	for name, data := range trust.Files {
+		path := filepath.Join(dir, filepath.Base(name))
+		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
+			continue
+		}
+		if err := atomicfile.Write(path, data, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,30 @@
+package control
+
+// What the monitor answers itself.
+const (
+	Ping Op[None, Service] = "ping"
+	// MayProvision says whether the caller is in the admin's self-service group.
+	MayProvision Op[None, bool] = "may-provision"
+)
+
+// Service describes the running monitor.
+type Service struct {
+	Version string `json:"version"`
+	PID     int    `json:"pid"`
+	// Protocol is that of its keepers. A monitor without keepers says 0.
+	Protocol int `json:"protocol"`
+}
+
+// Limits are a project's bounds. Zero means none.
+type Limits struct {
+	Memory    int64   `json:"memory"`
+	CPUs      float64 `json:"cpus"`
+	Processes int64   `json:"processes"`
+	Disk      int64   `json:"disk"`
+}
+
+// Watching selects what to watch.
+type Watching struct {
+	Project   string `json:"project,omitempty"` // empty for all of the caller's
+	Answering bool   `json:"answering,omitempty"`
+}
