@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"agentuser/internal/admin/provision"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
@@ -134,7 +135,7 @@ func controlClientOf(uid uint32) control.Client {
 			if _, _, errno := syscall.RawSyscall(syscall.SYS_SETRESUID, uintptr(uid), uintptr(uid), 0); errno != 0 {
 				return errno
 			}
-			conn, err = control.Dial().Connect(ctx)
+			conn, err = api.Dial().Connect(ctx)
 			return err
 		})
 		return conn, err

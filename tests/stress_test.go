@@ -188,7 +188,7 @@ func TestStressJunkOnEverySocketStarvesNobody(t *testing.T) {
 	}
 	p := newProject(t)
 	alice.sh(t, "ssh-keygen -q -t ed25519 -N '' -f ~/key && agentuser key add ~/key.pub").ok()
-	keys, err := api.ListKeys.Call(t.Context(), control.Dial(), control.None{})
+	keys, err := api.ListKeys.Call(t.Context(), api.Dial(), control.None{})
 	must(t, err)
 	check := watchFootprint(t, p)
 	before := serviceProcesses()

@@ -31,7 +31,7 @@ type app struct {
 }
 
 func newApp() *app {
-	client := control.Dial()
+	client := api.Dial()
 	client.Direct = monitor.Direct
 	return &app{in: os.Stdin, out: os.Stdout, err: os.Stderr, client: client, answers: bufio.NewReader(os.Stdin)}
 }

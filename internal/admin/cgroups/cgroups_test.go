@@ -160,7 +160,7 @@ func TestProcessLimitRefusesForksAndIsNamed(t *testing.T) {
 	if hits := group.hits(); len(hits) != 1 || hits[0].Limit != cgroup.Processes {
 		t.Errorf("hits: %v", hits)
 	}
-	if usage, ok := group.Usage(); !ok || usage.Processes < 3 || usage.Processes > 4 || usage.CPU == 0 {
+	if usage := Usage(m, "p", 0); usage.Processes < 3 || usage.Processes > 4 || usage.CPUSeconds == 0 {
 		t.Errorf("usage: %+v", usage)
 	}
 	must(t, hold(t, join(t, m, "other", cgroup.Limits{Processes: 4})))

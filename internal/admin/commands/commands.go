@@ -9,15 +9,19 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
+	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/writes"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logchain"
 	"agentuser/internal/model/monitorapi"
+	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -34,21 +38,20 @@ type command struct {
 	ctx, lasting context.Context
 	client       *wire.Conn
 	users        people.Cache
+	cgroups      func() cgroup.Trees
 	// files go with the result, and are then closed.
 	files []*os.File
 }
 
 // Handlers must be given to child.Main.
 func Handlers() []child.Handler {
-	return []child.Handler{commandHandler(), job.Publish.Handler(func(_ context.Context, _ *child.Call, trust job.TrustFiles) (control.None, error) {
-		return control.None{}, publish(trust)
-	})}
+	return []child.Handler{commandHandler(), job.Publish.Handler(publish), job.Expel.Handler(expelFrom)}
 }
 
 func commandHandler() child.Handler {
 	return job.Command.Handler(func(call *child.Call, req job.CommandRequest) error {
 		return Serve(call, func(ctx context.Context, client *wire.Conn) (any, []*os.File, error) {
-			c := &command{CommandRequest: req, ctx: ctx, lasting: context.WithoutCancel(ctx), client: client}
+			c := &command{CommandRequest: req, ctx: ctx, lasting: context.WithoutCancel(ctx), client: client, cgroups: sync.OnceValue(cgroups.Opened)}
 			result, err := c.answer()
 			return result, c.files, err
 		})
@@ -133,7 +136,7 @@ func (c *command) log(e journal.Entry) {
 	if l.Entry.Human = c.Human; c.Project != nil {
 		l.Stream = journal.Of(c.Project.Name, c.Project.UID)
 	}
-	if _, err := monitorapi.Log.Call(c.lasting, control.Dial(), l); err != nil {
+	if _, err := monitorapi.Log.Call(c.lasting, api.Dial(), l); err != nil {
 		writeLog(l.Stream, l.Entry)
 	}
 }

@@ -55,7 +55,7 @@ func (c *command) addKeys(list []keys.Key) (result api.Keys, err error) {
 	for _, key := range result.Entries {
 		c.log(journal.Entry{Kind: journal.Key, Action: "add", Items: []string{key.Fingerprint}})
 	}
-	result.Address, err = monitorapi.KeysChanged.Call(c.ctx, control.Dial(), control.None{})
+	result.Address, err = monitorapi.KeysChanged.Call(c.ctx, api.Dial(), control.None{})
 	return result, err
 }
 
@@ -88,7 +88,7 @@ func (c *command) listKeys(control.None) (result api.Keys, err error) {
 	if result.Entries, err = store.Keys(); c.Caller.UID != 0 {
 		result.Entries = heldBy(result.Entries, c.holder())
 	}
-	result.Address, _ = monitorapi.KeysChanged.Call(c.ctx, control.Dial(), control.None{}) // an empty address says that nothing listens
+	result.Address, _ = monitorapi.KeysChanged.Call(c.ctx, api.Dial(), control.None{}) // an empty address says that nothing listens
 	return result, err
 }
 
@@ -105,7 +105,7 @@ func (c *command) removeKey(fingerprint string) (result api.Keys, err error) {
 		return result, err
 	}
 	c.log(journal.Entry{Kind: journal.Key, Action: "remove", Items: []string{fingerprint}})
-	result.Address, err = monitorapi.KeysChanged.Call(c.lasting, control.Dial(), control.None{})
+	result.Address, err = monitorapi.KeysChanged.Call(c.lasting, api.Dial(), control.None{})
 	if err == nil || errors.Is(err, monitorapi.ErrCannotListen) || errors.Is(err, control.ErrStopped) { // the next monitor drops its clients too
 		return result, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logquery"
@@ -100,7 +101,7 @@ func (c *command) recording(session string) (control.None, error) {
 func (c *command) newEntries() <-chan struct{} {
 	written := make(chan struct{}, 1)
 	go func() {
-		_ = monitorapi.Subscribe.Each(c.ctx, control.Dial(), monitorapi.Subscription{}, func(monitorapi.News) error {
+		_ = monitorapi.Subscribe.Each(c.ctx, api.Dial(), monitorapi.Subscription{}, func(monitorapi.News) error {
 			select {
 			case written <- struct{}{}:
 			default:

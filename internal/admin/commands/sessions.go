@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"agentuser/internal/admin/cgroups"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/monitorapi"
@@ -37,7 +38,11 @@ func (c *command) look(project string) keeperState {
 		return keeperState{gone: keeperapi.Gone(err)}
 	}
 	status, err := keeperapi.Look.Call(ctx, control.Client{Connect: func(context.Context) (*wire.Conn, error) { return conn, nil }}, control.None{})
-	return keeperState{gone: keeperapi.Gone(err), outdated: keeperapi.Outdated(pid), usage: status.Usage}
+	state := keeperState{gone: keeperapi.Gone(err), outdated: keeperapi.Outdated(pid)}
+	if err == nil {
+		state.usage = cgroups.Usage(c.cgroups(), project, status.IdleCPU)
+	}
+	return state
 }
 
 // listSessions returns those of one of the caller's projects, or of all if it is empty.
@@ -68,7 +73,7 @@ func (c *command) outdated(control.None) ([]string, error) {
 func (c *command) await() (monitored bool, err error) {
 	ctx, cancel := context.WithTimeoutCause(c.lasting, keeperapi.Patience, keeperapi.Silent(c.Project.Name))
 	defer cancel()
-	if _, err = monitorapi.Await.Call(ctx, control.Dial(), c.Project.Name); errors.Is(err, control.ErrStopped) {
+	if _, err = monitorapi.Await.Call(ctx, api.Dial(), c.Project.Name); errors.Is(err, control.ErrStopped) {
 		return false, nil
 	}
 	return true, err
@@ -99,7 +104,7 @@ func (c *command) quitKeeper() error {
 	}
 	monitored, err := c.await()
 	if !monitored {
-		keeper.Bury(c.Project.Name, cgroups.Opened(), writeLog)
+		keeper.Bury(c.Project.Name, c.cgroups(), writeLog)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/monitorapi"
@@ -62,7 +63,7 @@ func (c *command) changeSettings(op string, args json.RawMessage, kind journal.K
 		return nil, err
 	}
 	// Even without a change: a localhost port that was busy may be free by now.
-	_, err = monitorapi.Refresh.Call(c.lasting, control.Dial(), c.Project.Name)
+	_, err = monitorapi.Refresh.Call(c.lasting, api.Dial(), c.Project.Name)
 	if err != nil && (c.hasSessions() || !errors.Is(err, control.ErrStopped)) {
 		return nil, hint.Errorf("the %s is saved, but running sessions do not have all of it: %w", kind, err).Next("%s", cmp.Or(hint.Of(err), "New sessions will."))
 	}

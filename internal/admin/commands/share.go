@@ -2,15 +2,19 @@ package commands
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strings"
 
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/api"
+	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/keeper"
+	"agentuser/internal/root/store"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -94,10 +98,38 @@ func (c *command) unshare(sharing api.Sharing) (result api.Shared, err error) {
 		return result, err
 	}
 	_, unordered := c.await()
-	result.Ended, err = keeper.Expel(c.lasting, &c.users, changed, true)
+	result.Ended, err = expel(c.lasting, &c.users, changed, true)
 	if err = cmp.Or(err, unordered); err != nil {
 		err = hint.Errorf("%s is no longer shared with them, but their sessions may go on: %w", changed.Name, err).Next("%s", hint.Of(err))
 	}
 	result.Changed = true
 	return result, err
+}
+
+// expel ends the sessions and connections of those who are no longer members, and
+// returns the number of sessions. With doubt, so go those of people whom a
+// directory server cannot be asked about just now.
+func expel(ctx context.Context, users *people.Cache, p *record.Project, doubt bool) (int, error) {
+	status, err := keeperapi.Ask(ctx, p.Name, keeperapi.Look, control.None{})
+	outsiders := slices.DeleteFunc(status.People, func(uid uint32) bool {
+		user, err := users.ByUID(ctx, uid)
+		if err != nil {
+			return !doubt && !errors.Is(err, people.ErrUnknown)
+		}
+		return p.HasMember(user)
+	})
+	if len(outsiders) == 0 {
+		return 0, err
+	}
+	ids, err := keeperapi.Ask(ctx, p.Name, keeperapi.Stop, keeperapi.Stopping{People: outsiders, Why: "the project is no longer shared with you"})
+	return len(ids), err
+}
+
+// expelFrom is job.Expel.
+func expelFrom(ctx context.Context, _ *child.Call, project string) (int, error) {
+	p, err := store.Load(project)
+	if err != nil {
+		return 0, err
+	}
+	return expel(ctx, new(people.Cache), p, false)
 }

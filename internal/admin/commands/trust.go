@@ -2,24 +2,27 @@ package commands
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/sys/atomicfile"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
 )
 
 // publish is job.Publish.
-func publish(trust job.TrustFiles) error {
+func publish(_ context.Context, _ *child.Call, trust job.TrustFiles) (none control.None, err error) {
 	dir := layout.Trust(trust.Project)
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
+		return none, err
 	}
 	if err := os.Chmod(dir, 0o755); err != nil { // the agent reads it, and it holds nothing secret
-		return err
+		return none, err
 	}
 	for name, data := range trust.Files {
 		path := filepath.Join(dir, filepath.Base(name))
@@ -27,8 +30,8 @@ func publish(trust job.TrustFiles) error {
 			continue
 		}
 		if err := atomicfile.Write(path, data, 0o644); err != nil {
-			return err
+			return none, err
 		}
 	}
-	return nil
+	return none, nil
 }

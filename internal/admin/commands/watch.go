@@ -28,7 +28,7 @@ func (c *command) watch(what control.Watching) (*control.None, error) {
 		}
 		return nil
 	}
-	err := monitorapi.Subscribe.Each(c.ctx, control.Dial(), monitorapi.Subscription{Watching: what, Person: c.Caller}, func(news monitorapi.News) error {
+	err := monitorapi.Subscribe.Each(c.ctx, api.Dial(), monitorapi.Subscription{Watching: what, Person: c.Caller}, func(news monitorapi.News) error {
 		if news.Entry != nil {
 			return control.SendItem(c.client, api.Event{Entry: news.Entry})
 		}

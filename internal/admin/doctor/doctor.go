@@ -123,7 +123,7 @@ func checkKeepers(ctx context.Context) error {
 	if _, err := setup.Ping(ctx); err != nil {
 		return skipError("the service does not answer")
 	}
-	outdated, err := api.Outdated.Call(ctx, control.Dial(), control.None{})
+	outdated, err := api.Outdated.Call(ctx, api.Dial(), control.None{})
 	if len(outdated) == 0 {
 		return err
 	}
@@ -150,7 +150,7 @@ func checkMapping() error {
 		return err
 	}
 	defer dir.Close()
-	if err := mounts.CanMap(dir, mounts.Swap{OwnerUID: 1000, OwnerGID: 1000, AgentUID: 70000, AgentGID: 70000}); err != nil {
+	if err := setup.CanMap(dir, mounts.Swap{OwnerUID: 1000, OwnerGID: 1000, AgentUID: 70000, AgentGID: 70000}); err != nil {
 		return hint.Errorf("no ID-mapped mounts of %s: %w", dir.Name(), err).Next("Projects on such filesystems use acl ownership.")
 	}
 	return nil

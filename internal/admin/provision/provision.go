@@ -22,6 +22,7 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/admin/writes"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logchain"
@@ -180,7 +181,7 @@ func (p *plan) rollBack(ctx context.Context, cause error) error {
 
 // service is the way to the monitor or, while that is stopped, to the keepers.
 func (pr Provisioner) service() control.Client {
-	client := control.Dial()
+	client := api.Dial()
 	client.Human, client.Direct = pr.Caller.Human(), monitor.Direct
 	return client
 }

@@ -165,7 +165,7 @@ func (r *Result) startService(ctx context.Context, opts Options) error {
 }
 
 func mayEndSessions(ctx context.Context, opts Options) (bool, error) {
-	sessions, err := api.PS.Call(ctx, control.Dial(), control.None{})
+	sessions, err := api.PS.Call(ctx, api.Dial(), control.None{})
 	switch {
 	case err != nil:
 		return false, fmt.Errorf("list the sessions: %w", err)
@@ -212,7 +212,7 @@ func keyIsNewer() bool {
 func Ping(ctx context.Context) (control.Service, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, pingTime, errors.New("the agentuser service does not answer"))
 	defer cancel()
-	return control.Ping.Call(ctx, control.Dial(), control.None{})
+	return control.Ping.Call(ctx, api.Dial(), control.None{})
 }
 
 func awaitService(ctx context.Context) bool {

@@ -1,7 +1,7 @@
 // Package control is the protocol between the monitor and its callers: its
 // messages, its client, and the requests that long-lived root reads.
 //
-//	service, err := control.Ping.Call(ctx, control.Dial(), control.None{})
+//	service, err := control.Ping.Call(ctx, api.Dial(), control.None{})
 //
 // Each request has a connection of its own. The caller sends one Request, and
 // the monitor sends Replies up to one that is Done. A request never says who
@@ -19,7 +19,6 @@ import (
 	"syscall"
 
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
 )
 
@@ -63,18 +62,6 @@ type Client struct {
 	// Files go with the request, and Limit raises the bound on its size. Only a keeper takes either.
 	Files []syscall.Conn
 	Limit int
-}
-
-// Dial returns a client for the machine's control socket. It connects only
-// when it is used.
-func Dial() Client { return Client{Connect: dialSocket} }
-
-func dialSocket(ctx context.Context) (*wire.Conn, error) {
-	conn, err := wire.Dial(ctx, layout.ControlSocket)
-	if wire.Absent(err) {
-		err = hint.Errorf("%w", ErrStopped).Next("Start it with: sudo agentuser setup")
-	}
-	return conn, err
 }
 
 // Exchange is a request in progress.

@@ -18,6 +18,8 @@ const (
 	Upkeep child.Job[UpkeepPass, int64] = "upkeep"
 	// Publish brings the files of a project's trust folder up to date.
 	Publish child.Job[TrustFiles, control.None] = "publish"
+	// Expel ends the sessions of those who have left a project, and counts them.
+	Expel child.Job[string, int] = "expel"
 	// AgentWritable returns the real paths beneath which some agent can write.
 	AgentWritable child.Job[control.None, []wire.Text] = "writable"
 )

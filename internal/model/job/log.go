@@ -12,6 +12,9 @@ import (
 // until that is closed. What it asks for is a connection to the system log.
 const WriteLog child.Job[int, control.None] = "log"
 
+// MaxLogMessage holds the largest change of a policy, with every byte escaped.
+const MaxLogMessage = 32 << 20
+
 // LogOrder is a message to the log writer. It has one of the last three fields.
 type LogOrder struct {
 	Stream journal.Stream
@@ -27,6 +30,7 @@ type LogOrder struct {
 
 // LogReply answers a LogOrder.
 type LogReply struct {
-	Failure *hint.Failure `json:",omitempty"`
-	Lines   []string      `json:",omitempty"` // for the person, and not yet escaped
+	Failure  *hint.Failure   `json:",omitempty"`
+	Logged   []journal.Entry `json:",omitempty"` // the Entry, clipped as in the log
+	Refusals []string        `json:",omitempty"` // for the person, and not yet escaped
 }

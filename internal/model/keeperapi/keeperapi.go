@@ -3,6 +3,8 @@
 package keeperapi
 
 import (
+	"time"
+
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
@@ -78,9 +80,9 @@ type Handover struct {
 	NoPlan *hint.Failure
 }
 
-// Status is what a keeper's project uses, and who has a session, a terminal or a door there.
+// Status says who has a session, a terminal or a door in a keeper's project.
 type Status struct {
-	Usage     *control.Usage
+	IdleCPU   time.Duration // what its cgroup had used when it last had no session
 	People    []uint32
 	Questions []job.Question
 }

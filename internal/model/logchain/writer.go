@@ -84,7 +84,7 @@ func (j *Writer) Append(stream journal.Stream, e journal.Entry) error {
 	if stream != journal.Machine() {
 		e.Project = stream.Project
 	}
-	lines := e.Lines()
+	lines := Lines(e)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()

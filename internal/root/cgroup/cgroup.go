@@ -63,7 +63,7 @@ func (trees Trees) start(cmd *exec.Cmd, group func(Tree) string) error {
 // Remove removes a project's group. If processes are still dying, it waits up to two seconds.
 func (trees Trees) Remove(project string) {
 	for _, t := range trees {
-		for pause := time.Millisecond; errors.Is(unix.Rmdir(t.group(project)), unix.EBUSY) && pause < 2*time.Second; pause *= 2 {
+		for pause := time.Millisecond; errors.Is(unix.Rmdir(t.Group(project)), unix.EBUSY) && pause < 2*time.Second; pause *= 2 {
 			time.Sleep(pause)
 		}
 	}
@@ -74,16 +74,15 @@ type Group struct {
 	trees   Trees
 	project string
 
-	mu      sync.Mutex
-	limits  Limits
-	idleCPU time.Duration // used before the project last had no session
+	mu     sync.Mutex
+	limits Limits
 }
 
 // Make makes a project's group, or takes over one that a crash has left.
 func (trees Trees) Make(project string) (*Group, error) {
 	g := &Group{trees: trees, project: project}
 	for _, t := range trees {
-		if created, err := MakeGroup(t.group(project)); err != nil {
+		if created, err := MakeGroup(t.Group(project)); err != nil {
 			trees.Remove(project)
 			return nil, fmt.Errorf("make the cgroup of %s: %w", project, err)
 		} else if !created {
@@ -98,9 +97,9 @@ func (g *Group) Limit(limits Limits) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i, t := range g.trees {
-		if err := t.apply(t.group(g.project), g.limits, limits); err != nil {
+		if err := t.apply(t.Group(g.project), g.limits, limits); err != nil {
 			for _, done := range g.trees[:i+1] {
-				_ = done.apply(done.group(g.project), limits, g.limits)
+				_ = done.apply(done.Group(g.project), limits, g.limits)
 			}
 			return fmt.Errorf("set the limits of %s: %w", g.project, err)
 		}
@@ -115,30 +114,11 @@ func (g *Group) Limit(limits Limits) error {
 // main one (see osthread.Run). On v1 that thread enters the group, forks and
 // leaves again: moving a process afterwards would wait for an RCU period.
 func (g *Group) Start(cmd *exec.Cmd) error {
-	err := g.trees.start(cmd, func(t Tree) string { return t.group(g.project) })
+	err := g.trees.start(cmd, func(t Tree) string { return t.Group(g.project) })
 	if errors.Is(err, unix.EAGAIN) {
 		return hint.Errorf("%s is at its limit of processes", g.project).Next("End them with: agentuser stop %s", g.project)
 	}
 	return err
-}
-
-// Usage returns what the project uses, or false if the machine does not count.
-func (g *Group) Usage() (u Usage, counted bool) {
-	for _, t := range g.trees {
-		t.addUsage(t.group(g.project), &u)
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	u.CPU -= g.idleCPU
-	return u, len(g.trees) > 0
-}
-
-// ResetCPU makes Usage count CPU time from now on.
-func (g *Group) ResetCPU() {
-	u, _ := g.Usage()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.idleCPU += u.CPU
 }
 
 // Hits returns a function that names the limits that the project has hit since this call.
@@ -157,7 +137,7 @@ func (g *Group) Hits() func() []Hit {
 
 func (g *Group) events() (e events) {
 	for _, t := range g.trees {
-		t.addEvents(t.group(g.project), &e)
+		t.addEvents(t.Group(g.project), &e)
 	}
 	return e
 }

@@ -101,29 +101,16 @@ func (t Tree) limitCPU(dir string, cpus float64) error {
 	return err
 }
 
-// Usage is what a project's sessions use together.
-type Usage struct {
-	// Memory leaves out cached files that have not been used lately.
-	Memory int64 `json:"memory"`
-	// CPU is the time used since the project last had no session.
-	CPU       time.Duration `json:"cpu"`
-	Processes int64         `json:"processes"`
-}
-
-func (t Tree) addUsage(dir string, u *Usage) {
-	if t.has("pids") {
-		u.Processes = Number(dir, "pids.current", "")
+// CPU returns the time that a project's group has used.
+func (trees Trees) CPU(project string) (used time.Duration) {
+	for _, t := range trees {
+		if t.V2 {
+			used = time.Duration(Number(t.Group(project), "cpu.stat", "usage_usec")) * time.Microsecond
+		} else if t.has("cpuacct") {
+			used = time.Duration(Number(t.Group(project), "cpuacct.usage", ""))
+		}
 	}
-	if t.V2 && t.has("memory") {
-		u.Memory = max(0, Number(dir, "memory.current", "")-Number(dir, "memory.stat", "inactive_file"))
-	} else if t.has("memory") {
-		u.Memory = max(0, Number(dir, "memory.usage_in_bytes", "")-Number(dir, "memory.stat", "total_inactive_file"))
-	}
-	if t.V2 {
-		u.CPU = time.Duration(Number(dir, "cpu.stat", "usage_usec")) * time.Microsecond
-	} else if t.has("cpuacct") {
-		u.CPU = time.Duration(Number(dir, "cpuacct.usage", ""))
-	}
+	return used
 }
 
 // events are the kernel's counts of what the limits have stopped.

@@ -5,14 +5,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestV2Files(t *testing.T) {
 	v2, dir := Tree{V2: true, Controllers: []string{"cpu", "memory", "pids"}}, t.TempDir()
 	for name, content := range map[string]string{
 		"memory.max": "", "memory.swap.max": "", "pids.max": "", "cpu.max": "",
-		"memory.current": "900\n", "memory.stat": "anon 1\ninactive_file 200\n", "pids.current": "7\n", "cpu.stat": "usage_usec 1500\n",
 		"memory.events": "max 9\noom 3\noom_kill 2\n", "pids.events": "max 5\n",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
@@ -31,13 +29,8 @@ func TestV2Files(t *testing.T) {
 			t.Errorf("%+v wrote %q", limits, got)
 		}
 	}
-	var (
-		usage Usage
-		hits  events
-	)
-	v2.addUsage(dir, &usage)
-	v2.addEvents(dir, &hits)
-	if usage != (Usage{700, 1500 * time.Microsecond, 7}) || hits != (events{2, 5}) {
-		t.Errorf("read %+v and %+v", usage, hits)
+	var hits events
+	if v2.addEvents(dir, &hits); hits != (events{2, 5}) {
+		t.Errorf("read %+v", hits)
 	}
 }

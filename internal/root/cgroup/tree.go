@@ -21,7 +21,8 @@ type Tree struct {
 // Prefix keeps a group from being named just like a project, which may be called "tasks".
 const Prefix = "agent-"
 
-func (t Tree) group(project string) string { return filepath.Join(t.Folder, Prefix+project) }
+// Group is the folder of a project's group.
+func (t Tree) Group(project string) string { return filepath.Join(t.Folder, Prefix+project) }
 
 func (t Tree) has(controller string) bool { return slices.Contains(t.Controllers, controller) }
 

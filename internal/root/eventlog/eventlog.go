@@ -33,19 +33,21 @@ type Log struct {
 	running sync.WaitGroup
 }
 
-// Append returns when readers can see the entry, and sets its time and project.
-// sessions is for Refusals. A full disk stops nobody's work: the writer tries again.
-func (l *Log) Append(stream journal.Stream, e *journal.Entry, sessions ...string) {
+// Append returns the entry's lines, clipped, when readers can see them. sessions is
+// for Refusals. A full disk stops nobody's work: the writer tries again.
+func (l *Log) Append(stream journal.Stream, e journal.Entry, sessions ...string) []journal.Entry {
 	e.Time, e.Project = time.Now(), cmp.Or(stream.Project, e.Project)
-	if _, _, err := l.ask(job.LogOrder{Stream: stream, Entry: e, Sessions: sessions}); err != nil {
+	reply, _, err := l.ask(job.LogOrder{Stream: stream, Entry: &e, Sessions: sessions})
+	if err != nil {
 		slog.Error("cannot write the log", "error", err)
 	}
+	return reply.Logged
 }
 
 // Refusals sums up, and forgets, the decisions that were appended for a session.
 func (l *Log) Refusals(stream journal.Stream, session string) []string {
-	lines, _, _ := l.ask(job.LogOrder{Stream: stream, Refusals: session}) // Append reports a failure
-	return lines
+	reply, _, _ := l.ask(job.LogOrder{Stream: stream, Refusals: session}) // Append reports a failure
+	return reply.Refusals
 }
 
 // Record returns the files that let a console record a session.
@@ -70,20 +72,19 @@ func (l *Log) Close() {
 }
 
 // ask goes on to a new writer if one has died. That may write an entry twice.
-func (l *Log) ask(order job.LogOrder) (lines []string, files []*os.File, err error) {
+func (l *Log) ask(order job.LogOrder) (reply job.LogReply, files []*os.File, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for range 3 {
-		var reply job.LogReply
 		if err = l.connect(); err == nil {
 			_ = l.writer.Send(order) // the read reports it
 			if files, err = l.writer.ReceiveFiles(&reply); err == nil {
-				return reply.Lines, files, reply.Failure.Err()
+				return reply, files, reply.Failure.Err()
 			}
 		}
 		l.hangUp()
 	}
-	return nil, nil, fmt.Errorf("the log writer does not answer: %w", err)
+	return reply, nil, fmt.Errorf("the log writer does not answer: %w", err)
 }
 
 func (l *Log) hangUp() {
@@ -109,6 +110,7 @@ func (l *Log) connect() error {
 	if l.writer, far, err = wire.Pair(); err != nil {
 		return errors.Join(err, folder.Close())
 	}
+	l.writer.SetLimit(job.MaxLogMessage)
 	opts := child.Options{Files: []*os.File{folder, far}, Answer: dialSystemLog}
 	l.running.Go(func() {
 		defer wire.CloseAll(opts.Files)

@@ -18,6 +18,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -79,8 +80,9 @@ type keeper struct {
 	bubblewrap launch.Bubblewrap
 	networks   networks
 	monitor    follower
-	next       *time.Timer // calls prepareNext
-	applying   sync.Mutex  // held while a draft is applied
+	next       *time.Timer  // calls prepareNext
+	idleCPU    atomic.Int64 // see keeperapi.Status
+	applying   sync.Mutex   // held while a draft is applied
 
 	mu       sync.Mutex
 	plan     job.Plan   // the latest
@@ -250,8 +252,7 @@ func (k *keeper) endEverything() {
 
 // log writes an entry to the project's stream, and shows it to the monitor.
 func (k *keeper) log(e journal.Entry, sessions ...string) {
-	k.journal.Append(k.stream, &e, sessions...)
-	for _, line := range e.Lines() {
+	for _, line := range k.journal.Append(k.stream, e, sessions...) {
 		k.monitor.publish(line)
 	}
 }

@@ -2,47 +2,24 @@ package keeper
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keeperapi"
-	"agentuser/internal/model/record"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/layout"
-	"agentuser/internal/sys/people"
 )
 
 // What other root processes do about keepers.
 
 // quitTime is how long a keeper has to end its sessions before it is killed.
 const quitTime = stopTime + 3*grace
-
-// Expel ends the sessions and connections of those who are no longer members, and
-// returns the number of sessions. With doubt, so go those of people whom a
-// directory server cannot be asked about just now.
-func Expel(ctx context.Context, users *people.Cache, p *record.Project, doubt bool) (int, error) {
-	status, err := keeperapi.Ask(ctx, p.Name, keeperapi.Look, control.None{})
-	outsiders := slices.DeleteFunc(status.People, func(uid uint32) bool {
-		user, err := users.ByUID(ctx, uid)
-		if err != nil {
-			return !doubt && !errors.Is(err, people.ErrUnknown)
-		}
-		return p.HasMember(user)
-	})
-	if len(outsiders) == 0 {
-		return 0, err
-	}
-	ids, err := keeperapi.Ask(ctx, p.Name, keeperapi.Stop, keeperapi.Stopping{People: outsiders, Why: "the project is no longer shared with you"})
-	return len(ids), err
-}
 
 // Quit ends a project's keeper, of any release, with all that it holds. It returns when that is gone.
 func Quit(ctx context.Context, project string) error {

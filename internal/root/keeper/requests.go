@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
@@ -175,9 +176,7 @@ func (k *keeper) apply(plan job.Plan) error {
 }
 
 func (k *keeper) status() (s keeperapi.Status) {
-	if u, counted := k.cgroup.Usage(); counted {
-		s.Usage = &control.Usage{Memory: u.Memory, CPUSeconds: u.CPU.Seconds(), Processes: u.Processes}
-	}
+	s.IdleCPU = time.Duration(k.idleCPU.Load())
 	for _, sess := range k.findSessions(nil) {
 		s.People = append(s.People, sess.people()...)
 	}

@@ -82,7 +82,7 @@ func (k *keeper) admit(c *call, l control.Launch, abort context.CancelCauseFunc)
 	return sess, func() {
 		k.mu.Lock()
 		if k.sessions = slices.DeleteFunc(k.sessions, func(other *session) bool { return other == sess }); len(k.sessions) == 0 {
-			k.cgroup.ResetCPU()
+			k.idleCPU.Store(int64(k.Cgroups.CPU(k.Project.Name)))
 		}
 		k.mu.Unlock()
 		done()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
@@ -95,10 +96,7 @@ func (s *Server) findKeepers() {
 }
 
 func (s *Server) catchUp(project string) {
-	p, err := store.Load(project)
-	if err == nil {
-		_, err = keeper.Expel(s.background, &s.users, p, false)
-	}
+	_, err := job.Expel.Run(s.background, child.Root(), project, child.Options{})
 	if err = errors.Join(err, s.refresh(project)); err != nil {
 		slog.Warn("running sessions are not up to date", "project", project, "error", err)
 	}

@@ -169,9 +169,10 @@ func (s *Server) log(p *record.Project, e journal.Entry) {
 
 // logTo also shows the entry to those who watch.
 func (s *Server) logTo(stream journal.Stream, e journal.Entry) {
-	s.journal.Append(stream, &e)
-	if stream != journal.Machine() {
-		s.watchers.publish(e)
+	for _, line := range s.journal.Append(stream, e) {
+		if stream != journal.Machine() {
+			s.watchers.publish(line)
+		}
 	}
 }
 

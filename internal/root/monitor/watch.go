@@ -54,7 +54,7 @@ func (s *Server) subscribe(c *call, sub monitorapi.Subscription, send func(monit
 	return errors.New("the service has stopped")
 }
 
-// publish shows an entry, clipped as in the log, to today's members of its project.
+// publish shows a line of the log to today's members of its project.
 func (all *watchers) publish(e journal.Entry) {
 	all.mu.Lock()
 	list := slices.Clone(all.list)
@@ -65,9 +65,7 @@ func (all *watchers) publish(e journal.Entry) {
 			continue
 		}
 		if p, err := load(); err == nil && p.HasMember(w.Person) {
-			for _, line := range e.Lines() {
-				w.Publish(line)
-			}
+			w.Publish(e)
 		}
 		if e.Kind == journal.Share { // it changes who sees which sessions
 			w.Changed()

@@ -110,18 +110,3 @@ func swapped(a, b uint32) (text []byte) {
 	}
 	return text
 }
-
-// CanMap returns nil if this kernel can make an ID-mapped mount of dir, and
-// otherwise the reason. It changes nothing.
-func CanMap(dir *os.File, swap Swap) error {
-	idmap, err := NewIDMap(swap)
-	if err != nil {
-		return err
-	}
-	defer idmap.Close()
-	tree, err := Clone(dir, Options{Map: idmap})
-	if err != nil {
-		return fmt.Errorf("the filesystem or kernel lacks ID-mapped mounts: %w", err)
-	}
-	return tree.Close()
-}

@@ -5,6 +5,7 @@ package logwriter
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"os/signal"
@@ -20,9 +21,6 @@ import (
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
 )
-
-// maxOrder holds the largest change of a policy, with every byte escaped.
-const maxOrder = 32 << 20
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
@@ -60,27 +58,28 @@ func newWriter(dir string) *writer {
 
 // serve returns when the connection ends.
 func (w *writer) serve(orders *wire.Conn) {
-	orders.SetLimit(maxOrder)
+	orders.SetLimit(job.MaxLogMessage)
 	for {
 		var order job.LogOrder
 		if orders.Receive(&order) != nil {
 			return
 		}
-		lines, files, err := w.obey(order)
-		_ = orders.Send(job.LogReply{Failure: hint.Pack(err), Lines: lines}, wire.Files(files)...) // the next read reports it
+		reply, files := w.obey(order)
+		_ = orders.Send(reply, wire.Files(files)...) // the next read reports it
 		wire.CloseAll(files)
 	}
 }
 
-func (w *writer) obey(order job.LogOrder) (lines []string, files []*os.File, err error) {
+func (w *writer) obey(order job.LogOrder) (reply job.LogReply, files []*os.File) {
+	var err error
 	switch {
 	case order.Entry != nil:
 		for _, session := range order.Sessions {
 			w.refusals[session] = w.refusals[session].with(*order.Entry)
 		}
-		err = w.log.Append(order.Stream, *order.Entry)
+		reply.Logged, err = logchain.Lines(*order.Entry), w.log.Append(order.Stream, *order.Entry)
 	case order.Refusals != "":
-		lines = w.refusals[order.Refusals].summary(order.Stream.Project)
+		reply.Refusals = w.refusals[order.Refusals].summary(order.Stream.Project)
 		delete(w.refusals, order.Refusals)
 	default:
 		if w.recordings[order.Stream] == nil {
@@ -89,7 +88,7 @@ func (w *writer) obey(order job.LogOrder) (lines []string, files []*os.File, err
 		files, err = w.recordings[order.Stream].begin(order.Record)
 	}
 	if err != nil { // its paths start at our root
-		err = hint.Errorf("in %s: %w", layout.LogDir, err).Next("%s", hint.Of(err))
+		reply.Failure = hint.Pack(fmt.Errorf("in %s: %w", layout.LogDir, err))
 	}
-	return lines, files, err
+	return reply, files
 }

@@ -19,13 +19,13 @@ func TestASessionIsToldWhatItIsStillRefused(t *testing.T) {
 	decide := func(host string, reason netreason.Reason, items []string, sessions ...string) {
 		t.Helper()
 		e := journal.Entry{Kind: journal.Network, Host: host, Port: 443, Reason: string(reason), Items: items, Detail: "no route"}
-		if _, _, err := w.obey(job.LogOrder{Stream: stream, Entry: &e, Sessions: sessions}); err != nil {
-			t.Fatal(err)
+		if reply, _ := w.obey(job.LogOrder{Stream: stream, Entry: &e, Sessions: sessions}); reply.Failure != nil || len(reply.Logged) != 1 {
+			t.Fatalf("got %+v", reply)
 		}
 	}
 	told := func(session string) []string {
-		lines, _, _ := w.obey(job.LogOrder{Stream: stream, Refusals: session})
-		return lines
+		reply, _ := w.obey(job.LogOrder{Stream: stream, Refusals: session})
+		return reply.Refusals
 	}
 	for _, host := range []string{"a.test", "a.test", "later.test", "once.test"} {
 		decide(host, netreason.NotAllowed, []string{"allow " + host}, "first")
