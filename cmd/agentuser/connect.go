@@ -21,7 +21,7 @@ import (
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
-	"agentuser/internal/root/sandbox"
+	"agentuser/internal/model/environ"
 )
 
 // detachKey matches Ctrl-] as a plain byte, and as terminals send it once a
@@ -50,7 +50,7 @@ func (a *app) terminalSize() control.Size {
 func (a *app) withSettings(launch control.Launch, terminal bool) control.Launch {
 	launch.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return !sandbox.FromClient(name) || name == "TERM"
+		return !environ.FromClient(name) || name == "TERM"
 	})
 	if terminal {
 		launch.Terminal = &control.Terminal{Term: cmp.Or(os.Getenv("TERM"), "xterm-256color"), Size: a.terminalSize()}

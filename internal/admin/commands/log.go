@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"agentuser/internal/admin/identity"
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
@@ -38,7 +39,7 @@ func (c *command) maySee(stream journal.Stream) bool {
 
 // readLog has a helper answer the caller, and opens for it only the caller's streams.
 func (c *command) readLog() (any, error) {
-	helper, err := child.Account(c.ctx, &c.users, layout.HelperUser)
+	helper, err := identity.Account(c.ctx, &c.users, layout.HelperUser)
 	if err != nil {
 		return nil, err
 	}

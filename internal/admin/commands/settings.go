@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"agentuser/internal/admin/identity"
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
@@ -25,7 +26,7 @@ func (c *command) askEditor(op string, args json.RawMessage) (answer settings.An
 	if err != nil {
 		return answer, err
 	}
-	helper, err := child.Account(c.ctx, &c.users, layout.HelperUser)
+	helper, err := identity.Account(c.ctx, &c.users, layout.HelperUser)
 	if err != nil {
 		return answer, err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"agentuser/bwrap"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/environ"
 	"agentuser/internal/model/job"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/mounts"
@@ -62,7 +63,7 @@ func (r *review) confine(ctx context.Context, role string, trees []mounts.Tree) 
 	}
 	var stdio bwrap.Stdio
 	if err == nil {
-		stdio, err = process.Run(bwrap.Command{Argv: control.Words("/proc/self/exe", role), Env: d.Env(nil, nil), Dir: "/"})
+		stdio, err = process.Run(bwrap.Command{Argv: control.Words("/proc/self/exe", role), Env: environ.Of(r.Project, nil, job.Variables{}), Dir: "/"})
 	}
 	if err != nil {
 		free()

@@ -11,6 +11,7 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/internal/admin/drafts"
+	"agentuser/internal/admin/identity"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/api"
@@ -72,7 +73,7 @@ func unappliedDrafts(ctx context.Context, p *record.Project) (unapplied []string
 	if len(names) == 0 {
 		return nil, err
 	}
-	helper, err := child.Account(ctx, new(people.Cache), layout.HelperUser)
+	helper, err := identity.Account(ctx, new(people.Cache), layout.HelperUser)
 	if err != nil {
 		return nil, err
 	}

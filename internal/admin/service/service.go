@@ -13,6 +13,7 @@ import (
 
 	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/admin/drafts"
+	"agentuser/internal/admin/identity"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/child"
@@ -33,7 +34,7 @@ func Run(ctx context.Context, version string, ready func()) error {
 	}
 	defer lock.Close()
 	defer os.Remove(layout.PIDFile)
-	as, err := identities(ctx)
+	as, err := identity.OfService(ctx)
 	if err != nil {
 		return err
 	}

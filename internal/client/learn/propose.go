@@ -83,7 +83,7 @@ func (p *Proposal) addHosts(refusals map[netrule.Dest]netreason.Reason) {
 		if ok && (reason == netreason.NotAllowed || reason == netreason.Unwatched || reason == netreason.Unanswered) {
 			p.add(Change{Key: Allow, Value: rule.String(), Why: "was refused"})
 		} else {
-			p.withhold(dest.String(), "was refused: "+cmp.Or(reason.Explain(), string(reason)))
+			p.withhold(dest.String(), "was refused: "+cmp.Or(netrule.Explain(reason), string(reason)))
 		}
 	}
 }

@@ -49,7 +49,7 @@ func describe(e journal.Entry) happening {
 		h.what = safetext.Line(fmt.Sprintf("%s %s ", e.Human, e.Kind)) + logquery.Summary(e)
 		return h
 	}
-	why := netreason.Reason(e.Reason).Explain()
+	why := netrule.Explain(netreason.Reason(e.Reason))
 	if why == "" { // an answer to a question
 		why = fmt.Sprintf("%s answered: %s", e.Human, e.Reason)
 	}

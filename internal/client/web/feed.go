@@ -53,7 +53,7 @@ func itemOf(e journal.Entry) feedItem {
 	dest := netrule.Dest{Host: e.Host, Port: e.Port}
 	c := &connection{
 		Time: e.Time, Project: e.Project, Dest: dest.String(), Allowed: e.Verdict == journal.Allowed,
-		Why: netreason.Reason(e.Reason).Explain(), Count: max(e.Count, 1),
+		Why: netrule.Explain(netreason.Reason(e.Reason)), Count: max(e.Count, 1),
 	}
 	if rule, ok := dest.Rule(); ok && c.Allowed {
 		c.Rule = rule.String()

@@ -31,15 +31,23 @@ type GuardConfig struct {
 	// HideOnly is for a draft, whose writes do not reach the project.
 	HideOnly bool
 	// Path holds the patterns for the start of PATH.
-	Path []string
+	Path      []string
+	Variables Variables
+}
+
+// Variables are what a session's environment is made from.
+type Variables struct {
+	Draft  string
+	Client []string // NAME=value
+	Plan   map[string]string
 }
 
 // GuardRequest is a message from the guard. Covers and SetAside get a GuardReply.
 type GuardRequest struct {
 	// Covers is all that the session should have now. The first one also has the
-	// start of PATH, or else the Failure that forbids the session.
+	// command's environment, or else the Failure that forbids the session.
 	Covers  *[]Cover
-	Path    []wire.Text
+	Env     []wire.Text
 	Failure *hint.Failure
 	// SetAside comes with a git directory, whose commondir is to be renamed.
 	SetAside bool

@@ -43,51 +43,11 @@ func (r Reason) Allows() bool {
 	return r == Granted || r == SecretHost || r == PublicMode || r == Approved
 }
 
-// Explain returns the reason as a phrase for people, or "" for an unknown one.
-func (r Reason) Explain() string {
-	switch r {
-	case Granted:
-		return "on the allowlist"
-	case SecretHost:
-		return "the host of a secret"
-	case PublicMode:
-		return "a public host"
-	case Approved:
-		return "approved by the owner"
-	case DeniedByAdmin:
-		return "denied by the administrator"
-	case NetworkOff:
-		return "the project's network mode is none"
-	case Blocked:
-		return "on the project's deny list"
-	case NotAllowed:
-		return "not on the allowlist"
-	case NotPublic:
-		return "its address is not public"
-	case OwnAddress:
-		return "its address is this machine's own"
-	case NoServerName:
-		return "TLS without a server name"
-	case NeedsAnswer:
-		return "waiting for the owner"
-	case Declined:
-		return "declined by the owner"
-	case Unwatched:
-		return "not on the allowlist, and nobody is watching"
-	case Unanswered:
-		return "the owner did not answer"
-	case Revoked:
-		return "cut, as it is no longer allowed"
-	case Malformed:
-		return "malformed or oversized TLS or HTTP"
-	case UnsafeRequest:
-		return "a request that could take a secret elsewhere"
-	case StaleAddress:
-		return "a stand-in address that stands for no name"
-	case OverLimit:
-		return "the project is over a limit of the filter"
-	case Unreachable:
-		return "it cannot be reached"
+// All lists the reasons.
+func All() []Reason {
+	return []Reason{
+		Granted, SecretHost, PublicMode, Approved,
+		DeniedByAdmin, NetworkOff, Blocked, NotAllowed, NotPublic, OwnAddress, NoServerName, NeedsAnswer,
+		Declined, Unwatched, Unanswered, Revoked, Malformed, UnsafeRequest, StaleAddress, OverLimit, Unreachable,
 	}
-	return ""
 }

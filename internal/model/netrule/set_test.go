@@ -86,7 +86,7 @@ func TestDecide(t *testing.T) {
 			if got.Allowed() {
 				grant = ""
 			}
-			if string(got.Reason) != row[1+i] || got.Grant.String() != grant || got.Reason.Explain() == "" {
+			if string(got.Reason) != row[1+i] || got.Grant.String() != grant || netrule.Explain(got.Reason) == "" {
 				t.Errorf("%s in %s: %+v, want %s %s", row[0], mode, got, row[1+i], grant)
 			}
 		}

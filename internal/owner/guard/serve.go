@@ -12,6 +12,7 @@ import (
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/cover"
+	"agentuser/internal/model/environ"
 	"agentuser/internal/model/job"
 	"agentuser/internal/owner/discover"
 	"agentuser/internal/sys/child"
@@ -87,7 +88,7 @@ func (w *Watcher) guard(conn *wire.Conn, config job.GuardConfig) {
 	defer conn.Close()
 	k := keeper{conn, make(chan job.GuardReply, 1), make(chan job.GuardReply, 1)}
 	go k.listen()
-	path := wire.Strings[wire.Text](discover.ExpandPath(config.Path))
+	env := wire.Strings[wire.Text](environ.Of(config.Project, discover.ExpandPath(config.Path), config.Variables))
 	session, err := w.Begin(Config{
 		Project: config.Project, Owner: config.Owner, Hide: config.Hide, Protect: config.Protect,
 		Write: wire.Strings[string](config.Write), HideOnly: config.HideOnly,
@@ -103,7 +104,7 @@ func (w *Watcher) guard(conn *wire.Conn, config job.GuardConfig) {
 		for i, c := range covers {
 			list[i] = job.Cover{Path: wire.Text(c.Path), Content: wire.Text(c.Content), Kind: c.Kind}
 		}
-		_, err := k.ask(job.GuardRequest{Covers: &list, Path: path})
+		_, err := k.ask(job.GuardRequest{Covers: &list, Env: env})
 		return err
 	})
 	if err != nil {

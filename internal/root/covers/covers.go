@@ -125,7 +125,7 @@ func (g *Guard) Close() {
 // Session is the guarding of one sandbox.
 type Session struct {
 	guard   *Guard
-	config  job.GuardConfig
+	uids    []uint32 // the owner's and the agent's
 	log     func(journal.Entry)
 	conn    *wire.Conn
 	summary chan []string // closed with conn; nil until Cover has succeeded
@@ -142,12 +142,12 @@ func (g *Guard) Begin(as child.Identity, config job.GuardConfig, log func(journa
 		return nil, errors.Join(err, conn.Close())
 	}
 	conn.SetLimit(64 << 20)
-	return &Session{guard: g, config: config, log: log, conn: conn}, nil
+	return &Session{guard: g, uids: []uint32{config.Owner.UID, config.Project.UID}, log: log, conn: conn}, nil
 }
 
-// Cover applies the first covers, and returns the start of PATH. It goes on
+// Cover applies the first covers, and returns the command's environment. It goes on
 // applying covers until End, and calls lost if the guard ends before that.
-func (s *Session) Cover(ctx context.Context, apply func([]cover.Cover) error, lost func(error)) (path []string, err error) {
+func (s *Session) Cover(ctx context.Context, apply func([]cover.Cover) error, lost func(error)) (env []string, err error) {
 	defer context.AfterFunc(ctx, func() { _ = s.conn.Close() })()
 	var r job.GuardRequest
 	for r.Covers == nil && err == nil {
@@ -160,7 +160,7 @@ func (s *Session) Cover(ctx context.Context, apply func([]cover.Cover) error, lo
 	}
 	s.summary = make(chan []string, 1)
 	s.guard.sessions.Go(func() { s.follow(apply, lost) })
-	return wire.Strings[string](r.Path), nil
+	return wire.Strings[string](r.Env), nil
 }
 
 func (s *Session) follow(apply func([]cover.Cover) error, lost func(error)) {
@@ -197,7 +197,7 @@ func (s *Session) serve(apply func([]cover.Cover) error) (r job.GuardRequest, er
 		err = apply(covers)
 		reply.Failure = hint.Pack(err)
 	case r.SetAside && len(files) == 1:
-		name, err := SetAside(files[0], s.config.Owner.UID, s.config.Project.UID)
+		name, err := SetAside(files[0], s.uids...)
 		reply = job.GuardReply{Renamed: name, Failure: hint.Pack(err)}
 	case r.Log != nil:
 		s.log(journal.Entry{Kind: journal.Guard, Action: r.Log.Event, Items: []string{r.Log.Path}, Detail: r.Log.Detail})

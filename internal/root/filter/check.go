@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/netreason"
 )
 
 // maxReport bounds a message from the filter, in bytes.
@@ -21,7 +22,7 @@ func check(r job.FilterReport) error {
 		return errors.New("an empty report")
 	case d == nil:
 		return nil
-	case d.Reason.Explain() == "" || len(d.Detail) > job.MaxDetail || d.Address.Zone() != "":
+	case !slices.Contains(netreason.All(), d.Reason) || len(d.Detail) > job.MaxDetail || d.Address.Zone() != "":
 		return errors.New("a decision with a bad reason, detail or address")
 	case d.Host == "" || len(d.Host) > 253 || strings.Trim(d.Host, "abcdefghijklmnopqrstuvwxyz0123456789._-:") != "":
 		return errors.New("a host that is not canonical")

@@ -148,7 +148,7 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		return nil, nil, err
 	}
 	command := bwrap.Command{
-		Argv: sess.Argv, Line: sess.Line, Shells: c.Plan.Shells, Env: sess.Env,
+		Argv: sess.Argv, Line: sess.Line, Shells: c.Plan.Shells,
 		Dir: filepath.Join(c.Project.Dir, sess.Dir), Linger: sess.lingers,
 	}
 	if sess.SFTP {
@@ -160,14 +160,15 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		}
 		command.Terminal = &bwrap.Terminal{Size: t.Size.Winsize(), Modes: t.Modes}
 		if t.Term != "" {
-			command.Env = append(command.Env, "TERM="+t.Term)
+			sess.Env = append(sess.Env, "TERM="+t.Term)
 		}
 	}
 
 	watched := make(chan error, 1)
 	go func() { watched <- sess.watchDisk(life) }()
 	sess.view, err = k.Launcher.Build(ctx, launch.Spec{
-		Project: c.Project, Owner: c.Owner, Plan: c.Plan, Draft: sess.Draft, Discard: sess.Discard, Network: sess.network, Session: sess,
+		Project: c.Project, Owner: c.Owner, Plan: c.Plan, Draft: sess.Draft, Discard: sess.Discard,
+		ClientEnv: sess.Env, Network: sess.network, Session: sess,
 	})
 	if err == nil {
 		select {

@@ -62,7 +62,7 @@ type view struct {
 	*Bubblewrap
 	Spec
 	description *sandbox.Description
-	path        []string // the start of PATH
+	env         []string
 
 	*bwrap.Process
 	leaveUpkeep func()
@@ -117,6 +117,7 @@ func (v *view) build(ctx context.Context) error {
 	v.guarded, err = v.Guard.Begin(covers.Identity(v.Helper, v.Owner), job.GuardConfig{
 		Project: v.Project, Owner: v.Owner, Hide: v.Plan.Hide, Protect: v.Plan.Protect,
 		Write: wire.Strings[wire.Text](contents.Writable), HideOnly: v.Draft != "", Path: v.Plan.Path,
+		Variables: job.Variables{Draft: v.Draft, Client: v.ClientEnv, Plan: v.Plan.Env},
 	}, v.Session.Log)
 	if err != nil {
 		return err
@@ -134,7 +135,8 @@ func (v *view) build(ctx context.Context) error {
 	if v.draft != nil {
 		apply = v.draft.Fresh(apply)
 	}
-	v.path, err = v.guarded.Cover(ctx, apply, func(err error) { v.Session.Abort(err.Error(), false) })
+	v.ClientEnv = nil // up to a MiB
+	v.env, err = v.guarded.Cover(ctx, apply, func(err error) { v.Session.Abort(err.Error(), false) })
 	return err
 }
 
@@ -152,7 +154,7 @@ func Attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespa
 }
 
 func (v *view) Run(command bwrap.Command) (bwrap.Stdio, error) {
-	command.Env = v.description.Env(v.path, command.Env)
+	command.Env = v.env
 	return v.Process.Run(command)
 }
 

@@ -29,8 +29,10 @@ type Spec struct {
 	Draft   string
 	// Discard demands a new draft, and removes it at the end.
 	Discard bool
-	Network Network
-	Session Session
+	// ClientEnv holds the variables that the client wishes for.
+	ClientEnv []string
+	Network   Network
+	Session   Session
 }
 
 // Network is the namespace that a view joins.
@@ -62,7 +64,7 @@ func Notify(s Session, messages ...string) {
 // WaitEmpty if processes linger, and then in any case Finish and Close. Signal
 // and Kill may be called at any time, from any goroutine.
 type View interface {
-	// Run takes command.Env as the client's wishes.
+	// Run sets command.Env itself.
 	Run(command bwrap.Command) (bwrap.Stdio, error)
 	Signal(syscall.Signal) error
 	Kill()

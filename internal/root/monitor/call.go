@@ -45,8 +45,6 @@ type call struct {
 	// attempt, if set, is logged if the request is refused.
 	attempt *journal.Entry
 
-	// files go with the result, and are then closed.
-	files []*os.File
 	// handedOver says that a keeper or a child answers.
 	handedOver bool
 }
@@ -75,7 +73,7 @@ func (s *Server) serveCall(conn *wire.Conn, uid uint32, way entrance, d *door) {
 		result, err = s.readAndHandle(c, uid, way)
 	}
 	if !c.handedOver {
-		control.Finish(conn, result, err, c.files...)
+		control.Finish(conn, result, err)
 	}
 }
 

@@ -11,8 +11,6 @@
 package monitor
 
 import (
-	"os"
-
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/monitorapi"
@@ -53,7 +51,7 @@ func (s *Server) requests() []row {
 		answer(monitorapi.Refresh, bySocket, root, nil, s.refreshFor),
 		answer(monitorapi.Await, bySocket, root, nil, s.await),
 		answer(monitorapi.KeysChanged, bySocket, root, nil, s.keysChanged),
-		stream(monitorapi.Subscribe, bySocket, root, nil, s.subscribe),
+		answer(control.Op[monitorapi.Subscription, *control.None](monitorapi.Subscribe), bySocket, root, nil, s.subscribe),
 
 		// What the project's keeper answers.
 		{string(control.Start), byDoor, members, asLogin(ofDoor), s.handOver},
@@ -101,17 +99,6 @@ func (s *Server) requests() []row {
 // answer makes the row for a request with one result.
 func answer[Args, Result any](op control.Op[Args, Result], entrances entrance, who audience, about locator, handler func(*call, Args) (Result, error)) row {
 	return row{string(op), entrances, who, about, func(c *call) (any, error) {
-		var args Args
-		if err := c.Decode(&args); err != nil {
-			return nil, err
-		}
-		return handler(c, args)
+		return control.With(c.Request, func(args Args) (Result, error) { return handler(c, args) })
 	}}
-}
-
-// stream makes the row for a request with many. Its send blocks while the caller does not read.
-func stream[Args, Item any](op control.Stream[Args, Item], entrances entrance, who audience, about locator, handler func(*call, Args, func(Item, ...*os.File) error) error) row {
-	return answer(control.Op[Args, *control.None](op), entrances, who, about, func(c *call, args Args) (*control.None, error) {
-		return nil, handler(c, args, func(item Item, files ...*os.File) error { return control.SendItem(c.conn, item, files...) })
-	})
 }

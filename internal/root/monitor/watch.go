@@ -3,10 +3,10 @@ package monitor
 import (
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keeperapi"
@@ -32,7 +32,7 @@ type watcher struct {
 	*feed.Feed[journal.Entry]
 }
 
-func (s *Server) subscribe(c *call, sub monitorapi.Subscription, send func(monitorapi.News, ...*os.File) error) error {
+func (s *Server) subscribe(c *call, sub monitorapi.Subscription) (*control.None, error) {
 	all, w := &s.watchers, &watcher{sub, feed.New[journal.Entry](watchBacklog)}
 	all.mu.Lock()
 	all.list = append(all.list, w)
@@ -45,13 +45,13 @@ func (s *Server) subscribe(c *call, sub monitorapi.Subscription, send func(monit
 			s.keepQuestions(project, open)
 		}
 	}()
-	w.Serve(c.ctx.Done(), func(e journal.Entry) { _ = send(monitorapi.News{Entry: &e}) }, func() {
+	w.Serve(c.ctx.Done(), func(e journal.Entry) { _ = control.SendItem(c.conn, monitorapi.News{Entry: &e}) }, func() {
 		all.mu.Lock()
 		questions := maps.Clone(all.questions)
 		all.mu.Unlock()
-		_ = send(monitorapi.News{Questions: questions}) // a subscriber that has left ends c.ctx
+		_ = control.SendItem(c.conn, monitorapi.News{Questions: questions}) // a subscriber that has left ends c.ctx
 	})
-	return errors.New("the service has stopped")
+	return nil, errors.New("the service has stopped")
 }
 
 // publish shows a line of the log to today's members of its project.

@@ -34,7 +34,6 @@ type Description struct {
 	// A draft changes nothing outside itself, so it gets Write read-only.
 	Read, Write, Devices []string
 
-	env    map[string]string
 	trusts bool
 }
 
@@ -43,7 +42,7 @@ func Describe(p *record.Project, draft string, plan job.Plan) *Description {
 	d := &Description{
 		Project: p, Draft: draft,
 		Read: plan.Read, Write: plan.Write, Devices: plan.Devices,
-		env: plan.Env, trusts: plan.HasSecrets,
+		trusts: plan.HasSecrets,
 	}
 	d.Skeleton = bwrap.Sandbox{
 		Hostname: d.hostname(),

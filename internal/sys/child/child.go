@@ -11,7 +11,6 @@
 package child
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -23,7 +22,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/sys/drop"
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
@@ -57,15 +55,6 @@ func Root() Identity { return As(people.User{Name: "root", Groups: []uint32{0}, 
 // account's other processes.
 func Confined(user people.User) Identity {
 	return Identity{Identity: drop.Identity{User: user, Sealed: true}, Offline: true}
-}
-
-// Account is Confined for one of the service's accounts.
-func Account(ctx context.Context, users *people.Cache, name string) (Identity, error) {
-	user, err := users.ByName(ctx, name)
-	if err != nil {
-		return Identity{}, hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
-	}
-	return Confined(user), nil
 }
 
 // Options are the optional parts of a start.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/netreason"
+	"agentuser/internal/model/netrule"
 	"agentuser/internal/worker/egress/sniff"
 )
 
@@ -32,7 +33,7 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string {
-	text := fmt.Sprintf("agentuser refused %s: %s", r.Dest, r.Reason.Explain())
+	text := fmt.Sprintf("agentuser refused %s: %s", r.Dest, netrule.Explain(r.Reason))
 	if r.Reason == netreason.Unreachable {
 		text = fmt.Sprintf("agentuser cannot reach %s", r.Dest)
 	}

@@ -7,6 +7,7 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
+	"agentuser/internal/model/netrule"
 )
 
 // maxRefusals bounds the hosts that a session's summary names.
@@ -41,7 +42,7 @@ func (r refusals) summary(project string) []string {
 	var lines []string
 	for _, e := range r.list {
 		destination := job.Destination{Host: e.Host, Port: e.Port}.HostPort()
-		line := fmt.Sprintf("refused %s: %s", destination, netreason.Reason(e.Reason).Explain())
+		line := fmt.Sprintf("refused %s: %s", destination, netrule.Explain(netreason.Reason(e.Reason)))
 		if unreachable(e) {
 			line = fmt.Sprintf("could not reach %s: %s", destination, e.Detail)
 		}

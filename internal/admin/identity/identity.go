@@ -1,4 +1,5 @@
-package service
+// Package identity says what each of the service's unprivileged children may do.
+package identity
 
 import (
 	"cmp"
@@ -8,15 +9,25 @@ import (
 
 	"agentuser/internal/model/job"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
 )
 
-// identities says what each of the service's unprivileged children may do.
-func identities(ctx context.Context) (job.Identities, error) {
-	gateway, gatewayErr := child.Account(ctx, new(people.Cache), layout.GatewayUser)
-	filter, filterErr := child.Account(ctx, new(people.Cache), layout.FilterUser)
-	helper, helperErr := child.Account(ctx, new(people.Cache), layout.HelperUser)
+// Account is child.Confined for one of the service's accounts.
+func Account(ctx context.Context, users *people.Cache, name string) (child.Identity, error) {
+	user, err := users.ByName(ctx, name)
+	if err != nil {
+		return child.Identity{}, hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
+	}
+	return child.Confined(user), nil
+}
+
+// OfService returns those of the monitor's and the keepers' children.
+func OfService(ctx context.Context) (job.Identities, error) {
+	gateway, gatewayErr := Account(ctx, new(people.Cache), layout.GatewayUser)
+	filter, filterErr := Account(ctx, new(people.Cache), layout.FilterUser)
+	helper, helperErr := Account(ctx, new(people.Cache), layout.HelperUser)
 	as := job.Identities{Gateway: gateway, Filter: filter, Helper: helper, Disk: helper, Log: helper, Network: helper}
 	as.Filter.Offline = false
 	// It reads any folder, and which files an agent's processes hold. It can write nothing.

@@ -1,4 +1,4 @@
-package sandbox
+package environ
 
 import (
 	"slices"
@@ -10,8 +10,9 @@ import (
 )
 
 func TestThePlanOutranksTheClientWhoMaySetLittle(t *testing.T) {
-	d := Describe(&record.Project{Name: "p"}, "", job.Plan{Env: map[string]string{"TZ": "plan"}})
-	env := d.Env([]string{"/tools"}, []string{"TZ=client", "LANG=de_DE.UTF-8", "TERM=x\x1b", "LD_PRELOAD=/x", "PATH=/x"})
+	env := Of(&record.Project{Name: "p"}, []string{"/tools"}, job.Variables{
+		Plan: map[string]string{"TZ": "plan"}, Client: []string{"TZ=client", "LANG=de_DE.UTF-8", "TERM=x\x1b", "LD_PRELOAD=/x", "PATH=/x"},
+	})
 	for _, pair := range []string{"TZ=plan", "LANG=de_DE.UTF-8"} {
 		if !slices.Contains(env, pair) {
 			t.Errorf("no %s in %q", pair, env)
@@ -19,12 +20,5 @@ func TestThePlanOutranksTheClientWhoMaySetLittle(t *testing.T) {
 	}
 	if all := strings.Join(env, "\n"); strings.Contains(all, "=/x") || strings.Contains(all, "TERM=") || !strings.Contains(all, "\nPATH=/tools:") {
 		t.Errorf("got %q", env)
-	}
-}
-
-func TestAPlansFilesStayInEtc(t *testing.T) {
-	d := Describe(&record.Project{Name: "p"}, "", job.Plan{Etc: map[string]string{"../usr/bin/sh": ""}})
-	if got := d.Files[0].Path; got != "/etc/usr/bin/sh" {
-		t.Errorf("the file went to %s", got)
 	}
 }

@@ -1,36 +1,42 @@
-package sandbox
+// Package environ works out the variables of a session.
+package environ
 
 import (
 	"maps"
 	"slices"
 	"strings"
+
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/layout"
 )
 
-// Env returns a session's whole environment, as NAME=value pairs. path starts
+// Of returns a session's whole environment, as NAME=value pairs. path starts
 // its PATH. Of the client's variables it takes only those that describe the
 // locale and the terminal, and the plan outranks them.
-func (d *Description) Env(path, client []string) []string {
-	installed := []string{d.home() + "/.local/bin", d.home() + "/go/bin", d.home() + "/.cargo/bin"} // by the agent
+func Of(p *record.Project, path []string, sources job.Variables) []string {
+	home := layout.SandboxHome(p.Name)
+	installed := []string{home + "/.local/bin", home + "/go/bin", home + "/.cargo/bin"} // by the agent
 	system := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 	env := map[string]string{
-		"HOME":              d.home(),
-		"USER":              d.Project.Account(),
-		"LOGNAME":           d.Project.Account(),
+		"HOME":              home,
+		"USER":              p.Account(),
+		"LOGNAME":           p.Account(),
 		"PATH":              strings.Join(slices.Concat(path, installed, system), ":"),
 		"LANG":              "C.UTF-8",
-		"AGENTUSER_PROJECT": d.Project.Name,
+		"AGENTUSER_PROJECT": p.Name,
 		// Where `npm install -g` would write is read-only.
-		"NPM_CONFIG_PREFIX": d.home() + "/.local",
+		"NPM_CONFIG_PREFIX": home + "/.local",
 	}
-	if d.Draft != "" {
-		env["AGENTUSER_DRAFT"] = d.Draft
+	if sources.Draft != "" {
+		env["AGENTUSER_DRAFT"] = sources.Draft
 	}
-	for _, pair := range client {
+	for _, pair := range sources.Client {
 		if name, value, ok := strings.Cut(pair, "="); ok && FromClient(name) && plain(value) {
 			env[name] = value
 		}
 	}
-	maps.Copy(env, d.env)
+	maps.Copy(env, sources.Plan)
 
 	pairs := make([]string, 0, len(env))
 	for _, name := range slices.Sorted(maps.Keys(env)) {
