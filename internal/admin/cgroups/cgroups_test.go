@@ -13,6 +13,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"agentuser/internal/root/cgroup"
+	"agentuser/internal/sys/cgroupfs"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/tests/workstation"
@@ -172,8 +173,8 @@ func TestCPULimitThrottles(t *testing.T) {
 	_, err := run(t, group, "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done")
 	must(t, err)
 	cpu := filepath.Join(m[slices.IndexFunc(m, func(t cgroup.Tree) bool { return slices.Contains(t.Controllers, "cpu") })].Folder, cgroup.Prefix+"p")
-	if cgroup.Number(cpu, "cpu.stat", "nr_throttled") == 0 || len(group.hits()) > 0 {
-		t.Errorf("cpu.stat: %v; hits: %v", cgroup.Words(cpu, "cpu.stat"), group.hits())
+	if cgroupfs.Number(cpu, "cpu.stat", "nr_throttled") == 0 || len(group.hits()) > 0 {
+		t.Errorf("cpu.stat: %v; hits: %v", cgroupfs.Words(cpu, "cpu.stat"), group.hits())
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"agentuser/internal/root/cgroup"
+	"agentuser/internal/sys/cgroupfs"
 
 	"github.com/moby/sys/mountinfo"
 )
@@ -60,12 +61,12 @@ func locate(membership string, mounts []*mountinfo.Info) []tree {
 		if t.Own = mounted(mounts, t.Controllers[0], fields[2]); t.Own == "" {
 			continue
 		}
-		if beside := filepath.Join(filepath.Dir(t.Own), projectsUnit); filepath.Base(t.Own) == monitorUnit && cgroup.Words(beside, "cgroup.procs") != nil {
+		if beside := filepath.Join(filepath.Dir(t.Own), projectsUnit); filepath.Base(t.Own) == monitorUnit && cgroupfs.Words(beside, "cgroup.procs") != nil {
 			t.Own = beside
 		}
 		if t.V2 {
 			t.Own = strings.TrimSuffix(t.Own, "/"+folderName+"/"+serviceLeaf)
-			t.Controllers = cgroup.Words(t.Own, "cgroup.controllers")
+			t.Controllers = cgroupfs.Words(t.Own, "cgroup.controllers")
 		}
 		t.Controllers = slices.DeleteFunc(t.Controllers, func(c string) bool {
 			return c != "memory" && c != "pids" && c != "cpu" && c != "cpuacct"

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"agentuser/internal/root/cgroup"
+	"agentuser/internal/sys/cgroupfs"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -69,7 +70,7 @@ func Probe(pid int) []Gap {
 		}
 		_, err := os.Stat(t.Folder)
 		switch {
-		case t.V2 && len(cgroup.Words(t.Folder, "cgroup.subtree_control")) == 0:
+		case t.V2 && len(cgroupfs.Words(t.Folder, "cgroup.subtree_control")) == 0:
 			return errShared(t)
 		case err != nil:
 			return fmt.Errorf("the service could not make %s", t.Folder)
@@ -84,25 +85,25 @@ func errShared(t tree) error {
 
 // prepare makes the folder, if an earlier monitor has not.
 func (t tree) prepare() error {
-	processes := cgroup.Words(t.Own, "cgroup.procs")
+	processes := cgroupfs.Words(t.Own, "cgroup.procs")
 	if t.V2 && !t.isRoot() && !t.isUnit() && slices.ContainsFunc(processes, func(pid string) bool { return pid != strconv.Itoa(os.Getpid()) }) {
 		return errShared(t)
 	}
-	if _, err := cgroup.MakeGroup(t.Folder); err != nil {
+	if _, err := cgroupfs.MakeGroup(t.Folder); err != nil {
 		return err
 	}
 	if !t.V2 {
-		if slices.Contains(t.Controllers, "memory") && cgroup.Number(t.Folder, "memory.oom_control", "oom_kill_disable") != 0 {
-			return cgroup.Set(t.Folder, "memory.oom_control", "0") // inherited, and would make a hog hang instead
+		if slices.Contains(t.Controllers, "memory") && cgroupfs.Number(t.Folder, "memory.oom_control", "oom_kill_disable") != 0 {
+			return cgroupfs.Set(t.Folder, "memory.oom_control", "0") // inherited, and would make a hog hang instead
 		}
 		return nil
 	}
 	if !t.isRoot() {
-		if _, err := cgroup.MakeGroup(t.Service); err != nil {
+		if _, err := cgroupfs.MakeGroup(t.Service); err != nil {
 			return err
 		}
 		for _, pid := range processes {
-			if err := cgroup.Set(t.Service, "cgroup.procs", pid); err != nil {
+			if err := cgroupfs.Set(t.Service, "cgroup.procs", pid); err != nil {
 				return err
 			}
 		}
@@ -124,7 +125,7 @@ func (t tree) isRoot() bool {
 func (t tree) isUnit() bool { return filepath.Base(t.Own) == projectsUnit }
 
 func (t tree) handDown(dir, sign string) error {
-	return cgroup.Set(dir, "cgroup.subtree_control", sign+strings.Join(t.Controllers, " "+sign))
+	return cgroupfs.Set(dir, "cgroup.subtree_control", sign+strings.Join(t.Controllers, " "+sign))
 }
 
 // sweep removes the groups that are empty.
@@ -145,8 +146,8 @@ func (t tree) restore() error {
 	}
 	if t.V2 && !t.isRoot() {
 		err := errors.Join(t.handDown(t.Folder, "-"), t.handDown(t.Own, "-"))
-		if slices.Contains(cgroup.Words(t.Service, "cgroup.procs"), strconv.Itoa(os.Getpid())) {
-			err = errors.Join(err, cgroup.Set(t.Own, "cgroup.procs", "0"))
+		if slices.Contains(cgroupfs.Words(t.Service, "cgroup.procs"), strconv.Itoa(os.Getpid())) {
+			err = errors.Join(err, cgroupfs.Set(t.Own, "cgroup.procs", "0"))
 		}
 		if err := errors.Join(err, os.Remove(t.Service)); err != nil {
 			return err

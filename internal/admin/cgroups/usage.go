@@ -6,6 +6,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/root/cgroup"
+	"agentuser/internal/sys/cgroupfs"
 )
 
 // Usage returns what a project's sessions use together, or nil if the machine does
@@ -19,14 +20,14 @@ func Usage(trees cgroup.Trees, project string, idleCPU time.Duration) *control.U
 	for _, t := range trees {
 		dir := t.Group(project)
 		if slices.Contains(t.Controllers, "pids") {
-			u.Processes = cgroup.Number(dir, "pids.current", "")
+			u.Processes = cgroupfs.Number(dir, "pids.current", "")
 		}
 		total, inactive := "memory.usage_in_bytes", "total_inactive_file"
 		if t.V2 {
 			total, inactive = "memory.current", "inactive_file"
 		}
 		if slices.Contains(t.Controllers, "memory") {
-			u.Memory = max(0, cgroup.Number(dir, total, "")-cgroup.Number(dir, "memory.stat", inactive))
+			u.Memory = max(0, cgroupfs.Number(dir, total, "")-cgroupfs.Number(dir, "memory.stat", inactive))
 		}
 	}
 	return u

@@ -21,9 +21,9 @@ import (
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
-	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/netns"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -150,7 +150,7 @@ func checkMapping() error {
 		return err
 	}
 	defer dir.Close()
-	if err := setup.CanMap(dir, mounts.Swap{OwnerUID: 1000, OwnerGID: 1000, AgentUID: 70000, AgentGID: 70000}); err != nil {
+	if err := setup.CanMap(dir, detached.Swap{OwnerUID: 1000, OwnerGID: 1000, AgentUID: 70000, AgentGID: 70000}); err != nil {
 		return hint.Errorf("no ID-mapped mounts of %s: %w", dir.Name(), err).Next("Projects on such filesystems use acl ownership.")
 	}
 	return nil

@@ -12,8 +12,8 @@ import (
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/detached"
 )
 
 // Helper does a draftjob.DraftFiles on one of root's folders.
@@ -28,7 +28,7 @@ func NewHelper(as child.Identity) Helper {
 			return result, err
 		}
 		defer source.Close()
-		jail, err := mounts.Clone(source, mounts.Options{})
+		jail, err := detached.Clone(source, detached.Options{})
 		if err != nil {
 			return result, err
 		}
@@ -77,7 +77,7 @@ func ignoreMissing(err error) error {
 
 // work has the helper do a task that needs the project. The draft is locked.
 func (s *Store) work(use job.DraftUse, o *draft.Overlay, task draftjob.DraftTask, files ...*os.File) error {
-	project, err := o.Clone(draft.Tree, "lower", mounts.Options{ReadOnly: true})
+	project, err := o.Clone(draft.Tree, "lower", detached.Options{ReadOnly: true})
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
@@ -125,7 +125,7 @@ func Probe() (err error) {
 		return err
 	}
 	defer source.Close()
-	lower, err := mounts.Clone(source, mounts.Options{})
+	lower, err := detached.Clone(source, detached.Options{})
 	if err != nil {
 		return err
 	}

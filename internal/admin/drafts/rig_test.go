@@ -22,7 +22,7 @@ import (
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/worker/draftfiles"
 	"agentuser/tests/workstation"
@@ -87,7 +87,7 @@ func (r *rig) lowers() draft.Lowers {
 	source, err := safepath.OpenExact(r.dir)
 	r.must(err)
 	defer source.Close()
-	lower, err := mounts.Clone(source, mounts.Options{})
+	lower, err := detached.Clone(source, detached.Options{})
 	r.must(err)
 	return draft.Lowers{draft.Tree: lower}
 }

@@ -11,7 +11,7 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/wire"
 )
 
@@ -78,12 +78,12 @@ func AwaitTick() {
 
 // Draft returns a detached read-only mount of the draft's side of a layer.
 func (v *View) Draft(layer draft.Layer) (*os.File, error) {
-	return v.overlay.Clone(layer, "merged", mounts.Options{ReadOnly: true})
+	return v.overlay.Clone(layer, "merged", detached.Options{ReadOnly: true})
 }
 
 // Project returns a detached read-only mount of the real side of a layer.
 func (v *View) Project(layer draft.Layer) (*os.File, error) {
-	return v.overlay.Clone(layer, "lower", mounts.Options{ReadOnly: true})
+	return v.overlay.Clone(layer, "lower", detached.Options{ReadOnly: true})
 }
 
 // Close ends the view. Call it once.
@@ -133,7 +133,7 @@ func (s *Store) CopyRenamed(name string, lowers draft.Lowers) error {
 }
 
 func (s *Store) copyRenamed(o *draft.Overlay) error {
-	merged, err := o.Clone(draft.Tree, "merged", mounts.Options{})
+	merged, err := o.Clone(draft.Tree, "merged", detached.Options{})
 	if err != nil {
 		return err
 	}

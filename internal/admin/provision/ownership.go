@@ -15,7 +15,7 @@ import (
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/hint"
 )
 
@@ -77,7 +77,7 @@ func CheckMappable(p *record.Project, root *os.File) error {
 	case info.Mode()&fs.ModeSetgid != 0:
 		return fmt.Errorf("%s is setgid", root.Name())
 	}
-	if err := setup.CanMap(root, mounts.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID}); err != nil {
+	if err := setup.CanMap(root, detached.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID}); err != nil {
 		return fmt.Errorf("the kernel or the filesystem has no ID-mapped mounts: %w", err)
 	}
 	return nil

@@ -4,18 +4,18 @@ import (
 	"fmt"
 	"os"
 
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/detached"
 )
 
 // CanMap returns nil if this kernel can make an ID-mapped mount of dir, and
 // otherwise the reason. It changes nothing.
-func CanMap(dir *os.File, swap mounts.Swap) error {
-	idmap, err := mounts.NewIDMap(swap)
+func CanMap(dir *os.File, swap detached.Swap) error {
+	idmap, err := detached.NewIDMap(swap)
 	if err != nil {
 		return err
 	}
 	defer idmap.Close()
-	tree, err := mounts.Clone(dir, mounts.Options{Map: idmap})
+	tree, err := detached.Clone(dir, detached.Options{Map: idmap})
 	if err != nil {
 		return fmt.Errorf("the filesystem or kernel lacks ID-mapped mounts: %w", err)
 	}

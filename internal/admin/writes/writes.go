@@ -47,5 +47,5 @@ func Update(name string, change func(*record.Project) error) (*record.Project, e
 
 // SaveKeys replaces the registered keys. The caller holds LockKeys.
 func SaveKeys(entries []keys.Entry) error {
-	return atomicfile.WriteJSON(store.KeysPath, store.KeysFile{Version: store.KeysVersion, Keys: entries}, 0o600)
+	return atomicfile.WriteJSON(store.KeysPath, keys.File{Version: keys.Version, Keys: entries}, 0o600)
 }

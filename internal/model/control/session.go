@@ -1,8 +1,14 @@
 package control
 
 import (
+	"errors"
+	"fmt"
+	"path/filepath"
 	"syscall"
 	"time"
+
+	"agentuser/internal/model/record"
+	"agentuser/internal/sys/safetext"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,6 +41,39 @@ type Launch struct {
 	Detachable bool `json:"detachable,omitempty"`
 	// Discard removes the draft when the session ends.
 	Discard bool `json:"discard,omitempty"`
+}
+
+// Check refuses a launch that contradicts itself, or leaves the project.
+func (l Launch) Check() error {
+	switch {
+	case l.Dir != "" && !filepath.IsLocal(l.Dir):
+		return fmt.Errorf("%.200q is not a folder inside the project", l.Dir)
+	case l.Detachable && l.Terminal == nil:
+		return errors.New("only a session with a terminal can be detached")
+	case l.Discard && l.Draft == "":
+		return errors.New("there is no draft to discard")
+	case l.Draft != "":
+		return record.CheckName(l.Draft)
+	}
+	return nil
+}
+
+// Describe returns the command as it is logged and listed.
+func (l Launch) Describe() string {
+	const maxCommand = 1000 // characters
+	words := make([]string, len(l.Argv))
+	for i, word := range l.Argv {
+		words[i] = string(word)
+	}
+	switch {
+	case l.SFTP:
+		return "(sftp)"
+	case len(words) > 0:
+		return safetext.Clip(safetext.Shell(words...), maxCommand)
+	case len(l.Line) > 0:
+		return safetext.Clip(string(l.Line), maxCommand)
+	}
+	return "(shell)"
 }
 
 // Words converts arguments for Launch.Argv. They cross as bytes because JSON

@@ -5,7 +5,12 @@
 // signed.
 package keys
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+
+	"agentuser/internal/sys/hint"
+)
 
 // MaxPerPerson is the number of keys that one person may register.
 const MaxPerPerson = 32
@@ -31,4 +36,25 @@ type Entry struct {
 	Key
 	Holder Holder    `json:"holder"`
 	Added  time.Time `json:"added"`
+}
+
+// Version is the format of a File.
+const Version = 1
+
+// File holds the machine's keys.
+type File struct {
+	Version int     `json:"version"`
+	Keys    []Entry `json:"keys"`
+}
+
+// Parse reads the content of the File at path.
+func Parse(path string, data []byte) ([]Entry, error) {
+	var file File
+	if err := json.Unmarshal(data, &file); err != nil {
+		return nil, hint.Errorf("%s is damaged: %w", path, err).Next("Move it away, and have people add their keys again.")
+	}
+	if file.Version != Version {
+		return nil, hint.Errorf("%s has format %d, not %d", path, file.Version, Version).Next("Upgrade agentuser.")
+	}
+	return file.Keys, nil
 }

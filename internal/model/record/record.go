@@ -3,6 +3,8 @@
 package record
 
 import (
+	"encoding/json"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -149,4 +151,21 @@ func SuggestName(text string) string {
 		return "myproj"
 	}
 	return name[:min(len(name), MaxName)]
+}
+
+// Parse reads the record of a project from the content of the file at path.
+func Parse(name, path string, data []byte) (*Project, error) {
+	const mend = "Restore it from a backup. Or remove it, then run: userdel agent-%s; agentuser audit --deep --fix"
+	var p Project
+	if err := json.Unmarshal(data, &p); err != nil {
+		return nil, hint.Errorf("%s is damaged: %w", path, err).Next(mend, name)
+	}
+	if p.Version != Version {
+		return nil, hint.Errorf("%s has format %d, and this release reads format %d", path, p.Version, Version).
+			Next("Install the release that wrote it, or a later one.")
+	}
+	if p.Name != name || p.UID == 0 || p.GID == 0 || !filepath.IsAbs(p.Dir) {
+		return nil, hint.Errorf("%s is damaged: its name, ids or folder are wrong", path).Next(mend, name)
+	}
+	return &p, nil
 }

@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/sys/cgroupfs"
 	"agentuser/internal/sys/hint"
 )
 
@@ -48,11 +49,11 @@ func (trees Trees) start(cmd *exec.Cmd, group func(Tree) string) error {
 			cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
 			continue
 		}
-		if err := Set(group(t), "tasks", "0"); err != nil {
+		if err := cgroupfs.Set(group(t), "tasks", "0"); err != nil {
 			return err
 		}
 		defer func() {
-			if err := Set(t.Own, "tasks", "0"); err != nil {
+			if err := cgroupfs.Set(t.Own, "tasks", "0"); err != nil {
 				slog.Error("a thread stays in a project's cgroup until it ends", "error", err)
 			}
 		}()
@@ -82,7 +83,7 @@ type Group struct {
 func (trees Trees) Make(project string) (*Group, error) {
 	g := &Group{trees: trees, project: project}
 	for _, t := range trees {
-		if created, err := MakeGroup(t.Group(project)); err != nil {
+		if created, err := cgroupfs.MakeGroup(t.Group(project)); err != nil {
 			trees.Remove(project)
 			return nil, fmt.Errorf("make the cgroup of %s: %w", project, err)
 		} else if !created {

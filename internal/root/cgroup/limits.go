@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/sys/cgroupfs"
 	"agentuser/internal/sys/hint"
 )
 
@@ -43,7 +44,7 @@ func (t Tree) apply(dir string, old, l Limits) error {
 		errs = append(errs, t.limitMemory(dir, l.Memory))
 	}
 	if t.has("pids") && l.Processes != old.Processes {
-		errs = append(errs, Set(dir, "pids.max", bound(min(l.Processes, maxPids), "max")))
+		errs = append(errs, cgroupfs.Set(dir, "pids.max", bound(min(l.Processes, maxPids), "max")))
 	}
 	if t.has("cpu") && l.CPUs != old.CPUs {
 		errs = append(errs, t.limitCPU(dir, l.CPUs))
@@ -64,18 +65,18 @@ func (t Tree) limitMemory(dir string, bytes int64) error {
 		if bytes <= 0 {
 			swap = "max"
 		}
-		return errors.Join(Set(dir, "memory.max", bound(bytes, "max")), ifPresent(Set(dir, "memory.swap.max", swap)))
+		return errors.Join(cgroupfs.Set(dir, "memory.max", bound(bytes, "max")), ifPresent(cgroupfs.Set(dir, "memory.swap.max", swap)))
 	}
 	// The limit on memory plus swap may never be the lower one, so it goes
 	// first or last, depending on whether the limit rises or falls.
 	const withSwap = "memory.memsw.limit_in_bytes"
 	limit := bound(bytes, "-1")
-	_ = Set(dir, withSwap, limit)
-	err := Set(dir, "memory.limit_in_bytes", limit)
+	_ = cgroupfs.Set(dir, withSwap, limit)
+	err := cgroupfs.Set(dir, "memory.limit_in_bytes", limit)
 	if errors.Is(err, unix.EBUSY) {
 		return hint.Errorf("the project uses more memory than its new limit").Next("Stop its sessions first, with: agentuser stop")
 	}
-	return errors.Join(err, ifPresent(Set(dir, withSwap, limit)))
+	return errors.Join(err, ifPresent(cgroupfs.Set(dir, withSwap, limit)))
 }
 
 // ifPresent forgives a control file that this kernel lacks.
@@ -92,11 +93,11 @@ func (t Tree) limitCPU(dir string, cpus float64) error {
 		quota = max(int64(min(cpus, 1<<16)*cpuPeriod), minQuota)
 	}
 	if t.V2 {
-		return Set(dir, "cpu.max", fmt.Sprintf("%s %d", bound(quota, "max"), cpuPeriod))
+		return cgroupfs.Set(dir, "cpu.max", fmt.Sprintf("%s %d", bound(quota, "max"), cpuPeriod))
 	}
-	err := Set(dir, "cpu.cfs_quota_us", bound(quota, "-1"))
+	err := cgroupfs.Set(dir, "cpu.cfs_quota_us", bound(quota, "-1"))
 	if errors.Is(err, unix.EINVAL) { // a group above has a lower quota, which then holds
-		return Set(dir, "cpu.cfs_quota_us", "-1")
+		return cgroupfs.Set(dir, "cpu.cfs_quota_us", "-1")
 	}
 	return err
 }
@@ -105,9 +106,9 @@ func (t Tree) limitCPU(dir string, cpus float64) error {
 func (trees Trees) CPU(project string) (used time.Duration) {
 	for _, t := range trees {
 		if t.V2 {
-			used = time.Duration(Number(t.Group(project), "cpu.stat", "usage_usec")) * time.Microsecond
+			used = time.Duration(cgroupfs.Number(t.Group(project), "cpu.stat", "usage_usec")) * time.Microsecond
 		} else if t.has("cpuacct") {
-			used = time.Duration(Number(t.Group(project), "cpuacct.usage", ""))
+			used = time.Duration(cgroupfs.Number(t.Group(project), "cpuacct.usage", ""))
 		}
 	}
 	return used
@@ -118,12 +119,12 @@ type events struct{ killed, refused int64 }
 
 func (t Tree) addEvents(dir string, e *events) {
 	if t.has("pids") {
-		e.refused = Number(dir, "pids.events", "max")
+		e.refused = cgroupfs.Number(dir, "pids.events", "max")
 	}
 	if t.V2 && t.has("memory") {
-		e.killed = Number(dir, "memory.events", "oom_kill")
+		e.killed = cgroupfs.Number(dir, "memory.events", "oom_kill")
 	} else if t.has("memory") {
-		e.killed = Number(dir, "memory.oom_control", "oom_kill")
+		e.killed = cgroupfs.Number(dir, "memory.oom_control", "oom_kill")
 	}
 }
 

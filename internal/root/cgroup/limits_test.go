@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"agentuser/internal/sys/cgroupfs"
 )
 
 func TestV2Files(t *testing.T) {
@@ -23,7 +25,7 @@ func TestV2Files(t *testing.T) {
 		}
 		var got []string
 		for _, file := range []string{"memory.max", "memory.swap.max", "pids.max", "cpu.max"} {
-			got = append(got, Words(dir, file)...)
+			got = append(got, cgroupfs.Words(dir, file)...)
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%+v wrote %q", limits, got)

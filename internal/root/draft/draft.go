@@ -13,8 +13,8 @@ import (
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/layout"
 )
 
@@ -90,7 +90,7 @@ func (u *Uses) Mount(name string, lowers Lowers) (_ *Handle, err error) {
 // Clone returns a new detached mount of one of the layers given to Mount, for
 // one sandbox.
 func (h *Handle) Clone(layer Layer) (*os.File, error) {
-	return h.overlay.Clone(layer, "merged", mounts.Options{})
+	return h.overlay.Clone(layer, "merged", detached.Options{})
 }
 
 // Fresh wraps a function that covers hidden files, so that the draft first looks

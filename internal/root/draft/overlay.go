@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/osthread"
 )
 
@@ -19,7 +19,7 @@ const (
 	Git  Layer = "git"
 )
 
-// Lowers holds a fresh detached mount (mounts.Clone) of each real tree, as the
+// Lowers holds a fresh detached mount (detached.Clone) of each real tree, as the
 // agent would see it and without the mounts beneath it. Tree is required. A
 // function that takes Lowers uses them up; the caller still closes them.
 type Lowers map[Layer]*os.File
@@ -56,9 +56,9 @@ func (o *Overlay) inside(layer Layer, side string, f func(*os.File) error) error
 }
 
 // Clone returns a detached mount of one side of a layer.
-func (o *Overlay) Clone(layer Layer, side string, opts mounts.Options) (clone *os.File, err error) {
+func (o *Overlay) Clone(layer Layer, side string, opts detached.Options) (clone *os.File, err error) {
 	err = o.inside(layer, side, func(top *os.File) error {
-		clone, err = mounts.Clone(top, opts)
+		clone, err = detached.Clone(top, opts)
 		return err
 	})
 	return clone, err

@@ -17,8 +17,6 @@ import (
 const (
 	// grace is how long a command has between SIGHUP and SIGKILL.
 	grace = 2 * time.Second
-	// maxCommand is how many characters of a command are logged and listed.
-	maxCommand = 1000
 	// maxSessions is how many one person may have, in all projects together.
 	maxSessions = 1000
 )

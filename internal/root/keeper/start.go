@@ -16,51 +16,19 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/record"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/store"
 	"agentuser/internal/root/terminal"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/wire"
 )
-
-func checkLaunch(l control.Launch) error {
-	switch {
-	case l.Dir != "" && !filepath.IsLocal(l.Dir):
-		return fmt.Errorf("%.200q is not a folder inside the project", l.Dir)
-	case l.Detachable && l.Terminal == nil:
-		return errors.New("only a session with a terminal can be detached")
-	case l.Discard && l.Draft == "":
-		return errors.New("there is no draft to discard")
-	case l.Draft != "":
-		return record.CheckName(l.Draft)
-	}
-	return nil
-}
-
-func describeCommand(l control.Launch) string {
-	words := make([]string, len(l.Argv))
-	for i, word := range l.Argv {
-		words[i] = string(word)
-	}
-	switch {
-	case l.SFTP:
-		return "(sftp)"
-	case len(words) > 0:
-		return safetext.Clip(safetext.Shell(words...), maxCommand)
-	case len(l.Line) > 0:
-		return safetext.Clip(string(l.Line), maxCommand)
-	}
-	return "(shell)"
-}
 
 // admit lists a new session. It keeps the keeper in use until forget is called.
 func (k *keeper) admit(c *call, l control.Launch, abort context.CancelCauseFunc) (sess *session, forget func(), err error) {
 	if c.Door != nil {
 		l.Draft = c.Door.Draft
 	}
-	if err := checkLaunch(l); err != nil {
+	if err := l.Check(); err != nil {
 		return nil, nil, err
 	}
 	if store.Running.Count(c.Person) >= maxSessions {
@@ -70,7 +38,7 @@ func (k *keeper) admit(c *call, l control.Launch, abort context.CancelCauseFunc)
 	_, _ = rand.Read(id) // never fails
 	sess = &session{keeper: k, Launch: l, lingers: c.Plan.Linger, abort: abort, ended: make(chan struct{}), dead: make(chan struct{})}
 	sess.listing = store.Session{ProjectUID: k.Project.UID, Person: c.Person, Detachable: l.Detachable, SessionInfo: control.SessionInfo{
-		ID: hex.EncodeToString(id), Project: k.Project.Name, Draft: l.Draft, Human: c.Human, Command: describeCommand(l), Started: time.Now(),
+		ID: hex.EncodeToString(id), Project: k.Project.Name, Draft: l.Draft, Human: c.Human, Command: l.Describe(), Started: time.Now(),
 	}}
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -20,6 +20,7 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/idle"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/memo"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/wire"
 )
@@ -39,8 +40,8 @@ type Server struct {
 	users   people.Cache
 	quota   quota
 	calls   atomic.Int64 // in progress
-	configs memo[[]byte, job.Config]
-	plans   memo[job.Stored, job.Plan]
+	configs memo.Memo[[]byte, job.Config]
+	plans   memo.Memo[job.Stored, job.Plan]
 
 	gateway  gateway
 	keepers  keepers

@@ -2,13 +2,10 @@ package monitor
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -20,46 +17,14 @@ import (
 )
 
 // Root reads the policy, the secrets and the configuration as bytes, and a helper
-// makes sense of them.
-
-// maxRemembered bounds a memo.
-const maxRemembered = 256
-
-// memo remembers a job's results by their input, which keeps a process off the
-// path of a login. The zero value is ready.
-type memo[In, Out any] struct {
-	mu      sync.Mutex
-	results map[[sha256.Size]byte]Out
-}
-
-func (m *memo[In, Out]) get(in In, work func() (Out, error)) (Out, error) {
-	encoded, _ := json.Marshal(in) // it is about to cross as JSON, where a failure shows
-	key := sha256.Sum256(encoded)
-	m.mu.Lock()
-	out, known := m.results[key]
-	m.mu.Unlock()
-	if known {
-		return out, nil
-	}
-	out, err := work()
-	if err != nil {
-		return out, err
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.results == nil || len(m.results) >= maxRemembered {
-		m.results = map[[sha256.Size]byte]Out{}
-	}
-	m.results[key] = out
-	return out, nil
-}
+// makes sense of them. Remembering its answers keeps it off the path of a login.
 
 func (s *Server) config() (job.Config, error) {
 	text, err := store.Config()
 	if err != nil {
 		return job.Config{}, err
 	}
-	return s.configs.get(text, func() (job.Config, error) {
+	return s.configs.Get(text, func() (job.Config, error) {
 		return job.ReadConfig.Run(s.background, s.As.Helper, text, child.Options{})
 	})
 }
@@ -70,7 +35,7 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 	if err != nil {
 		return job.Plan{}, err
 	}
-	plan, err := s.plans.get(stored, func() (job.Plan, error) {
+	plan, err := s.plans.Get(stored, func() (job.Plan, error) {
 		plan, err := job.MakePlan.Run(s.background, s.As.Helper, stored, child.Options{})
 		if err == nil && plan.Trust != nil {
 			_, err = job.Publish.Run(s.background, child.Root(), job.TrustFiles{Project: p.Name, Files: plan.Trust}, child.Options{})

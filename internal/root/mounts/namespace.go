@@ -1,3 +1,11 @@
+// Package mounts makes every mount whose source or place an owner or an agent
+// can influence. It needs root and Linux 5.12.
+//
+// A source is opened with its owner's credentials (package safepath), copied
+// into a detached mount (package detached), and attached inside a sandbox's own mount
+// namespace (Namespace). Each step works on the descriptor from the one
+// before, so nothing can be swapped in between, and the machine's own mount
+// table never changes.
 package mounts
 
 import (

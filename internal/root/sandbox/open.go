@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
@@ -21,7 +22,7 @@ import (
 type Sources struct {
 	Owner people.User
 	// Map is nil unless the project's ownership is mapped.
-	Map *mounts.IDMap
+	Map *detached.IDMap
 	// AgentControlled reports whether any project's agent can write at a path.
 	// It is called with the owner's file credentials.
 	AgentControlled func(path string) bool
@@ -61,8 +62,8 @@ func (d *Description) Open(sources Sources) (*Contents, error) {
 	return c, nil
 }
 
-func (c *Contents) add(source *os.File, tree mounts.Tree, opts mounts.Options) (err error) {
-	if tree.Mount, err = mounts.Clone(source, opts); err == nil {
+func (c *Contents) add(source *os.File, tree mounts.Tree, opts detached.Options) (err error) {
+	if tree.Mount, err = detached.Clone(source, opts); err == nil {
 		c.Trees = append(c.Trees, tree)
 	}
 	return err
@@ -73,7 +74,7 @@ func (c *Contents) has(path string) bool {
 }
 
 // addOwn shows at place a folder that root keeps for the project.
-func (c *Contents) addOwn(path string, place mounts.Tree, opts mounts.Options) error {
+func (c *Contents) addOwn(path string, place mounts.Tree, opts detached.Options) error {
 	source, _, err := safepath.Resolve(path, nobody)
 	if err != nil {
 		return err
@@ -108,7 +109,7 @@ func (d *Description) openSystem(c *Contents) error {
 		}
 		c.Links = append(c.Links, links...)
 		if !safepath.Within(source.Name(), "/usr") {
-			err = c.add(source, mounts.Tree{Path: source.Name()}, mounts.Options{ReadOnly: true})
+			err = c.add(source, mounts.Tree{Path: source.Name()}, detached.Options{ReadOnly: true})
 		}
 		if err := errors.Join(err, source.Close()); err != nil {
 			return err
@@ -120,14 +121,14 @@ func (d *Description) openSystem(c *Contents) error {
 func (d *Description) openOwn(c *Contents) error {
 	name, tmp := d.Project.Name, layout.Tmp(d.Project.Name, d.Draft)
 	if err := errors.Join(
-		c.addOwn(layout.Home(name), mounts.Tree{Path: d.home()}, mounts.Options{}),
-		c.addOwn(tmp, mounts.Tree{Path: "/tmp", Scratch: true}, mounts.Options{}),
-		c.addOwn(tmp, mounts.Tree{Path: "/var/tmp", Scratch: true}, mounts.Options{}),
+		c.addOwn(layout.Home(name), mounts.Tree{Path: d.home()}, detached.Options{}),
+		c.addOwn(tmp, mounts.Tree{Path: "/tmp", Scratch: true}, detached.Options{}),
+		c.addOwn(tmp, mounts.Tree{Path: "/var/tmp", Scratch: true}, detached.Options{}),
 	); err != nil {
 		return hint.Errorf("open the agent's home and /tmp: %w", err).Next("Repair them with: sudo agentuser provision %s", name)
 	}
 	if d.trusts {
-		return c.addOwn(layout.Trust(name), mounts.Tree{Path: layout.TrustMount}, mounts.Options{ReadOnly: true})
+		return c.addOwn(layout.Trust(name), mounts.Tree{Path: layout.TrustMount}, detached.Options{ReadOnly: true})
 	}
 	return nil
 }
@@ -159,7 +160,7 @@ func (d *Description) openGrants(c *Contents, sources Sources) error {
 	return nil
 }
 
-func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *mounts.IDMap) error {
+func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *detached.IDMap) error {
 	path := source.Name()
 	if err := CheckPlace(d.Project, path, write); err != nil {
 		return err
@@ -173,7 +174,7 @@ func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *
 	if write {
 		c.Writable = append(c.Writable, path)
 	}
-	tree, opts := mounts.Tree{Path: path, Guarded: write}, mounts.Options{ReadOnly: !write || d.Draft != "", Recursive: !write, Map: idmap}
+	tree, opts := mounts.Tree{Path: path, Guarded: write}, detached.Options{ReadOnly: !write || d.Draft != "", Recursive: !write, Map: idmap}
 	err := c.add(source, tree, opts)
 	if err == nil || idmap == nil {
 		return err

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/aclgrant"
+	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
@@ -18,28 +18,28 @@ import (
 // changed. A map never changes, and making one takes a fork. The zero value is ready.
 type IDMaps struct {
 	mu   sync.Mutex
-	maps map[mounts.Swap]*mounts.IDMap
+	maps map[detached.Swap]*detached.IDMap
 }
 
 // For returns the map for a project's mounts, or nil if its ownership needs none.
 // The caller does not close it.
-func (m *IDMaps) For(p *record.Project) (*mounts.IDMap, error) {
+func (m *IDMaps) For(p *record.Project) (*detached.IDMap, error) {
 	if p.Ownership != record.Mapped {
 		return nil, nil
 	}
-	swap := mounts.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID}
+	swap := detached.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if idmap := m.maps[swap]; idmap != nil {
 		return idmap, nil
 	}
-	idmap, err := mounts.NewIDMap(swap)
+	idmap, err := detached.NewIDMap(swap)
 	if err != nil {
 		return nil, hint.Errorf("map the owner's files to the agent: %w", err).
 			Next("Do without that: sudo agentuser provision %s --ownership acl", p.Name)
 	}
 	if m.maps == nil {
-		m.maps = map[mounts.Swap]*mounts.IDMap{}
+		m.maps = map[detached.Swap]*detached.IDMap{}
 	}
 	m.maps[swap] = idmap
 	return idmap, nil
@@ -48,7 +48,7 @@ func (m *IDMaps) For(p *record.Project) (*mounts.IDMap, error) {
 // OpenProject returns a detached mount of dir, which is the project's recorded
 // folder or its common git directory. The owner must reach it without a link,
 // and it must still carry the grant.
-func OpenProject(p *record.Project, dir string, owner people.User, idmap *mounts.IDMap) (mount *os.File, err error) {
+func OpenProject(p *record.Project, dir string, owner people.User, idmap *detached.IDMap) (mount *os.File, err error) {
 	if idmap != nil && !slices.Contains(owner.Groups, p.OwnerGID) { // the map would lend the agent that group
 		return nil, hint.Errorf("%s has left the group %d since %s was provisioned", p.Owner, p.OwnerGID, p.Name).
 			Next("Bring it up to date with: sudo agentuser provision %s", p.Name)
@@ -66,7 +66,7 @@ func OpenProject(p *record.Project, dir string, owner people.User, idmap *mounts
 			return hint.Errorf("the ACL of %s does not let %s in", dir, p.Account()).
 				Next("Grant it again with: sudo agentuser provision %s", p.Name)
 		}
-		mount, err = mounts.Clone(source, mounts.Options{Map: idmap})
+		mount, err = detached.Clone(source, detached.Options{Map: idmap})
 		return err
 	})
 	return mount, err

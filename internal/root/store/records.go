@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -16,8 +15,6 @@ import (
 
 // ErrNotFound means that no project has the name.
 var ErrNotFound = errors.New("no such project")
-
-const mendRecord = "Restore it from a backup. Or remove it, then run: userdel agent-%s; agentuser audit --deep --fix"
 
 // Path is the file that holds the record of a project whose name is valid.
 func Path(name string) string { return filepath.Join(layout.RecordsDir, name+".json") }
@@ -42,18 +39,7 @@ func Load(name string) (*record.Project, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var p record.Project
-	if err := json.Unmarshal(data, &p); err != nil {
-		return nil, hint.Errorf("%s is damaged: %w", Path(name), err).Next(mendRecord, name)
-	}
-	if p.Version != record.Version {
-		return nil, hint.Errorf("%s has format %d, and this release reads format %d", Path(name), p.Version, record.Version).
-			Next("Install the release that wrote it, or a later one.")
-	}
-	if p.Name != name || p.UID == 0 || p.GID == 0 || !filepath.IsAbs(p.Dir) {
-		return nil, hint.Errorf("%s is damaged: its name, ids or folder are wrong", Path(name)).Next(mendRecord, name)
-	}
-	return &p, nil
+	return record.Parse(name, Path(name), data)
 }
 
 // OwnerOf returns the project's owner, with today's groups.

@@ -1,12 +1,5 @@
-// Package mounts makes every mount whose source or place an owner or an agent
-// can influence. It needs root and Linux 5.12.
-//
-// A source is opened with its owner's credentials (OpenExact, Resolve), copied
-// into a detached mount (Clone), and attached inside a sandbox's own mount
-// namespace (Namespace). Each step works on the descriptor from the one
-// before, so nothing can be swapped in between, and the machine's own mount
-// table never changes.
-package mounts
+// Package detached makes mounts that are attached nowhere, with or without a map of ids.
+package detached
 
 import (
 	"errors"
