@@ -22,6 +22,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
@@ -148,6 +150,10 @@ func (k *keeper) warmUp() {
 	k.networks.spare.Fill()
 	if k.Launcher == nil {
 		k.bubblewrap.Guard.Prestart()
+	}
+	// The kernel waits for an RCU period whenever a process with threads outgrows its table of descriptors.
+	if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, 511); err == nil {
+		_ = unix.Close(fd)
 	}
 	// Package json studies each type when it first meets it.
 	_, _ = json.Marshal([]any{
