@@ -12,6 +12,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/sys/cgroupfs"
 	"agentuser/internal/sys/hint"
@@ -43,7 +44,7 @@ type lease struct {
 	hits func() []cgroup.Hit
 }
 
-func join(t testing.TB, m cgroup.Trees, project string, limits cgroup.Limits) lease {
+func join(t testing.TB, m cgroup.Trees, project string, limits control.Limits) lease {
 	g, err := m.Make(project)
 	must(t, err)
 	t.Cleanup(func() { m.Remove(project) })
@@ -87,7 +88,7 @@ const hog = "dd if=/dev/zero of=/dev/null bs=64M count=1"
 
 func TestProcessIsBornInItsGroupAndTheServiceStaysOut(t *testing.T) {
 	m := open(t)
-	group := join(t, m, "tasks", cgroup.Limits{}) // also the name of a control file
+	group := join(t, m, "tasks", control.Limits{}) // also the name of a control file
 	out, err := run(t, group, "cat /proc/self/cgroup")
 	if got := strings.Count(out, "/agentuser/agent-tasks\n"); err != nil || got != len(m) {
 		t.Errorf("%v:\n%s", err, out)
@@ -113,14 +114,14 @@ func TestProcessIsClonedIntoAV2Group(t *testing.T) {
 	must(t, os.Mkdir(v2.Folder, 0o700))
 	t.Cleanup(func() { must(t, os.Remove(v2.Folder)) })
 	m := cgroup.Trees{cgroup.Tree(v2)}
-	if out, err := run(t, join(t, m, "p", cgroup.Limits{}), "grep ^0:: /proc/self/cgroup"); !strings.HasSuffix(out, "/agentuser/agent-p\n") {
+	if out, err := run(t, join(t, m, "p", control.Limits{}), "grep ^0:: /proc/self/cgroup"); !strings.HasSuffix(out, "/agentuser/agent-p\n") {
 		t.Errorf("%s%v", out, err)
 	}
 }
 
 func TestMemoryLimitKillsTheHogAndIsNamed(t *testing.T) {
 	m := open(t)
-	tight, other := join(t, m, "tight", cgroup.Limits{Memory: 16 << 20}), join(t, m, "other", cgroup.Limits{Memory: 256 << 20})
+	tight, other := join(t, m, "tight", control.Limits{Memory: 16 << 20}), join(t, m, "other", control.Limits{Memory: 256 << 20})
 	if out, err := run(t, tight, hog); err == nil {
 		t.Fatalf("the hog lived: %s", out)
 	}
@@ -138,7 +139,7 @@ func TestMemoryLimitKillsTheHogAndIsNamed(t *testing.T) {
 		limit int64
 		lives bool
 	}{{256 << 20, true}, {16 << 20, false}, {0, true}} {
-		must(t, tight.Limit(cgroup.Limits{Memory: c.limit}))
+		must(t, tight.Limit(control.Limits{Memory: c.limit}))
 		if _, err := run(t, tight, hog); (err == nil) != c.lives {
 			t.Errorf("with the limit changed to %d: %v", c.limit, err)
 		}
@@ -147,7 +148,7 @@ func TestMemoryLimitKillsTheHogAndIsNamed(t *testing.T) {
 
 func TestProcessLimitRefusesForksAndIsNamed(t *testing.T) {
 	m := open(t)
-	group := join(t, m, "p", cgroup.Limits{Processes: 4})
+	group := join(t, m, "p", control.Limits{Processes: 4})
 	var err error
 	for started := 0; err == nil; started++ {
 		if started > 4 {
@@ -164,12 +165,12 @@ func TestProcessLimitRefusesForksAndIsNamed(t *testing.T) {
 	if usage := Usage(m, "p", 0); usage.Processes < 3 || usage.Processes > 4 || usage.CPUSeconds == 0 {
 		t.Errorf("usage: %+v", usage)
 	}
-	must(t, hold(t, join(t, m, "other", cgroup.Limits{Processes: 4})))
+	must(t, hold(t, join(t, m, "other", control.Limits{Processes: 4})))
 }
 
 func TestCPULimitThrottles(t *testing.T) {
 	m := open(t)
-	group := join(t, m, "p", cgroup.Limits{CPUs: 0.05})
+	group := join(t, m, "p", control.Limits{CPUs: 0.05})
 	_, err := run(t, group, "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done")
 	must(t, err)
 	cpu := filepath.Join(m[slices.IndexFunc(m, func(t cgroup.Tree) bool { return slices.Contains(t.Controllers, "cpu") })].Folder, cgroup.Prefix+"p")
@@ -183,7 +184,7 @@ func TestRemovingAGroupWaitsForItsLastProcess(t *testing.T) {
 	dying := exec.CommandContext(t.Context(), "cat")
 	stdin, err := dying.StdinPipe()
 	must(t, err)
-	must(t, start(join(t, m, "p", cgroup.Limits{}), dying))
+	must(t, start(join(t, m, "p", control.Limits{}), dying))
 	time.AfterFunc(10*time.Millisecond, func() { _ = stdin.Close() })
 	m.Remove("p")
 	must(t, dying.Wait())
@@ -193,12 +194,12 @@ func TestRemovingAGroupWaitsForItsLastProcess(t *testing.T) {
 }
 
 func TestGroupsOutlastAMonitorAndALeftOverOneLosesItsOldLimits(t *testing.T) {
-	join(t, Open(), "p", cgroup.Limits{Memory: 16 << 20})
+	join(t, Open(), "p", control.Limits{Memory: 16 << 20})
 	m := open(t)
 	if len(groups(m)) != len(m) {
 		t.Errorf("the next monitor finds %v", groups(m))
 	}
-	if out, err := run(t, join(t, m, "p", cgroup.Limits{}), hog); err != nil {
+	if out, err := run(t, join(t, m, "p", control.Limits{}), hog); err != nil {
 		t.Errorf("the old limit stayed: %v: %s", err, out)
 	}
 }
@@ -219,7 +220,7 @@ func TestProbeSeesWhetherTheServiceEnforces(t *testing.T) {
 func BenchmarkSession(b *testing.B) {
 	for name, m := range map[string]cgroup.Trees{"limited": open(b), "bare": nil} {
 		b.Run(name, func(b *testing.B) {
-			group := join(b, m, "p", cgroup.Limits{Memory: 1 << 30, CPUs: 1, Processes: 100})
+			group := join(b, m, "p", control.Limits{Memory: 1 << 30, CPUs: 1, Processes: 100})
 			for b.Loop() {
 				hits := group.Hits()
 				cmd := exec.CommandContext(b.Context(), "/bin/true")

@@ -38,11 +38,15 @@ func Run(ctx context.Context, version string, ready func()) error {
 	if err != nil {
 		return err
 	}
+	files, err := openFiles()
+	if err != nil {
+		return err
+	}
 	trees := cgroups.Open()
 	if err := clearTmpAfterBoot(drafts.NewHelper(as.Helper)); err != nil {
 		return err
 	}
-	if err := monitor.Serve(ctx, version, keeper.Machine{Cgroups: trees, As: as}, ready); err != nil || errors.Is(context.Cause(ctx), child.ErrHandedOn) {
+	if err := monitor.Serve(ctx, version, keeper.Machine{Cgroups: trees, As: as}, files, ready); err != nil || errors.Is(context.Cause(ctx), child.ErrHandedOn) {
 		return err
 	}
 	if err := errors.Join(os.RemoveAll(layout.KeepersDir), cgroups.Close()); err != nil {

@@ -15,7 +15,8 @@ type Service struct {
 	Protocol int `json:"protocol"`
 }
 
-// Limits are a project's bounds. Zero means none.
+// Limits bound all of a project's sessions together. Zero means no bound. Swap is
+// no escape from Memory, and threads count as Processes.
 type Limits struct {
 	Memory    int64   `json:"memory"`
 	CPUs      float64 `json:"cpus"`

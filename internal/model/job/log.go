@@ -15,13 +15,15 @@ const WriteLog child.Job[int, control.None] = "log"
 // MaxLogMessage holds the largest change of a policy, with every byte escaped.
 const MaxLogMessage = 32 << 20
 
-// LogOrder is a message to the log writer. It has one of the last three fields.
+// LogOrder is a message to the log writer. It has an Entry, Refusals or Record.
 type LogOrder struct {
 	Stream journal.Stream
-	// Sessions are those whose Refusals the Entry, a network decision, counts towards.
-	Sessions []string `json:",omitempty"`
 
 	Entry *journal.Entry `json:",omitempty"`
+	// Decision completes the Entry, and counts towards the Refusals of Sessions.
+	Decision *Decision `json:",omitempty"`
+	Sessions []string  `json:",omitempty"`
+
 	// Refusals asks what a session has been refused since it last asked.
 	Refusals string `json:",omitempty"`
 	// Record asks for the files that let a session's Console record it.

@@ -2,7 +2,7 @@
 // cgroup v2 or v1, whichever has the controller.
 //
 //	group, err := trees.Make("myproj")
-//	err = group.Limit(cgroup.Limits{Memory: 8 << 30})
+//	err = group.Limit(control.Limits{Memory: 8 << 30})
 //	err = osthread.Run(func() error { return group.Start(cmd) })
 //
 // Package cgroups finds the trees, and makes the one folder that is used in each.
@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/sys/cgroupfs"
 	"agentuser/internal/sys/hint"
 )
@@ -76,7 +77,7 @@ type Group struct {
 	project string
 
 	mu     sync.Mutex
-	limits Limits
+	limits control.Limits
 }
 
 // Make makes a project's group, or takes over one that a crash has left.
@@ -87,14 +88,14 @@ func (trees Trees) Make(project string) (*Group, error) {
 			trees.Remove(project)
 			return nil, fmt.Errorf("make the cgroup of %s: %w", project, err)
 		} else if !created {
-			g.limits = Limits{Memory: -1, CPUs: -1, Processes: -1} // unlike all real ones, so that each is written
+			g.limits = control.Limits{Memory: -1, CPUs: -1, Processes: -1} // unlike all real ones, so that each is written
 		}
 	}
 	return g, nil
 }
 
 // Limit changes the limits. After an error they are as before.
-func (g *Group) Limit(limits Limits) error {
+func (g *Group) Limit(limits control.Limits) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i, t := range g.trees {

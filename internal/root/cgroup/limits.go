@@ -9,18 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/sys/cgroupfs"
 	"agentuser/internal/sys/hint"
 )
 
-// Limits bound all of a project's sessions together. Zero means no bound.
-type Limits struct {
-	Memory    int64 // bytes, and swap is not an escape
-	CPUs      float64
-	Processes int64 // threads count
-}
-
-// Limit is one of Limits, by its key in the policy.
+// Limit is one of a project's limits, by its key in the policy.
 type Limit string
 
 // The limits.
@@ -38,7 +32,7 @@ const (
 )
 
 // apply writes the limits that t can enforce, where they differ from old.
-func (t Tree) apply(dir string, old, l Limits) error {
+func (t Tree) apply(dir string, old, l control.Limits) error {
 	var errs []error
 	if t.has("memory") && l.Memory != old.Memory {
 		errs = append(errs, t.limitMemory(dir, l.Memory))

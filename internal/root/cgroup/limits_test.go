@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/sys/cgroupfs"
 )
 
@@ -19,8 +20,8 @@ func TestV2Files(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for limits, want := range map[Limits]string{{1 << 30, 1.5, 1 << 40}: "1073741824 0 4194304 150000 100000", {}: "max max max max 100000"} {
-		if err := v2.apply(dir, Limits{-1, -1, -1}, limits); err != nil {
+	for limits, want := range map[control.Limits]string{{Memory: 1 << 30, CPUs: 1.5, Processes: 1 << 40}: "1073741824 0 4194304 150000 100000", {}: "max max max max 100000"} {
+		if err := v2.apply(dir, control.Limits{Memory: -1, CPUs: -1, Processes: -1}, limits); err != nil {
 			t.Fatal(err)
 		}
 		var got []string

@@ -33,11 +33,11 @@ type Log struct {
 	running sync.WaitGroup
 }
 
-// Append returns the entry's lines, clipped, when readers can see them. sessions is
-// for Refusals. A full disk stops nobody's work: the writer tries again.
-func (l *Log) Append(stream journal.Stream, e journal.Entry, sessions ...string) []journal.Entry {
-	e.Time, e.Project = time.Now(), cmp.Or(stream.Project, e.Project)
-	reply, _, err := l.ask(job.LogOrder{Stream: stream, Entry: &e, Sessions: sessions})
+// Append returns the lines of the order's Entry, clipped, when readers can see
+// them. A full disk stops nobody's work: the writer tries again.
+func (l *Log) Append(order job.LogOrder) []journal.Entry {
+	order.Entry.Time, order.Entry.Project = time.Now(), cmp.Or(order.Stream.Project, order.Entry.Project)
+	reply, _, err := l.ask(order)
 	if err != nil {
 		slog.Error("cannot write the log", "error", err)
 	}

@@ -257,8 +257,11 @@ func (k *keeper) endEverything() {
 }
 
 // log writes an entry to the project's stream, and shows it to the monitor.
-func (k *keeper) log(e journal.Entry, sessions ...string) {
-	for _, line := range k.journal.Append(k.stream, e, sessions...) {
+func (k *keeper) log(e journal.Entry) { k.append(job.LogOrder{Entry: &e}) }
+
+func (k *keeper) append(order job.LogOrder) {
+	order.Stream = k.stream
+	for _, line := range k.journal.Append(order) {
 		k.monitor.publish(line)
 	}
 }

@@ -5,9 +5,11 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/journal"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/filter"
 	"agentuser/internal/root/netns"
@@ -97,6 +99,22 @@ func (n *network) Open() (warning, err error) {
 		return err, nil
 	}
 	return nil, err
+}
+
+// decided logs one of the filter's decisions as that of all members, whom it cannot tell apart.
+func (n *network) decided(d job.Decision) {
+	order := job.LogOrder{Entry: &journal.Entry{Draft: n.draft}, Decision: &d}
+	var humans []string
+	n.keeper.networks.mu.Lock()
+	for _, m := range n.members {
+		if humans = append(humans, m.human); m.session != "" {
+			order.Sessions = append(order.Sessions, m.session)
+		}
+	}
+	n.keeper.networks.mu.Unlock()
+	slices.Sort(humans)
+	order.Entry.Human = strings.Join(slices.Compact(humans), ",")
+	n.keeper.append(order)
 }
 
 // refreshNetworks puts the latest plan in force in all networks.

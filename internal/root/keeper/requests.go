@@ -12,7 +12,6 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/keeperapi"
-	"agentuser/internal/root/cgroup"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
@@ -160,8 +159,7 @@ func (k *keeper) latestPlan() job.Plan {
 func (k *keeper) limit() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	l := k.plan.Limits
-	return k.cgroup.Limit(cgroup.Limits{Memory: l.Memory, CPUs: l.CPUs, Processes: l.Processes})
+	return k.cgroup.Limit(k.plan.Limits)
 }
 
 func (k *keeper) apply(plan job.Plan) error {

@@ -157,7 +157,7 @@ func newJudge(t *testing.T) judge {
 		writeFile(t, filepath.Join(layout.RecordingsDir, journal.Of("web", session.uid).String(), session.id+".cast"), "")
 	}
 	s.watchers.questions["web"] = []job.Question{{ID: 7}}
-	s.journal.Append(journal.Of("removed", earlierUID-1), journal.Entry{Kind: journal.Provision})
+	s.logTo(journal.Of("removed", earlierUID-1), journal.Entry{Kind: journal.Provision})
 	registerKeys(t, map[string]keys.Holder{
 		"SHA256:member":   {Name: "bob", UID: memberUID},
 		"SHA256:stranger": {Name: "carol", UID: strangerUID},

@@ -17,7 +17,6 @@ import (
 	"agentuser/internal/root/eventlog"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/child"
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/idle"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/memo"
@@ -57,11 +56,18 @@ func newServer(ctx context.Context, version string, machine keeper.Machine) *Ser
 	return s
 }
 
+// Files are what a monitor starts with.
+type Files struct {
+	HostKey []byte
+	// Disks is the listener of job.Disk. Edits becomes readable when a policy or the configuration is saved.
+	Disks, Edits *os.File
+}
+
 // Serve runs the service until ctx ends, and calls ready once both sockets listen.
 // It then ends every session, unless the cause is child.ErrHandedOn: keepers and
 // open SSH connections go on then, and the next monitor finds them.
 // The caller makes sure that no other monitor is running.
-func Serve(ctx context.Context, version string, machine keeper.Machine, ready func()) error {
+func Serve(ctx context.Context, version string, machine keeper.Machine, files Files, ready func()) error {
 	s := newServer(ctx, version, machine)
 	defer s.journal.Close()
 
@@ -70,7 +76,7 @@ func Serve(ctx context.Context, version string, machine keeper.Machine, ready fu
 	s.background, stopBackground = context.WithCancelCause(s.background)
 	defer running.Wait()
 	defer stopBackground(child.ErrHandedOn) // a monitor that cannot start ends nothing
-	if err := s.startBackground(&running); err != nil {
+	if err := s.startBackground(&running, files); err != nil {
 		return err
 	}
 	if err := s.listen(ready); err != nil {
@@ -115,34 +121,20 @@ func (s *Server) listen(ready func()) error {
 	return nil
 }
 
-func (s *Server) startBackground(running *sync.WaitGroup) error {
-	hostKey, err := os.ReadFile(layout.HostKey)
-	if err != nil {
-		return hint.Errorf("this machine is not set up: %w", err).Next("Run: sudo agentuser setup")
-	}
+func (s *Server) startBackground(running *sync.WaitGroup, files Files) error {
 	config, err := s.config()
 	if err != nil {
 		return err
 	}
-	disks, err := diskListener()
-	if err != nil {
-		return err
-	}
-	edits, err := watchPolicies()
-	if err != nil {
-		return errors.Join(err, disks.Close())
-	}
-
 	ctx, opts := s.background, child.Options{Start: s.Cgroups.StartService}
-	running.Go(func() { s.followPolicies(edits) })
+	running.Go(func() { s.followPolicies(files.Edits) })
 	running.Go(func() { wire.FreeThreads(ctx) })
 	running.Go(func() { idle.Trim(ctx) })
 	running.Go(func() {
-		job.Gateway.Supervise(ctx, s.As.Gateway, hostKey, opts, s.gateway.feed, s.logRestart(s.As.Gateway))
+		job.Gateway.Supervise(ctx, s.As.Gateway, files.HostKey, opts, s.gateway.feed, s.logRestart(s.As.Gateway))
 	})
 	running.Go(func() {
-		defer disks.Close()
-		opts := child.Options{Start: opts.Start, Files: []*os.File{disks}}
+		opts := child.Options{Start: opts.Start, Files: []*os.File{files.Disks}}
 		job.Disk.Supervise(ctx, s.As.Disk, config.DiskReserve, opts, func(conn *wire.Conn) error { return conn.Receive(nil) }, s.logRestart(s.As.Disk))
 	})
 	s.findKeepers()
@@ -170,24 +162,9 @@ func (s *Server) log(p *record.Project, e journal.Entry) {
 
 // logTo also shows the entry to those who watch.
 func (s *Server) logTo(stream journal.Stream, e journal.Entry) {
-	for _, line := range s.journal.Append(stream, e) {
+	for _, line := range s.journal.Append(job.LogOrder{Stream: stream, Entry: &e}) {
 		if stream != journal.Machine() {
 			s.watchers.publish(line)
 		}
 	}
-}
-
-// diskListener makes the socket on which keepers reach the disk's watchdog. It
-// stays when we end, for the watchdog that goes on.
-func diskListener() (*os.File, error) {
-	if err := os.MkdirAll(layout.KeepersDir, 0o700); err != nil {
-		return nil, err
-	}
-	listener, err := wire.Listen(layout.DiskSocket, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	defer listener.Close()
-	listener.SetUnlinkOnClose(false)
-	return listener.File()
 }

@@ -2,8 +2,6 @@ package monitor
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 
@@ -13,7 +11,6 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
-	"agentuser/internal/sys/layout"
 )
 
 // Root reads the policy, the secrets and the configuration as bytes, and a helper
@@ -47,22 +44,6 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // fails only for an unknown clock
 	plan.Serial = now.Nano()
 	return plan, err
-}
-
-// watchPolicies returns a file that becomes readable when a policy or the
-// configuration has been saved.
-func watchPolicies() (*os.File, error) {
-	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
-	if err != nil {
-		return nil, os.NewSyscallError("inotify_init", err)
-	}
-	edits := os.NewFile(uintptr(fd), "inotify")
-	for _, dir := range []string{layout.EtcDir, layout.PoliciesDir} {
-		if _, err := unix.InotifyAddWatch(fd, dir, unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO|unix.IN_DELETE); err != nil {
-			return nil, errors.Join(fmt.Errorf("watch %s: %w", dir, err), edits.Close())
-		}
-	}
-	return edits, nil
 }
 
 // followPolicies applies an admin's edits to running sessions. While a file is

@@ -74,10 +74,14 @@ func (w *writer) obey(order job.LogOrder) (reply job.LogReply, files []*os.File)
 	var err error
 	switch {
 	case order.Entry != nil:
-		for _, session := range order.Sessions {
-			w.refusals[session] = w.refusals[session].with(*order.Entry)
+		e := *order.Entry
+		if order.Decision != nil {
+			e = decided(e, *order.Decision)
 		}
-		reply.Logged, err = logchain.Lines(*order.Entry), w.log.Append(order.Stream, *order.Entry)
+		for _, session := range order.Sessions {
+			w.refusals[session] = w.refusals[session].with(e)
+		}
+		reply.Logged, err = logchain.Lines(e), w.log.Append(order.Stream, e)
 	case order.Refusals != "":
 		reply.Refusals = w.refusals[order.Refusals].summary(order.Stream.Project)
 		delete(w.refusals, order.Refusals)

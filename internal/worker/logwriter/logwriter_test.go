@@ -16,10 +16,10 @@ func TestASessionIsToldWhatItIsStillRefused(t *testing.T) {
 	w, stream := newWriter(t.TempDir()), journal.Of("web", 70001)
 	w.log.SystemLog.Connect = func() (net.Conn, error) { return nil, net.ErrClosed }
 	defer w.log.Close()
-	decide := func(host string, reason netreason.Reason, items []string, sessions ...string) {
+	decide := func(host string, reason netreason.Reason, grant string, sessions ...string) {
 		t.Helper()
-		e := journal.Entry{Kind: journal.Network, Host: host, Port: 443, Reason: string(reason), Items: items, Detail: "no route"}
-		if reply, _ := w.obey(job.LogOrder{Stream: stream, Entry: &e, Sessions: sessions}); reply.Failure != nil || len(reply.Logged) != 1 {
+		d := job.Decision{Destination: job.Destination{Host: host, Port: 443}, Reason: reason, Grant: grant, Detail: "no route"}
+		if reply, _ := w.obey(job.LogOrder{Stream: stream, Entry: &journal.Entry{Project: "web"}, Decision: &d, Sessions: sessions}); reply.Failure != nil || len(reply.Logged) != 1 {
 			t.Fatalf("got %+v", reply)
 		}
 	}
@@ -28,14 +28,14 @@ func TestASessionIsToldWhatItIsStillRefused(t *testing.T) {
 		return reply.Refusals
 	}
 	for _, host := range []string{"a.test", "a.test", "later.test", "once.test"} {
-		decide(host, netreason.NotAllowed, []string{"allow " + host}, "first")
+		decide(host, netreason.NotAllowed, host, "first")
 	}
-	decide("later.test", netreason.Granted, nil, "first")
-	decide("once.test", netreason.Approved, nil, "first")
-	decide("down.test", netreason.Unreachable, nil, "first", "second")
+	decide("later.test", netreason.Granted, "", "first")
+	decide("once.test", netreason.Approved, "", "first")
+	decide("down.test", netreason.Unreachable, "", "first", "second")
 	want := []string{
-		"refused a.test:443: not on the allowlist. Permit it with: allow a.test",
-		"refused once.test:443: not on the allowlist. Permit it with: allow once.test",
+		"refused a.test:443: not on the allowlist. Permit it with: agentuser allow web a.test",
+		"refused once.test:443: not on the allowlist. Permit it with: agentuser allow web once.test",
 		"could not reach down.test:443: no route",
 	}
 	if got := told("first"); !slices.Equal(got, want) {
@@ -46,7 +46,7 @@ func TestASessionIsToldWhatItIsStillRefused(t *testing.T) {
 	}
 
 	for i := range maxRefusals {
-		decide(fmt.Sprint(i, ".test"), netreason.Blocked, nil, "second")
+		decide(fmt.Sprint(i, ".test"), netreason.Blocked, "", "second")
 	}
 	if got := told("second"); len(got) != maxRefusals+1 || got[0] != want[2] || !strings.HasSuffix(got[maxRefusals], "agentuser log web") {
 		t.Errorf("got %q", got)

@@ -8,7 +8,27 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
+	"agentuser/internal/sys/safetext"
 )
+
+// decided completes e with one of the filter's decisions.
+func decided(e journal.Entry, d job.Decision) journal.Entry {
+	e.Kind, e.Action, e.Verdict = journal.Network, "connect", journal.Allowed
+	e.Reason, e.Host, e.Port, e.Detail = string(d.Reason), d.Host, d.Port, d.Detail
+	if d.Request {
+		e.Action = "request"
+	}
+	if d.Address.IsValid() {
+		e.Address = d.Address.String()
+	}
+	if !d.Reason.Allows() {
+		e.Verdict = journal.Refused
+		if d.Grant != "" {
+			e.Items = []string{safetext.Shell("agentuser", "allow", e.Project, d.Grant)}
+		}
+	}
+	return e
+}
 
 // maxRefusals bounds the hosts that a session's summary names.
 const maxRefusals = 10
