@@ -165,7 +165,11 @@ func TestSecretLetsGitPushOverHTTPS(t *testing.T) {
 	})
 	p.sh("head -c 3M /dev/urandom >large").ok() // More than git buffers, so that it streams.
 	p.gitInit()
-	p.ssh(`git push -q https://$HOST/repo.git main && git -c http.version=HTTP/1.1 push -q https://$HOST/repo.git main:old &&
+	// With libcurl 7.88, git now and then hangs at the end of a stream over HTTP/2, with or
+	// without a filter (git/git#1608). So that push is buffered. It still exceeds the window.
+	p.ssh(`git -c http.version=HTTP/1.1 push -q https://$HOST/repo.git main:old &&
+		head -c 3M /dev/urandom >large && git -c user.name=A -c user.email=a@example.com commit -qam again &&
+		git -c http.postBuffer=8M push -q https://$HOST/repo.git main &&
 		git clone -q https://$HOST/repo.git /tmp/clone && cmp large /tmp/clone/large`).ok()
 	root.run(t, "git", "-C", remotes+"/repo.git", "rev-parse", "main").prints(p.sh("git rev-parse HEAD").text())
 
