@@ -68,9 +68,10 @@ func TestAWatcherQueuesOnlyClippedEntriesOfTheirOwnProjects(t *testing.T) {
 	other.Users = nil
 	must(t, writes.Save(other))
 	w := &watcher{monitorapi.Subscription{Person: people.User{Name: "bob", UID: memberUID}}, feed.New[journal.Entry](1)}
-	all := watchers{list: []*watcher{w}}
-	all.publish(journal.Entry{Project: other.Name})
-	all.publish(journal.Entry{Project: mine.Name, Kind: journal.Draft, Items: make([]string, 100_000)})
+	s := testServer(t.Context(), t)
+	s.watchers.list = []*watcher{w}
+	s.log(other, journal.Entry{Kind: journal.Draft})
+	s.log(mine, journal.Entry{Kind: journal.Draft, Items: make([]string, 100_000)})
 
 	ctx, cancel := context.WithTimeout(t.Context(), stuck)
 	defer cancel()

@@ -25,7 +25,11 @@ import (
 // Handler must be given to child.Main.
 func Handler() child.Handler {
 	return job.MakeNetwork.Handler(func(call *child.Call, _ control.None) error {
-		refuse := func(err error) error { return call.Parent.Send(job.NetworkMade{Failure: hint.Pack(err)}) }
+		answer := func(made job.NetworkMade, files ...*os.File) error {
+			_ = call.Parent.Send(made, wire.Files(files)...) // fails if a spare keeper has ended meanwhile
+			return nil
+		}
+		refuse := func(err error) error { return answer(job.NetworkMade{Failure: hint.Pack(err)}) }
 		ipv6, err := route()
 		if err != nil {
 			return refuse(fmt.Errorf("set up a network namespace's loopback: %w", err))
@@ -41,7 +45,7 @@ func Handler() child.Handler {
 		if err != nil {
 			return refuse(fmt.Errorf("open the filter's sockets: %w", err))
 		}
-		return call.Parent.Send(job.NetworkMade{IPv6: ipv6}, wire.Files(files)...)
+		return answer(job.NetworkMade{IPv6: ipv6}, files...)
 	})
 }
 
