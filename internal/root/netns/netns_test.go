@@ -14,7 +14,6 @@ import (
 	"agentuser/internal/root/netns"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/osthread"
-	"agentuser/internal/sys/wire"
 	"agentuser/tests/fakelaunch"
 	"agentuser/tests/workstation"
 )
@@ -53,7 +52,9 @@ func TestThereIsOnlyLoopbackAndNothingAnswersWithoutTheFilter(t *testing.T) {
 	if interfaces := must(inside(n, net.Interfaces)); len(interfaces) != 1 || interfaces[0].Name != "lo" {
 		t.Errorf("interfaces: %v", interfaces)
 	}
-	wire.CloseAll(n.FilterSockets)
+	if err := unix.Shutdown(int(n.FilterSockets[0].Fd()), unix.SHUT_RD); err != nil { // the helper may still have its copy
+		t.Fatal(err)
+	}
 	server := must(workstation.Listen("tcp", workstation.Public+":0"))
 	defer server.Close()
 	must(net.Dial("tcp", server.Addr().String())).Close()
