@@ -11,7 +11,18 @@ func TestTheWaitingSandboxHoldsNothingAndServesTheNextLogin(t *testing.T) {
 	p := newProject(t)
 	p.write("work", "the owner's\n")
 	holdShell(p)
-	waiting := func() int { return onlyChild(t, p.keepersChild("waiting-bwrap"), "waiting-init") }
+	waiting := func() int {
+		var inits []int
+		// A bwrap whose session has just ended looks like a waiting one, but has no init.
+		eventually(t, "one waiting init", func() bool {
+			inits = nil
+			for _, bwrap := range childrenOfKind(p.keeper(), "waiting-bwrap") {
+				inits = append(inits, childrenOfKind(bwrap, "waiting-init")...)
+			}
+			return len(inits) == 1
+		})
+		return inits[0]
+	}
 	namespace := func(pid int) string { return root.run(t, "readlink", fmt.Sprintf("/proc/%d/ns/pid", pid)).text() }
 
 	pid := waiting()
