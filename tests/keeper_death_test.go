@@ -149,6 +149,7 @@ func TestTheLogGoesOnWithoutItsWritersOrItsFolder(t *testing.T) {
 	root.run(t, "mv", layout.LogDir, layout.LogDir+".1").ok()
 	p.ssh(": after the move").ok()
 	root.agentuser(t, "log", p.name).ok().says("ssh allowed", ": after the move").lacks("after the kill")
+	root.sh(t, `stat -c %U:%G:%a "$1" "$1"/"$2".* | uniq`, layout.LogDir, p.name).prints("root:root:700\nroot:root:600")
 }
 
 func TestTheMonitorReplacesItsKilledChildren(t *testing.T) {

@@ -94,8 +94,8 @@ func TestEachHelperHasItsOwnIdentityAndNamespaces(t *testing.T) {
 		"filter":               {p.keepersChild("net"), layout.FilterUser, layout.FilterUser, 0, true},
 		"another filter":       {roots.keepersChild("net"), layout.FilterUser, layout.FilterUser, 0, true},
 		"terminal":             {p.keepersChild("tty"), layout.HelperUser, layout.HelperUser, 0, false},
-		"log writer":           {p.keepersChild("log"), layout.HelperUser, root, 0, false},
-		"monitor's log writer": {onlyChild(t, monitor, "log"), layout.HelperUser, root, 0, false},
+		"log writer":           {p.keepersChild("log"), layout.HelperUser, layout.HelperUser, 0, false},
+		"monitor's log writer": {onlyChild(t, monitor, "log"), layout.HelperUser, layout.HelperUser, 0, false},
 		"guard":                {p.keepersChild("guard"), layout.HelperUser, alice, 0, false},
 		"root's guard":         {roots.keepersChild("guard"), layout.HelperUser, layout.HelperUser, read, false},
 	} {
@@ -129,16 +129,6 @@ func TestEachHelperHasItsOwnIdentityAndNamespaces(t *testing.T) {
 			t.Errorf("the %s is in the machine's network: %v", name, online)
 		}
 	}
-}
-
-func TestTheLogWriterSeesOnlyTheLogsFolder(t *testing.T) {
-	t.Parallel()
-	p := newProject(t)
-	p.detach("sleep 1000")
-	for _, pid := range []int{p.keepersChild("log"), onlyChild(t, runningMonitor(t), "log")} {
-		root.run(t, "readlink", fmt.Sprintf("/proc/%d/root", pid), fmt.Sprintf("/proc/%d/cwd", pid)).prints(layout.LogDir + "\n" + layout.LogDir)
-	}
-	root.sh(t, `stat -c %U:%G:%a "$1"/"$2".* | sort -u`, layout.LogDir, p.name).prints("root:root:600")
 }
 
 // A policy is UTF-8, so it reaches such names through links and git's configuration.

@@ -46,6 +46,7 @@ func notForRoot() map[string]string {
 		"internal/model/change":   "a draft's paths are the agent's text",
 		"internal/model/cast":     "a terminal's bytes are the agent's text",
 		"internal/model/logchain": "the log's lines hold an agent's text, so a helper folds and chains them",
+		"internal/sys/task":       "the monitor and the keepers give jobs, and do none",
 		"internal/sys/tree":       "root walks nothing that an agent wrote",
 		"internal/sys/git":        "root runs no git",
 	}

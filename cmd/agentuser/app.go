@@ -17,6 +17,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safejson"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
 )
@@ -56,7 +57,7 @@ func (a *app) printJSON(value any) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(a.out, "%s\n", safetext.JSON(data))
+	_, err = fmt.Fprintf(a.out, "%s\n", safejson.Escape(data))
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	"agentuser/internal/model/logquery"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/safejson"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -137,7 +138,7 @@ func (a *app) printVerified(report logquery.Report, asJSON bool) error {
 	switch {
 	case asJSON:
 		line, err := json.Marshal(report)
-		a.printf("%s\n", safetext.JSON(line))
+		a.printf("%s\n", safejson.Escape(line))
 		return err
 	case len(report.Faults) == 0:
 		a.printf("%s: intact, %d lines, head %s\n", report.Stream, report.Lines, report.Head)

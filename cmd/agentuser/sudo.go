@@ -10,8 +10,8 @@ import (
 
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/model/logchain"
+	"agentuser/internal/root/eventlog"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -48,7 +48,7 @@ func (a *app) asRoot(ctx context.Context, work func(context.Context, provision.P
 	ctx, stop := signal.NotifyContext(ctx, append(signals, syscall.SIGTERM)...)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	log := logchain.Open(layout.LogDir)
+	log := logchain.Open(eventlog.Machine().Access)
 	defer log.Close()
 	sudoer := os.Getenv("SUDO_USER")
 	if sudoer == "root" {

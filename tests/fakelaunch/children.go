@@ -31,7 +31,5 @@ func Main(m *testing.M, more ...child.Handler) {
 // Identities are unsealed, as a binary with the race detector cannot seal itself.
 func Identities() job.Identities {
 	nobody := child.As(people.User{Name: "nobody", UID: 65534, GID: 65534, Groups: []uint32{65534}})
-	as := job.Identities{Gateway: nobody, Filter: nobody, Disk: nobody, Helper: nobody, Log: child.Root(), Network: child.Root()}
-	as.Log.Jailed = true
-	return as
+	return job.Identities{Gateway: nobody, Filter: nobody, Disk: nobody, Helper: nobody, Network: child.Root()}
 }

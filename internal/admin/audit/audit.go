@@ -28,6 +28,7 @@ import (
 	"agentuser/internal/model/logchain"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
+	"agentuser/internal/root/eventlog"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -47,7 +48,7 @@ type Options struct {
 
 // Run audits the machine. An error means that it could not begin.
 func Run(ctx context.Context, opts Options) (*Report, error) {
-	log := logchain.Open(layout.LogDir)
+	log := logchain.Open(eventlog.Machine().Access)
 	defer log.Close()
 	report, err := inspect(ctx, opts)
 	if err != nil || !opts.Fix {

@@ -22,11 +22,12 @@ import (
 	"agentuser/internal/model/logchain"
 	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/root/cgroup"
+	"agentuser/internal/root/eventlog"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/task"
 	"agentuser/internal/sys/wire"
 )
 
@@ -45,7 +46,7 @@ type command struct {
 
 // Handlers must be given to child.Main.
 func Handlers() []child.Handler {
-	return []child.Handler{commandHandler(), job.Publish.Handler(publish), job.Expel.Handler(expelFrom)}
+	return []child.Handler{commandHandler(), task.Handler(job.Publish, publish), task.Handler(job.Expel, expelFrom)}
 }
 
 func commandHandler() child.Handler {
@@ -143,7 +144,7 @@ func (c *command) log(e journal.Entry) {
 
 // writeLog does not fail: the change has been made.
 func writeLog(stream journal.Stream, e journal.Entry) {
-	log := logchain.Open(layout.LogDir)
+	log := logchain.Open(eventlog.Machine().Access)
 	if err := errors.Join(log.Append(stream, e), log.Close()); err != nil {
 		slog.Error("cannot write the log", "error", err)
 	}

@@ -14,10 +14,10 @@ import (
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
-	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/task"
 )
 
 // maxMembers bounds each of a project's two lists.
@@ -126,7 +126,7 @@ func expel(ctx context.Context, users *people.Cache, p *record.Project, doubt bo
 }
 
 // expelFrom is job.Expel.
-func expelFrom(ctx context.Context, _ *child.Call, project string) (int, error) {
+func expelFrom(ctx context.Context, _ *task.Call, project string) (int, error) {
 	p, err := store.Load(project)
 	if err != nil {
 		return 0, err

@@ -11,12 +11,12 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/sys/atomicfile"
-	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/task"
 )
 
 // publish is job.Publish.
-func publish(_ context.Context, _ *child.Call, trust job.TrustFiles) (none control.None, err error) {
+func publish(_ context.Context, _ *task.Call, trust job.TrustFiles) (none control.None, err error) {
 	dir := layout.Trust(trust.Project)
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return none, err

@@ -13,15 +13,16 @@ import (
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/task"
 	"agentuser/internal/sys/wire"
 )
 
 // Handlers must be given to child.Main.
 func Handlers() []child.Handler {
-	return []child.Handler{job.EnterDraft.Handler(enter), job.LeaveDraft.Handler(leave), job.ReviewDrafts.Handler(answer)}
+	return []child.Handler{task.Handler(job.EnterDraft, enter), task.Handler(job.LeaveDraft, leave), task.Handler(job.ReviewDrafts, answer)}
 }
 
-func enter(_ context.Context, call *child.Call, step job.DraftStep) (bool, error) {
+func enter(_ context.Context, call *task.Call, step job.DraftStep) (bool, error) {
 	lowers := draft.Lowers{}
 	for i, layer := range step.Layers {
 		lowers[draft.Layer(layer)] = call.Files[i]
@@ -34,13 +35,13 @@ func enter(_ context.Context, call *child.Call, step job.DraftStep) (bool, error
 	return made, err
 }
 
-func leave(_ context.Context, call *child.Call, step job.DraftStep) (control.None, error) {
+func leave(_ context.Context, call *task.Call, step job.DraftStep) (control.None, error) {
 	s := Store{Project: step.Project, Helper: NewHelper(step.Helper)}
 	return control.None{}, s.Leave(step, call.Files[0])
 }
 
 // answer stops at the next safe point when the client hangs up.
-func answer(ctx context.Context, call *child.Call, request job.DraftReview) (json.RawMessage, error) {
+func answer(ctx context.Context, call *task.Call, request job.DraftReview) (json.RawMessage, error) {
 	client, err := wire.FromFile(call.Files[0])
 	if err != nil {
 		return nil, err
@@ -85,7 +86,7 @@ func answer(ctx context.Context, call *child.Call, request job.DraftReview) (jso
 	return nil, fmt.Errorf("%q is not a request about drafts", r.Op)
 }
 
-func newReview(call *child.Call, request job.DraftReview) (*review, error) {
+func newReview(call *task.Call, request job.DraftReview) (*review, error) {
 	group, err := cgroups.Opened().Make(request.Project.Name) // the keeper's, with its limits
 	if err != nil {
 		return nil, err

@@ -28,12 +28,10 @@ func OfService(ctx context.Context) (job.Identities, error) {
 	gateway, gatewayErr := Account(ctx, new(people.Cache), layout.GatewayUser)
 	filter, filterErr := Account(ctx, new(people.Cache), layout.FilterUser)
 	helper, helperErr := Account(ctx, new(people.Cache), layout.HelperUser)
-	as := job.Identities{Gateway: gateway, Filter: filter, Helper: helper, Disk: helper, Log: helper, Network: helper}
+	as := job.Identities{Gateway: gateway, Filter: filter, Helper: helper, Disk: helper, Network: helper}
 	as.Filter.Offline = false
 	// It reads any folder, and which files an agent's processes hold. It can write nothing.
 	as.Disk.Keep = []uintptr{unix.CAP_DAC_READ_SEARCH, unix.CAP_SYS_PTRACE, unix.CAP_CHECKPOINT_RESTORE}
-	// It has no capability, and the log's folder is its root. What it makes there is root's.
-	as.Log.Jailed, as.Log.FilesOf = true, &people.User{Name: "root"}
 	// It reads no input, and ends once it has set up its own empty namespace.
 	as.Network.Keep = []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE}
 	return as, cmp.Or(gatewayErr, filterErr, helperErr)

@@ -26,6 +26,7 @@ import (
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/rmtree"
 	"agentuser/internal/sys/safetext"
+	"agentuser/internal/sys/task"
 )
 
 // endTime bounds the wait for an account's processes to go.
@@ -183,7 +184,7 @@ func (pr Provisioner) shut(ctx context.Context, p *record.Project, spare removal
 // that in one step, so a process that forks cannot outrun it.
 const killJob child.Job[control.None, control.None] = "kill"
 
-func killAll(_ context.Context, call *child.Call, none control.None) (control.None, error) {
+func killAll(_ context.Context, call *task.Call, none control.None) (control.None, error) {
 	if call.User.UID == 0 {
 		return none, errors.New("refusing to end root's processes")
 	}

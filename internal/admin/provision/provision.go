@@ -31,11 +31,12 @@ import (
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/task"
 )
 
 // Handlers returns what the binary must pass to child.Main.
 func Handlers() []child.Handler {
-	return []child.Handler{walkJob.Handler(walkTree), killJob.Handler(killAll)}
+	return []child.Handler{task.Handler(walkJob, walkTree), task.Handler(killJob, killAll)}
 }
 
 // Provisioner makes changes on behalf of one caller.

@@ -12,15 +12,16 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/logchain"
+	"agentuser/internal/root/eventlog"
 	"agentuser/internal/sys/child"
-	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/task"
 	"agentuser/internal/sys/wire"
 )
 
 // serveSelf is job.SelfService.
 func serveSelf(call *child.Call, req job.CommandRequest) error {
 	return commands.Serve(call, func(ctx context.Context, client *wire.Conn) (any, []*os.File, error) {
-		log := logchain.Open(layout.LogDir)
+		log := logchain.Open(eventlog.Machine().Access)
 		defer log.Close()
 		pr := Provisioner{Caller: Caller{User: req.Caller}, Journal: log}
 		switch {
@@ -64,5 +65,5 @@ func answer[Args, Result any](ctx context.Context, client *wire.Conn, pr Provisi
 
 // ServiceHandlers returns the children in which the service has this package's work done.
 func ServiceHandlers() []child.Handler {
-	return []child.Handler{job.SelfService.Handler(serveSelf), job.Upkeep.Handler(upkeep), job.AgentWritable.Handler(agentWritable)}
+	return []child.Handler{job.SelfService.Handler(serveSelf), task.Handler(job.Upkeep, upkeep), task.Handler(job.AgentWritable, agentWritable)}
 }

@@ -15,6 +15,7 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/task"
 )
 
 // stallTime is how long a walk may be silent. A running one reports ten times a
@@ -30,7 +31,7 @@ type walk struct {
 
 const walkJob child.Job[walk, acl.Report] = "acl"
 
-func walkTree(ctx context.Context, call *child.Call, w walk) (acl.Report, error) {
+func walkTree(ctx context.Context, call *task.Call, w walk) (acl.Report, error) {
 	do := acl.Grant
 	if w.Revoke {
 		do = acl.Revoke

@@ -11,12 +11,12 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
-	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/task"
 )
 
 // upkeep is job.Upkeep.
-func upkeep(ctx context.Context, _ *child.Call, pass job.UpkeepPass) (entries int64, err error) {
+func upkeep(ctx context.Context, _ *task.Call, pass job.UpkeepPass) (entries int64, err error) {
 	unlock, err := writes.LockTrees(pass.Project)
 	if err != nil {
 		return 0, err

@@ -13,10 +13,10 @@ import (
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/sandbox"
-	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/task"
 	"agentuser/internal/sys/wire"
 )
 
@@ -69,7 +69,7 @@ func (w Writable) Holds(path string) bool {
 }
 
 // agentWritable is job.AgentWritable.
-func agentWritable(ctx context.Context, _ *child.Call, _ control.None) ([]wire.Text, error) {
+func agentWritable(ctx context.Context, _ *task.Call, _ control.None) ([]wire.Text, error) {
 	config, err := policy.LoadConfig(layout.Config)
 	all, _ := records.All() // a damaged record has no sessions
 	return wire.Strings[wire.Text](WritableBy(ctx, all, config)), err

@@ -13,11 +13,12 @@ import (
 
 	"agentuser/internal/model/seeding"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/task"
 )
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return seeding.Plant.Handler(func(_ context.Context, call *child.Call, files []seeding.File) ([]string, error) {
+	return task.Handler(seeding.Plant, func(_ context.Context, call *task.Call, files []seeding.File) ([]string, error) {
 		// The folders above the home are closed to the agent, so it is entered by descriptor.
 		if err := call.Files[0].Chdir(); err != nil {
 			return nil, err

@@ -15,6 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"agentuser/internal/sys/safejson"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -155,5 +156,5 @@ func (w *Writer) Close() error {
 // encode makes a line that is safe to print. Bytes that are not UTF-8 become U+FFFD.
 func encode(value any) []byte {
 	line, _ := json.Marshal(value) // only strings and finite numbers
-	return append(safetext.JSON(line), '\n')
+	return append(safejson.Escape(line), '\n')
 }

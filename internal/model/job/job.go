@@ -7,7 +7,7 @@ import "agentuser/internal/sys/child"
 
 // Identities are those of the service's unprivileged children.
 type Identities struct {
-	Gateway, Filter, Disk, Log, Network child.Identity
+	Gateway, Filter, Disk, Network child.Identity
 	// Helper is for all the others.
 	Helper child.Identity
 }

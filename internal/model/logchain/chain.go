@@ -6,11 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logfile"
 	"agentuser/internal/sys/flock"
@@ -22,14 +23,35 @@ type retention struct {
 	segments    int
 }
 
+// Access does something to the log's files. It is eventlog.Folder.Access, or a way to ask for that.
+type Access func(job.LogAccess) ([]job.LogFile, *os.File, error)
+
 // files are one stream on disk.
 type files struct {
-	dir    string
+	access Access
 	stream journal.Stream
 }
 
-func (f files) segment(n int) string { return filepath.Join(f.dir, f.stream.Segment(n)) }
-func (f files) headPath() string     { return filepath.Join(f.dir, f.stream.HeadFile()) }
+// open returns nil for a file that is missing.
+func (f files) open(name string, flags int) (*os.File, error) {
+	_, file, err := f.access(job.LogAccess{Op: job.LogOpen, Stream: f.stream, Name: name, Flags: flags})
+	return file, err
+}
+
+func (f files) remove(segment int) error {
+	_, _, err := f.access(job.LogAccess{Op: job.LogRemove, Stream: f.stream, Name: f.stream.Segment(segment)})
+	return err
+}
+
+// numbers returns those of the segments, in order.
+func (f files) numbers() ([]int, error) {
+	found, _, err := f.access(job.LogAccess{Op: job.LogList, Stream: f.stream})
+	names := make([]string, len(found))
+	for i, file := range found {
+		names[i] = file.Name
+	}
+	return logfile.Streams(names)[f.stream], err
+}
 
 // chain is a stream that is locked for writing. A line is written first and the
 // head second, so a writer that dies leaves the log ahead of the head, which
@@ -44,17 +66,15 @@ type chain struct {
 
 // openChain locks a stream, creating it if it is new.
 func openChain(f files, keep retention) (*chain, error) {
-	headFile, err := flock.Open(f.headPath())
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(f.dir, 0o700); err == nil {
-			headFile, err = flock.Open(f.headPath())
-		}
-	}
+	headFile, err := f.open(f.stream.HeadFile(), os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
 	c := &chain{files: f, retention: keep, headFile: headFile}
-	if err := c.load(); err != nil {
+	if err = flock.Wait(headFile, unix.LOCK_EX); err == nil {
+		err = c.load()
+	}
+	if err != nil {
 		return nil, errors.Join(err, c.close())
 	}
 	return c, nil
@@ -79,11 +99,10 @@ func (c *chain) load() (err error) {
 
 // start makes a head, for a new stream or for segments that have lost theirs.
 func (c *chain) start() error {
-	names, err := journal.Names(c.dir, func(s journal.Stream) bool { return s == c.stream })
+	numbers, err := c.numbers()
 	if err != nil {
 		return err
 	}
-	numbers := logfile.Streams(names)[c.stream]
 	c.head = logfile.Head{Version: logfile.Version, Oldest: 1, Newest: 1, First: 1}
 	if len(numbers) == 0 {
 		if err := writeHead(c.headFile, c.head); err != nil {
@@ -92,7 +111,7 @@ func (c *chain) start() error {
 		return c.openLog()
 	}
 	c.head.Oldest, c.head.Newest = numbers[0], numbers[len(numbers)-1]
-	if first, ok := firstEntry(c.segment(c.head.Oldest)); ok {
+	if first, ok := c.firstEntry(c.head.Oldest); ok {
 		c.head.First = first.Seq
 	}
 	if err := c.openLog(); err != nil {
@@ -103,7 +122,7 @@ func (c *chain) start() error {
 
 // openLog opens the newest segment, and mends it if the head does not fit it.
 func (c *chain) openLog() (err error) {
-	if c.log, err = os.OpenFile(c.segment(c.head.Newest), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+	if c.log, err = c.open(c.stream.Segment(c.head.Newest), os.O_RDWR|os.O_CREATE|os.O_APPEND); err != nil {
 		return err
 	}
 	info, err := c.log.Stat()
@@ -182,7 +201,7 @@ func (c *chain) rotate() error {
 	expired := next.Newest-next.Oldest >= c.segments
 	if expired {
 		next.Oldest++
-		if first, ok := firstEntry(c.segment(next.Oldest)); ok {
+		if first, ok := c.firstEntry(next.Oldest); ok {
 			next.First = first.Seq
 		}
 	}
@@ -198,7 +217,7 @@ func (c *chain) rotate() error {
 	}
 	// More than one is left if a writer died at this point.
 	for n := next.Oldest - 1; n > 0; n-- {
-		if os.Remove(c.segment(n)) != nil {
+		if c.remove(n) != nil {
 			break
 		}
 	}
@@ -206,9 +225,9 @@ func (c *chain) rotate() error {
 }
 
 // firstEntry returns a segment's first line, if it is intact.
-func firstEntry(path string) (journal.Entry, bool) {
-	file, err := os.Open(path)
-	if err != nil {
+func (f files) firstEntry(segment int) (journal.Entry, bool) {
+	file, _ := f.open(f.stream.Segment(segment), os.O_RDONLY)
+	if file == nil {
 		return journal.Entry{}, false
 	}
 	defer file.Close()

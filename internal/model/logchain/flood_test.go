@@ -57,7 +57,7 @@ func TestWhatMembersDoIsNeverFolded(t *testing.T) {
 func TestFloodIsBoundedAndHidesNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j := newJournal(t)
-		j.keep = Open("").keep
+		j.keep = Open(nil).keep
 		const flooded = 24 * 1000
 		for i := range flooded {
 			must(t, j.Append(myproj, refusal(fmt.Sprintf("%d.example.com", i))))
@@ -79,7 +79,7 @@ func TestFloodIsBoundedAndHidesNothingElse(t *testing.T) {
 		}
 		must(t, j.Close())
 		for stream, human := range map[journal.Stream]string{myproj: "ann", journal.Machine(): "eve"} {
-			info, err := os.Stat(files{j.dir, stream}.segment(1))
+			info, err := os.Stat(paths{j.dir, stream}.segment(1))
 			must(t, err)
 			if counted := events(read(t, j, admin, logquery.Query{Human: human})); info.Size() > DailyBytes+DailyBytes/20 || counted != flooded {
 				t.Errorf("%s takes %d bytes, and counts %d events", stream, info.Size(), counted)

@@ -19,6 +19,7 @@ import (
 
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logquery"
+	"agentuser/internal/root/eventlog"
 	"agentuser/tests/workstation"
 )
 
@@ -45,15 +46,29 @@ func appendMany(dir, human string) {
 	}
 }
 
-// small returns a journal that rotates every few lines.
-func small(dir string, segments int) *Writer {
-	j := Open(dir)
-	j.keep = retention{segmentSize: 4 << 10, segments: segments}
-	j.SystemLog.Connect = func() (net.Conn, error) { return net.Dial("unixgram", filepath.Join(dir, "syslog")) }
-	return j
+// testLog is a writer, and the folder that it writes in.
+type testLog struct {
+	*Writer
+	dir string
 }
 
-func newJournal(t testing.TB) *Writer {
+// paths are those of a stream's files.
+type paths struct {
+	dir    string
+	stream journal.Stream
+}
+
+func (p paths) segment(n int) string { return filepath.Join(p.dir, p.stream.Segment(n)) }
+func (p paths) headPath() string     { return filepath.Join(p.dir, p.stream.HeadFile()) }
+
+// small returns a journal that rotates every few lines.
+func small(dir string, segments int) testLog {
+	j := Open(eventlog.Folder{Dir: dir, SystemLog: filepath.Join(dir, "syslog")}.Access)
+	j.keep = retention{segmentSize: 4 << 10, segments: segments}
+	return testLog{j, dir}
+}
+
+func newJournal(t testing.TB) testLog {
 	j := small(t.TempDir(), 100)
 	t.Cleanup(func() { must(t, j.Close()) })
 	return j
@@ -67,14 +82,14 @@ func must(t testing.TB, err error) {
 }
 
 // fill appends entries whose details count from 1.
-func fill(t testing.TB, j *Writer, n int) {
+func fill(t testing.TB, j testLog, n int) {
 	t.Helper()
 	for i := range n {
 		must(t, j.Append(myproj, journal.Entry{Kind: journal.Policy, Action: "allow", Human: "ann", Detail: strconv.Itoa(i + 1)}))
 	}
 }
 
-func read(t testing.TB, j *Writer, v viewer, q logquery.Query) (entries []journal.Entry) {
+func read(t testing.TB, j testLog, v viewer, q logquery.Query) (entries []journal.Entry) {
 	t.Helper()
 	must(t, readAs(t.Context(), j, v, q, func(e journal.Entry) error {
 		entries = append(entries, e)
@@ -83,14 +98,14 @@ func read(t testing.TB, j *Writer, v viewer, q logquery.Query) (entries []journa
 	return entries
 }
 
-func verify(t *testing.T, j *Writer) logquery.Report {
+func verify(t *testing.T, j testLog) logquery.Report {
 	t.Helper()
 	reports, err := verifyAs(t.Context(), j, admin, "myproj", "")
 	must(t, err)
 	return reports[0]
 }
 
-func wantIntact(t *testing.T, j *Writer, lines int) {
+func wantIntact(t *testing.T, j testLog, lines int) {
 	t.Helper()
 	if r := verify(t, j); len(r.Faults) > 0 || r.Lines != uint64(lines) {
 		t.Fatalf("%d lines are intact, want %d; faults: %v", r.Lines, lines, r.Faults)
@@ -163,7 +178,7 @@ func TestOldSegmentsExpireAndTheRestVerifies(t *testing.T) {
 func TestWriterThatDiedAtAnyByteIsMended(t *testing.T) {
 	j := newJournal(t)
 	fill(t, j, 2)
-	f := files{j.dir, myproj}
+	f := paths{j.dir, myproj}
 	oldHead, _ := os.ReadFile(f.headPath())
 	before, _ := os.ReadFile(f.segment(1))
 	fill(t, j, 1)
@@ -242,7 +257,7 @@ func TestHostileTextStaysOneBoundedLine(t *testing.T) {
 		Host: text, Address: text, Command: text, Detail: text, Items: slices.Repeat([]string{text}, 100),
 	}))
 	wantIntact(t, j, 1)
-	line, _ := os.ReadFile(files{j.dir, myproj}.segment(1))
+	line, _ := os.ReadFile(paths{j.dir, myproj}.segment(1))
 	for _, shown := range []string{string(line[:len(line)-1]), logquery.Summary(read(t, j, admin, logquery.Query{Last: 1})[0])} {
 		if strings.ContainsAny(shown, "\n\x1b\a\u009b\u202e\x00") || len(shown) > journal.MaxLine {
 			t.Errorf("%d bytes: %.200q", len(shown), shown)
@@ -279,7 +294,7 @@ func TestNewerFormatIsLeftAlone(t *testing.T) {
 	j := small(t.TempDir(), 100)
 	fill(t, j, 1)
 	must(t, j.Close())
-	rewrite(t, files{j.dir, myproj}.headPath(), func(b []byte) []byte { return bytes.Replace(b, []byte(`"v":1`), []byte(`"v":2`), 1) })
+	rewrite(t, paths{j.dir, myproj}.headPath(), func(b []byte) []byte { return bytes.Replace(b, []byte(`"v":1`), []byte(`"v":2`), 1) })
 	if err := j.Append(myproj, journal.Entry{Kind: journal.Policy}); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v", err)
 	}
@@ -287,7 +302,7 @@ func TestNewerFormatIsLeftAlone(t *testing.T) {
 
 func BenchmarkAppend(b *testing.B) {
 	j := newJournal(b)
-	j.keep = Open("").keep
+	j.keep = Open(nil).keep
 	for b.Loop() {
 		fill(b, j, 1)
 	}

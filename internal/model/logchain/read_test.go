@@ -141,7 +141,7 @@ func TestAStalledReaderGetsNothingWrittenAfterItsMembership(t *testing.T) {
 
 func BenchmarkRead(b *testing.B) {
 	j := newJournal(b)
-	j.keep = Open("").keep
+	j.keep = Open(nil).keep
 	fill(b, j, 100_000)
 	for _, last := range []int{0, 20} {
 		b.Run(fmt.Sprint("last=", last), func(b *testing.B) {

@@ -48,11 +48,11 @@ func (s folder) Wait() error {
 	return s.ctx.Err()
 }
 
-func readAs(ctx context.Context, j *Writer, v viewer, q logquery.Query, yield func(journal.Entry) error) error {
+func readAs(ctx context.Context, j testLog, v viewer, q logquery.Query, yield func(journal.Entry) error) error {
 	return logreader.Read(ctx, folder{ctx, j.dir, v}, logreader.Viewer{Name: v.Name, Root: v.Root}, q, yield)
 }
 
-func verifyAs(ctx context.Context, j *Writer, v viewer, project, anchor string) ([]logquery.Report, error) {
+func verifyAs(ctx context.Context, j testLog, v viewer, project, anchor string) ([]logquery.Report, error) {
 	return logreader.Verify(ctx, folder{ctx, j.dir, v}, logreader.Viewer{Name: v.Name, Root: v.Root}, project, anchor)
 }
 

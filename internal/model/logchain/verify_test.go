@@ -58,7 +58,7 @@ func TestVerifyNamesTheFirstDamagedLine(t *testing.T) {
 			j := newJournal(t)
 			fill(t, j, 6)
 			wantIntact(t, j, 6)
-			path := files{j.dir, myproj}.segment(1)
+			path := paths{j.dir, myproj}.segment(1)
 			changeLines(t, path, c.change)
 			faults := verify(t, j).Faults
 			if len(faults) != 1 || faults[0].Damage != c.damage || faults[0].Line != c.line || faults[0].File != shown(path) {
@@ -79,7 +79,7 @@ func TestVerifyFindsAnyChangedByte(t *testing.T) {
 	j := newJournal(t)
 	fill(t, j, 40)
 	rapid.Check(t, func(rt *rapid.T) {
-		path := files{j.dir, myproj}.segment(rapid.IntRange(1, 3).Draw(rt, "segment"))
+		path := paths{j.dir, myproj}.segment(rapid.IntRange(1, 3).Draw(rt, "segment"))
 		data, _ := os.ReadFile(path)
 		defer func() { must(t, os.WriteFile(path, data, 0o600)) }()
 		at := rapid.IntRange(0, len(data)-2).Draw(rt, "offset")
@@ -95,16 +95,16 @@ func TestVerifyFindsAnyChangedByte(t *testing.T) {
 
 func TestVerifyMissesNoFile(t *testing.T) {
 	for name, c := range map[string]struct {
-		path   func(files) string
+		path   func(paths) string
 		damage logquery.Damage
 	}{
-		"middle": {func(f files) string { return f.segment(2) }, logquery.Removed},
-		"newest": {func(f files) string { return f.segment(3) }, logquery.Truncated},
-		"head":   {files.headPath, logquery.Removed},
+		"middle": {func(f paths) string { return f.segment(2) }, logquery.Removed},
+		"newest": {func(f paths) string { return f.segment(3) }, logquery.Truncated},
+		"head":   {paths.headPath, logquery.Removed},
 	} {
 		j := newJournal(t)
 		fill(t, j, 40)
-		must(t, os.Remove(c.path(files{j.dir, myproj})))
+		must(t, os.Remove(c.path(paths{j.dir, myproj})))
 		if faults := verify(t, j).Faults; len(faults) != 1 || faults[0].Damage != c.damage {
 			t.Errorf("without the %s file: %v", name, faults)
 		}
@@ -114,7 +114,7 @@ func TestVerifyMissesNoFile(t *testing.T) {
 func TestLostHeadIsRebuiltWithANote(t *testing.T) {
 	j := newJournal(t)
 	fill(t, j, 40)
-	must(t, os.Remove(files{j.dir, myproj}.headPath()))
+	must(t, os.Remove(paths{j.dir, myproj}.headPath()))
 	fill(t, j, 1)
 	wantIntact(t, j, 42)
 	if notes := read(t, j, admin, logquery.Query{Kinds: []journal.Kind{journal.Log}}); len(notes) != 1 || notes[0].Seq != 41 {
@@ -130,7 +130,7 @@ func TestHeadFromTheSystemLogExposesARewrittenChain(t *testing.T) {
 	longer, shorter := newJournal(t), newJournal(t)
 	fill(t, longer, 6)
 	fill(t, shorter, 4)
-	for j, want := range map[*Writer][]logquery.Damage{honest: nil, longer: {logquery.Rewritten}, shorter: {logquery.Truncated}} {
+	for j, want := range map[testLog][]logquery.Damage{honest: nil, longer: {logquery.Rewritten}, shorter: {logquery.Truncated}} {
 		reports, err := verifyAs(t.Context(), j, admin, "myproj", head)
 		must(t, err)
 		if !slices.EqualFunc(reports[0].Faults, want, func(f logquery.Fault, d logquery.Damage) bool { return f.Damage == d }) {

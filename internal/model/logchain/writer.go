@@ -1,6 +1,6 @@
 // Package logchain appends to the log, whose format is in package logfile.
 //
-//	log := logchain.Open(layout.LogDir)
+//	log := logchain.Open(eventlog.Machine().Access)
 //	defer log.Close()
 //	err := log.Append(journal.Of("myproj", 70001), journal.Entry{Kind: journal.Policy, Action: "allow", Human: "ann"})
 //
@@ -13,14 +13,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"os"
 	"sync"
 	"time"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logfile"
-	"agentuser/internal/sys/layout"
 )
 
 const (
@@ -28,15 +26,15 @@ const (
 	flushDelay = time.Second
 	// maxWaiting is how many entries a stream keeps while it cannot be written.
 	maxWaiting = 256
+	// anchorInterval is the least time between two heads of one stream in the
+	// system log, so that a sandbox cannot flood that one either.
+	anchorInterval = time.Minute
 )
 
 // Writer writes the log in one folder. It is safe for concurrent use.
 type Writer struct {
-	// SystemLog may be changed before the first Append.
-	SystemLog SystemLog
-
-	dir  string
-	keep retention
+	access Access
+	keep   retention
 
 	flushing sync.Mutex // held by flush, and taken before mu
 
@@ -60,15 +58,9 @@ type progress struct {
 	anchoredAt time.Time
 }
 
-// Open returns the journal in dir, which only root may control. The folder is
-// created by the first Append.
-func Open(dir string) *Writer {
-	return &Writer{
-		dir:       dir,
-		keep:      retention{segmentSize: 8 << 20, segments: 32},
-		SystemLog: SystemLog{func() (net.Conn, error) { return net.Dial("unixgram", layout.SystemLog) }, os.Getpid()},
-		writers:   map[journal.Stream]*progress{},
-	}
+// Open returns a writer. The log's folder is created by the first Append.
+func Open(access Access) *Writer {
+	return &Writer{access: access, keep: retention{segmentSize: 8 << 20, segments: 32}, writers: map[journal.Stream]*progress{}}
 }
 
 // Append adds e to a stream. Readers see it at once, and it is flushed to the
@@ -89,12 +81,7 @@ func (j *Writer) Append(stream journal.Stream, e journal.Entry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now := time.Now()
-	w := j.writers[stream]
-	if w == nil {
-		w = &progress{stream: stream, unsynced: map[int]bool{}}
-		j.writers[stream] = w
-	}
-	j.schedule()
+	w := j.progress(stream)
 	var admitted []journal.Entry
 	for _, line := range lines {
 		if line.Time.IsZero() {
@@ -103,6 +90,22 @@ func (j *Writer) Append(stream journal.Stream, e journal.Entry) error {
 		admitted = append(admitted, w.flood.Admit(line, now)...)
 	}
 	return j.write(w, admitted)
+}
+
+// Lost notes that some entries were never appended.
+func (j *Writer) Lost(stream journal.Stream, entries int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.progress(stream).lost += entries
+}
+
+// progress is for a caller that holds j.mu, and is about to give flush some work.
+func (j *Writer) progress(stream journal.Stream) *progress {
+	if j.writers[stream] == nil {
+		j.writers[stream] = &progress{stream: stream, unsynced: map[int]bool{}}
+	}
+	j.schedule()
+	return j.writers[stream]
 }
 
 // write adds entries to those that wait, and writes as many as it can.
@@ -127,7 +130,7 @@ func (j *Writer) write(w *progress, entries []journal.Entry) (err error) {
 }
 
 func (j *Writer) drain(w *progress) (err error) {
-	c, err := openChain(files{j.dir, w.stream}, j.keep)
+	c, err := openChain(files{j.access, w.stream}, j.keep)
 	if err != nil {
 		return err
 	}
@@ -173,23 +176,23 @@ func (j *Writer) flush(final bool) error {
 	defer j.flushing.Unlock()
 
 	var (
-		failures []error
-		unsynced []string
-		anchors  []string
+		failures          []error
+		unsynced, anchors []job.LogAccess
 	)
 	j.mu.Lock()
 	j.timer = nil
 	now := time.Now()
 	for _, w := range j.writers {
 		failures = append(failures, j.write(w, w.flood.Due(now, final)))
-		f := files{j.dir, w.stream}
 		for n := range w.unsynced {
-			unsynced = append(unsynced, f.segment(n), f.headPath())
+			for _, name := range []string{w.stream.Segment(n), w.stream.HeadFile()} {
+				unsynced = append(unsynced, job.LogAccess{Op: job.LogOpen, Stream: w.stream, Name: name})
+			}
 		}
 		clear(w.unsynced)
 		if w.anchored != w.head.Seq && (final || now.Sub(w.anchoredAt) >= anchorInterval) {
 			w.anchored, w.anchoredAt = w.head.Seq, now
-			anchors = append(anchors, fmt.Sprintf("log %s head %d:%s", w.stream, w.head.Seq, w.head.Hash))
+			anchors = append(anchors, job.LogAccess{Op: job.LogAnchor, Stream: w.stream, Name: fmt.Sprint(w.head.Seq, ":", w.head.Hash)})
 		}
 		if len(w.waiting) > 0 || w.lost > 0 || w.anchored != w.head.Seq || w.flood.Pending() {
 			j.schedule()
@@ -197,23 +200,19 @@ func (j *Writer) flush(final bool) error {
 	}
 	j.mu.Unlock()
 
-	for _, path := range unsynced {
-		failures = append(failures, syncFile(path))
+	for _, opening := range unsynced {
+		_, file, err := j.access(opening)
+		if failures = append(failures, err); file != nil { // or it has expired since
+			failures = append(failures, file.Sync(), file.Close())
+		}
 	}
-	if err := j.SystemLog.tell(anchors); err != nil {
-		slog.Debug("the system log did not get the log's head", "error", err)
+	for _, anchor := range anchors {
+		if _, _, err := j.access(anchor); err != nil {
+			slog.Debug("the system log did not get the log's head", "error", err)
+			break // each attempt may take seconds
+		}
 	}
 	return errors.Join(failures...)
-}
-
-func syncFile(path string) error {
-	file, err := os.Open(path)
-	if errors.Is(err, os.ErrNotExist) { // it has expired since
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }
 
 // Close writes and flushes all that is pending, and reports what it could not.

@@ -9,7 +9,7 @@ import (
 	"errors"
 
 	"agentuser/internal/model/journal"
-	"agentuser/internal/sys/safetext"
+	"agentuser/internal/sys/safejson"
 )
 
 // Version is the format of lines and of head files.
@@ -24,7 +24,7 @@ func JSON(e journal.Entry) ([]byte, error) {
 	if err := encoder.Encode(e); err != nil {
 		return nil, err
 	}
-	return safetext.JSON(bytes.TrimSuffix(plain.Bytes(), []byte("\n"))), nil
+	return safejson.Escape(bytes.TrimSuffix(plain.Bytes(), []byte("\n"))), nil
 }
 
 // Seal makes e the line after the one with the given number and hash. A line's

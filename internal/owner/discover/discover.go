@@ -22,11 +22,12 @@ import (
 	"agentuser/internal/model/preset"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/pathinfo"
+	"agentuser/internal/sys/task"
 )
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return discovery.Job.Handler(func(ctx context.Context, _ *child.Call, req discovery.Request) (discovery.Result, error) {
+	return task.Handler(discovery.Job, func(ctx context.Context, _ *task.Call, req discovery.Request) (discovery.Result, error) {
 		return Run(ctx, req)
 	})
 }

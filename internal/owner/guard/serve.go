@@ -17,12 +17,13 @@ import (
 	"agentuser/internal/owner/discover"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/task"
 	"agentuser/internal/sys/wire"
 )
 
 // Handlers must be given to child.Main.
 func Handlers() []child.Handler {
-	return []child.Handler{job.Guard.Handler(serve), job.DraftRules.Handler(draftRules)}
+	return []child.Handler{job.Guard.Handler(serve), task.Handler(job.DraftRules, draftRules)}
 }
 
 // serve guards the sessions that the keeper names, until it hangs up.
@@ -129,7 +130,7 @@ func (w *Watcher) guard(conn *wire.Conn, config job.GuardConfig) {
 	}
 }
 
-func draftRules(_ context.Context, _ *child.Call, config job.GuardConfig) (json.RawMessage, error) {
+func draftRules(_ context.Context, _ *task.Call, config job.GuardConfig) (json.RawMessage, error) {
 	protected, err := Protected(config.Project, config.Owner, config.Protect)
 	if err != nil {
 		return nil, err

@@ -10,11 +10,12 @@ import (
 
 	"agentuser/internal/model/seeding"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/task"
 )
 
 // Handler must be given to child.Main. Its input is Collect's projects.
 func Handler() child.Handler {
-	return seeding.Collect.Handler(func(_ context.Context, call *child.Call, projects []string) (seeding.Bundle, error) {
+	return task.Handler(seeding.Collect, func(_ context.Context, call *task.Call, projects []string) (seeding.Bundle, error) {
 		return Collect(call.User.Home, projects), nil
 	})
 }

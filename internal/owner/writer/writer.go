@@ -21,11 +21,12 @@ import (
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/git"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/task"
 )
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return draftjob.ApplyDraft.Handler(func(ctx context.Context, call *child.Call, in draftjob.DraftRequest) (applied draftjob.Applied, err error) {
+	return task.Handler(draftjob.ApplyDraft, func(ctx context.Context, call *task.Call, in draftjob.DraftRequest) (applied draftjob.Applied, err error) {
 		var inventory change.Inventory
 		var args change.DraftApply
 		req := Request{Dir: in.Project.Dir, Common: in.Project.Common}

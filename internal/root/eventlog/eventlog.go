@@ -1,6 +1,6 @@
-// Package eventlog is root's side of its connection to a log writer, the helper
-// that has the log's folder for its root. The monitor and each keeper have their
-// own, so an entry reaches the chain whichever other process has died.
+// Package eventlog is root's side of its connection to a log writer, a helper that
+// can open no file by itself. The monitor and each keeper have their own, so an
+// entry reaches the chain whichever other process has died.
 package eventlog
 
 import (
@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"sync"
 	"time"
@@ -19,18 +18,28 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/sys/child"
-	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
 )
+
+// patience bounds the wait for a writer, which may have to wait for a disk.
+const patience = time.Minute
 
 // Log is safe for concurrent use. It starts a writer whenever it needs one.
 type Log struct {
 	As child.Identity
 
+	granted sync.Map // the uses that the writer has been given an order for
+
 	mu      sync.Mutex
 	writer  *wire.Conn
-	folder  os.FileInfo // the writer's
+	kill    func()
+	lost    map[journal.Stream]int // entries for which no writer could be had
 	running sync.WaitGroup
+}
+
+type use struct {
+	stream    journal.Stream
+	recording bool
 }
 
 // Append returns the lines of the order's Entry, clipped, when readers can see
@@ -67,66 +76,71 @@ func (l *Log) Prestart() {
 func (l *Log) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.hangUp()
+	if l.writer != nil {
+		defer time.AfterFunc(patience, l.kill).Stop()
+		_, l.writer = l.writer.Close(), nil
+	}
 	l.running.Wait()
 }
 
-// ask goes on to a new writer if one has died. That may write an entry twice.
+// ask goes on to a new writer if one has died or hangs. That may write an entry twice.
 func (l *Log) ask(order job.LogOrder) (reply job.LogReply, files []*os.File, err error) {
+	l.granted.Store(use{order.Stream, order.Record != ""}, true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for range 3 {
-		if err = l.connect(); err == nil {
-			_ = l.writer.Send(order) // the read reports it
-			if files, err = l.writer.ReceiveFiles(&reply); err == nil {
-				return reply, files, reply.Failure.Err()
-			}
+	order.Lost = l.lost[order.Stream]
+	for range 2 {
+		if err = l.connect(); err != nil {
+			break
 		}
-		l.hangUp()
+		late := time.AfterFunc(patience, l.kill)
+		if err = l.writer.Send(order); err == nil {
+			files, err = l.writer.ReceiveFiles(&reply)
+		}
+		if late.Stop(); err == nil {
+			delete(l.lost, order.Stream)
+			return reply, files, reply.Failure.Err()
+		}
+		l.kill()
+		_, l.writer = l.writer.Close(), nil
+	}
+	if order.Entry != nil {
+		if l.lost == nil {
+			l.lost = map[journal.Stream]int{}
+		}
+		l.lost[order.Stream]++
 	}
 	return reply, nil, fmt.Errorf("the log writer does not answer: %w", err)
 }
 
-func (l *Log) hangUp() {
+// connect starts a writer, unless there is one.
+func (l *Log) connect() (err error) {
 	if l.writer != nil {
-		_ = l.writer.Close()
-		l.writer = nil
-	}
-}
-
-// connect starts a writer, unless there is one and its folder is still the log's.
-func (l *Log) connect() error {
-	if now, _ := os.Stat(layout.LogDir); l.writer != nil && os.SameFile(now, l.folder) {
 		return nil
 	}
-	l.hangUp()
-	_ = os.MkdirAll(layout.LogDir, 0o700) // opening reports it
-	folder, err := os.Open(layout.LogDir)
-	if err != nil {
+	var far *os.File
+	if l.writer, far, err = wire.Pair(); err != nil {
 		return err
 	}
-	var far *os.File
-	l.folder, _ = folder.Stat()
-	if l.writer, far, err = wire.Pair(); err != nil {
-		return errors.Join(err, folder.Close())
-	}
 	l.writer.SetLimit(job.MaxLogMessage)
-	opts := child.Options{Files: []*os.File{folder, far}, Answer: dialSystemLog}
+	ctx, kill := context.WithCancel(context.Background())
+	l.kill = kill
 	l.running.Go(func() {
-		defer wire.CloseAll(opts.Files)
-		if _, err := job.WriteLog.Run(context.Background(), l.As, os.Getpid(), opts); err != nil {
+		defer far.Close()
+		if _, err := job.WriteLog.Run(ctx, l.As, control.None{}, child.Options{Files: []*os.File{far}, Answer: l.answer}); err != nil {
 			slog.Error("the log writer has failed", "error", err)
 		}
 	})
 	return nil
 }
 
-func dialSystemLog(json.RawMessage, []*os.File) (any, *os.File, error) {
-	conn, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: layout.SystemLog})
-	if err != nil {
+func (l *Log) answer(question json.RawMessage, _ []*os.File) (any, *os.File, error) {
+	var a job.LogAccess
+	if err := json.Unmarshal(question, &a); err != nil {
 		return nil, nil, err
 	}
-	defer conn.Close()
-	socket, err := conn.File()
-	return control.None{}, socket, err
+	if _, granted := l.granted.Load(use{a.Stream, a.Recording}); !granted {
+		return nil, nil, errors.New("those files are not this writer's")
+	}
+	return Machine().Access(a)
 }

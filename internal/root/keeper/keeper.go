@@ -109,7 +109,7 @@ func Handler(options Options) child.Handler {
 // been idle for a while, or ctx ends. The process must exit when it returns.
 func Run(ctx context.Context, parent *wire.Conn, machine Machine, options Options) error {
 	k := &keeper{Machine: machine, Options: options, ctx: ctx, doors: map[string]*door{}, finished: make(chan struct{})}
-	k.journal.As, k.networks.spare.As = machine.As.Log, machine.As.Network
+	k.journal.As, k.networks.spare.As = machine.As.Helper, machine.As.Network
 	defer k.journal.Close()
 	k.warmUp()
 	unwait := context.AfterFunc(ctx, func() { _ = parent.Close() })

@@ -14,6 +14,7 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safetext"
 )
 
 // inCredentials is the subject of a login. It also finds out who a TCP client is.
@@ -22,7 +23,7 @@ func (s *Server) inCredentials(c *call) (subject, error) {
 	err := c.Decode(&cred)
 	c.attempt = &journal.Entry{Kind: journal.Login, Action: "ssh", Project: cred.Project, Draft: cred.Draft, Detail: cred.BadName}
 	if c.anonymous {
-		c.attempt.Action, c.attempt.Items = "tcp", []string{cred.Fingerprint}
+		c.attempt.Action, c.attempt.Items = "tcp", []string{safetext.Clip(cred.Fingerprint, 256)}
 		err = cmp.Or(err, s.identify(c, cred.Fingerprint))
 	}
 	if err == nil && cred.Project == "" {
@@ -100,6 +101,10 @@ func (s *Server) logLogin(c *call, refusal error) {
 	entry.Human, entry.Verdict = c.human, journal.Allowed
 	if refusal != nil {
 		entry.Verdict, entry.Reason = journal.Refused, refusal.Error()
+	}
+	// These are a stranger's words, and all logins wait while the log writer reads them.
+	for _, text := range []*string{&entry.Project, &entry.Draft, &entry.Detail, &entry.Reason} {
+		*text = safetext.Clip(*text, 1024)
 	}
 	p, _ := store.Load(entry.Project)
 	s.log(p, entry)

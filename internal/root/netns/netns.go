@@ -3,8 +3,11 @@
 package netns
 
 import (
+	"cmp"
 	"fmt"
+	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -38,11 +41,12 @@ func New(as child.Identity) (*Namespace, error) {
 	}
 	defer helper.Release()
 	var made job.NetworkMade
+	_ = helper.SetReadDeadline(time.Now().Add(time.Minute))
 	files, err := helper.ReceiveFiles(&made)
-	if err != nil {
-		return nil, hint.Errorf("the helper that makes a network has ended: %w", err).Next("Check this machine with: agentuser doctor")
-	} else if made.Failure != nil {
-		return nil, made.Failure.Err()
+	if len(files) != 4 {
+		wire.CloseAll(files)
+		return nil, cmp.Or(made.Failure.Err(), hint.Errorf("the helper that makes a network has failed: %w", cmp.Or(err, io.ErrUnexpectedEOF)).
+			Next("Check this machine with: agentuser doctor"))
 	}
 	return &Namespace{IPv6: made.IPv6, file: files[0], FilterSockets: files[1:]}, nil
 }

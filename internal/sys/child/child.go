@@ -38,7 +38,7 @@ type Identity struct {
 	drop.Identity
 	// Offline gives it an empty network: it can use only the sockets that it is handed.
 	Offline bool
-	// Jailed makes the first of Options.Files its root folder.
+	// Jailed makes the first of Options.Files, a detached mount, its root folder.
 	Jailed bool
 }
 
@@ -61,7 +61,7 @@ func Confined(user people.User) Identity {
 type Options struct {
 	// Files arrive as Call.Files. They stay open in the caller.
 	Files []*os.File
-	// Progress receives, in order, what a job passes to Call.Report.
+	// Progress receives, in order, what a job passes to task.Call.Report.
 	Progress func(report json.RawMessage)
 	// Answer serves a job's Call.Ask, with a value or with a file, which is then closed.
 	Answer func(question json.RawMessage, files []*os.File) (any, *os.File, error)
@@ -120,6 +120,9 @@ func spawn(name string, as Identity, opts Options, stderr io.Writer) (*Process, 
 }
 
 func start(name string, as Identity, in any, opts Options, stderr io.Writer) (*Process, error) {
+	if as.User.Name == "" { // the zero Identity would be root's
+		return nil, fmt.Errorf("%s has no identity", name)
+	}
 	input, err := json.Marshal(in)
 	if err != nil {
 		return nil, err

@@ -16,12 +16,13 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/task"
 	"agentuser/tests/workstation"
 )
 
 const shell child.Job[string, string] = "shell"
 
-func runShell(ctx context.Context, call *child.Call, script string) (string, error) {
+func runShell(ctx context.Context, call *task.Call, script string) (string, error) {
 	call.Report("started")
 	cmd := exec.CommandContext(ctx, "sh", "-c", script)
 	cmd.ExtraFiles = call.Files
@@ -34,7 +35,7 @@ func runShell(ctx context.Context, call *child.Call, script string) (string, err
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == child.Role {
-		if child.Main(shell.Handler(runShell), read.Handler(runRead), ask.Handler(runAsk)) != nil {
+		if child.Main(task.Handler(shell, runShell), task.Handler(read, runRead), task.Handler(ask, runAsk)) != nil {
 			os.Exit(1)
 		}
 		return

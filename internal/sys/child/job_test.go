@@ -15,7 +15,7 @@ import (
 
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/task"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	ask child.Job[[]string, []string] = "ask"
 )
 
-func runRead(_ context.Context, _ *child.Call, paths []string) (contents []string, _ error) {
+func runRead(_ context.Context, _ *task.Call, paths []string) (contents []string, _ error) {
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		if errors.Is(err, os.ErrNotExist) {
@@ -38,7 +38,7 @@ func runRead(_ context.Context, _ *child.Call, paths []string) (contents []strin
 	return contents, nil
 }
 
-func runAsk(_ context.Context, call *child.Call, questions []string) (answers []string, _ error) {
+func runAsk(_ context.Context, call *task.Call, questions []string) (answers []string, _ error) {
 	for _, question := range questions {
 		var answer string
 		file, err := call.Ask(question, &answer, call.Files[0])
@@ -80,10 +80,8 @@ func TestAJailedJobSeesOnlyItsFolder(t *testing.T) {
 	}
 }
 
-func TestRootsAccessToFilesNeedsAJail(t *testing.T) {
-	as := child.As(bob(t))
-	as.FilesOf = &people.User{Name: "root"}
-	if got, err := read.Run(t.Context(), as, []string{"/etc/shadow"}, child.Options{}); err == nil || !strings.Contains(err.Error(), "outside a jail") {
+func TestAForgottenIdentityIsNotRoots(t *testing.T) {
+	if got, err := read.Run(t.Context(), child.Identity{}, []string{"/etc/passwd"}, child.Options{}); err == nil || !strings.Contains(err.Error(), "no identity") {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

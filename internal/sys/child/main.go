@@ -28,18 +28,17 @@ type Call struct {
 	Files []*os.File
 	// Parent is the connection that a service talks on. A job leaves it alone.
 	Parent *wire.Conn
-
-	answers chan answer
 }
 
 // Handler is what the binary does as the child of one name.
 type Handler struct {
 	name    string
 	serve   func(*Call, json.RawMessage) error
-	answers bool // its parent waits to hear of a failure
+	answers bool
 }
 
-func handler[In any](name string, serve func(*Call, In) error, answers bool) Handler {
+// NewHandler is for Service.Handler and package task. With answers, the parent hears of a failure.
+func NewHandler[In any](name string, serve func(*Call, In) error, answers bool) Handler {
 	return Handler{name, func(call *Call, input json.RawMessage) error {
 		var in In
 		if err := json.Unmarshal(input, &in); err != nil {
@@ -81,15 +80,12 @@ func Main(handlers ...Handler) error {
 		err = h.serve(&Call{User: first.Identity.User, Files: files, Parent: parent}, first.Input)
 	}
 	if err != nil && h.answers {
-		return parent.Send(reply{Done: true, Failure: hint.Pack(err)})
+		return parent.Send(Reply{Done: true, Failure: hint.Pack(err)})
 	}
 	return err
 }
 
 func become(as Identity, files []*os.File) error {
-	if as.FilesOf != nil && as.FilesOf.UID == 0 && !as.Jailed {
-		return errors.New("refusing root's access to files outside a jail")
-	}
 	if as.Jailed {
 		if err := files[0].Chdir(); err != nil {
 			return err

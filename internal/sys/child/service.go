@@ -39,7 +39,7 @@ func pipedStderr() io.Writer { return struct{ io.Writer }{os.Stderr} }
 
 // Handler is the child's side of the service.
 func (s Service[In]) Handler(serve func(*Call, In) error) Handler {
-	return handler(string(s), func(call *Call, in In) error {
+	return NewHandler(string(s), func(call *Call, in In) error {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // standard error ends with the parent
 		go wire.FreeThreads(context.Background())
 		go idle.Trim(context.Background())

@@ -44,7 +44,7 @@ func LimitChildren(more ...uintptr) error {
 // checks that root cannot be regained. After an error the caller must exit.
 func To(id Identity) error {
 	files := cmp.Or(id.FilesOf, &id.User)
-	if id.Sealed && (id.User.UID == 0 || id.User.GID == 0) {
+	if id.Sealed && (id.User.UID == 0 || id.User.GID == 0 || files.UID == 0) {
 		return errors.New("refusing to confine a process as root")
 	}
 	uid, gid := int(id.User.UID), int(id.User.GID)

@@ -35,9 +35,6 @@ const (
 	ServiceLog    = LogDir + "/service.log"
 )
 
-// SystemLog is the machine's syslog socket.
-const SystemLog = "/dev/log"
-
 // Files that last as long as the machine is up.
 const (
 	RunDir        = "/run/agentuser"

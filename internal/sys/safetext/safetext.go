@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -67,20 +66,4 @@ func Shell(words ...string) string {
 func specialToShell(r rune) bool {
 	alphanumeric := r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r))
 	return !alphanumeric && !strings.ContainsRune("@%+=:,./_-", r)
-}
-
-// JSON rewrites encoded JSON so that it means the same and is safe to print:
-// package json escapes only the control characters of ASCII.
-func JSON(encoded []byte) []byte {
-	safe := make([]byte, 0, len(encoded))
-	for _, r := range string(encoded) {
-		if unicode.IsGraphic(r) || r < ' ' { // the latter is layout between values
-			safe = utf8.AppendRune(safe, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			safe = fmt.Appendf(safe, `\u%04x`, unit)
-		}
-	}
-	return safe
 }

@@ -1,7 +1,6 @@
 package safetext
 
 import (
-	"encoding/json"
 	"os/exec"
 	"strings"
 	"testing"
@@ -35,15 +34,5 @@ func TestShellWordsComeBackWhole(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "sh", "-c", `printf '%s\0' `+Shell(words...)).Output()
 	if want := strings.Join(words, "\x00") + "\x00"; err != nil || string(out) != want {
 		t.Errorf("got %q, %v; want %q", out, err, want)
-	}
-}
-
-func TestJSONKeepsItsMeaning(t *testing.T) {
-	const text = "ä\x7f\u009b\u202e\U000e0041"
-	encoded, _ := json.Marshal(text)
-	safe := JSON(encoded)
-	var decoded string
-	if err := json.Unmarshal(safe, &decoded); err != nil || decoded != text || Line(string(safe)) != string(safe) {
-		t.Errorf("%s decodes to %q, %v", safe, decoded, err)
 	}
 }

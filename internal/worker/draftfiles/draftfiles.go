@@ -21,6 +21,7 @@ import (
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/rmtree"
+	"agentuser/internal/sys/task"
 	"agentuser/internal/sys/tree"
 )
 
@@ -40,8 +41,8 @@ type Draft struct {
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return draftjob.DraftFiles.Handler(func(_ context.Context, call *child.Call, task draftjob.DraftTask) (draftjob.DraftResult, error) {
-		return Draft{task, "/", func(dir *os.File) (marks draftjob.Marks, err error) {
+	return task.Handler(draftjob.DraftFiles, func(_ context.Context, call *task.Call, work draftjob.DraftTask) (draftjob.DraftResult, error) {
+		return Draft{work, "/", func(dir *os.File) (marks draftjob.Marks, err error) {
 			_, err = call.Ask(nil, &marks, dir)
 			return marks, err
 		}}.Do(call.Files[1:])

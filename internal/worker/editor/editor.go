@@ -14,14 +14,15 @@ import (
 	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/task"
 )
 
 // Handlers must be given to child.Main.
 func Handlers() []child.Handler {
 	return []child.Handler{
-		job.ReadConfig.Handler(func(_ context.Context, _ *child.Call, text []byte) (job.Config, error) { return ReadConfig(text) }),
-		job.MakePlan.Handler(func(_ context.Context, _ *child.Call, stored job.Stored) (job.Plan, error) { return MakePlan(stored) }),
-		settings.Job.Handler(func(_ context.Context, _ *child.Call, req settings.Request) (settings.Answer, error) {
+		task.Handler(job.ReadConfig, func(_ context.Context, _ *task.Call, text []byte) (job.Config, error) { return ReadConfig(text) }),
+		task.Handler(job.MakePlan, func(_ context.Context, _ *task.Call, stored job.Stored) (job.Plan, error) { return MakePlan(stored) }),
+		task.Handler(settings.Job, func(_ context.Context, _ *task.Call, req settings.Request) (settings.Answer, error) {
 			return Answer(req)
 		}),
 	}

@@ -14,6 +14,7 @@ import (
 	"agentuser/internal/model/logfile"
 	"agentuser/internal/model/logquery"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/task"
 	"agentuser/internal/sys/wire"
 )
 
@@ -36,7 +37,7 @@ type Viewer struct {
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return logquery.Job.Handler(func(ctx context.Context, call *child.Call, in logquery.Request) (none control.None, err error) {
+	return task.Handler(logquery.Job, func(ctx context.Context, call *task.Call, in logquery.Request) (none control.None, err error) {
 		client, err := wire.FromFile(call.Files[0])
 		if err != nil {
 			return none, err
@@ -62,7 +63,7 @@ func Handler() child.Handler {
 }
 
 // parent is the Source that root offers.
-type parent struct{ call *child.Call }
+type parent struct{ call *task.Call }
 
 func (p parent) Names() (names []string, err error) {
 	_, err = p.call.Ask(logquery.Question{}, &names)

@@ -1,15 +1,16 @@
 // Package logwriter is the helper that writes the log for the monitor or for one
-// keeper. Shut in the log's folder, it folds and chains entries, whose text may be
-// an agent's, keeps recordings within their bound, and sums up refusals.
+// keeper. It folds and chains entries, whose text may be an agent's, keeps
+// recordings within their bound, and sums up refusals. Root opens its files for it.
 package logwriter
 
 import (
 	"context"
-	"fmt"
-	"net"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
@@ -18,42 +19,52 @@ import (
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/idle"
-	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/task"
 	"agentuser/internal/sys/wire"
 )
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return job.WriteLog.Handler(func(ctx context.Context, call *child.Call, pid int) (control.None, error) {
+	return task.Handler(job.WriteLog, func(ctx context.Context, call *task.Call, _ control.None) (control.None, error) {
 		signal.Ignore(syscall.SIGTERM) // when the machine shuts down, the ends of sessions are still to come
 		go idle.Trim(ctx)
-		orders, err := wire.FromFile(call.Files[1])
+		orders, err := wire.FromFile(call.Files[0])
 		if err != nil {
 			return control.None{}, err
 		}
-		w := newWriter("/")
-		w.log.SystemLog = logchain.SystemLog{PID: pid, Connect: func() (net.Conn, error) {
-			socket, err := call.Ask(control.None{}, &control.None{})
-			if err != nil {
-				return nil, err
-			}
-			defer socket.Close()
-			return net.FileConn(socket)
-		}}
+		w := newWriter(throughRoot(call))
 		w.serve(orders)
 		return control.None{}, w.log.Close()
 	})
 }
 
+func throughRoot(call *task.Call) logchain.Access {
+	var asking sync.Mutex
+	return func(a job.LogAccess) (files []job.LogFile, file *os.File, err error) {
+		asking.Lock()
+		defer asking.Unlock()
+		received, err := call.Ask(a, &files)
+		if received == nil {
+			return files, nil, err
+		}
+		defer received.Close()
+		fd, err := unix.FcntlInt(received.Fd(), unix.F_DUPFD_CLOEXEC, 0) // to give it a name, for errors
+		if err != nil {
+			return nil, nil, os.NewSyscallError("dup", err)
+		}
+		return nil, os.NewFile(uintptr(fd), a.Name), nil
+	}
+}
+
 type writer struct {
-	dir        string
+	access     logchain.Access
 	log        *logchain.Writer
 	recordings map[journal.Stream]*recordings
 	refusals   map[string]refusals // by session
 }
 
-func newWriter(dir string) *writer {
-	return &writer{dir: dir, log: logchain.Open(dir), recordings: map[journal.Stream]*recordings{}, refusals: map[string]refusals{}}
+func newWriter(access logchain.Access) *writer {
+	return &writer{access: access, log: logchain.Open(access), recordings: map[journal.Stream]*recordings{}, refusals: map[string]refusals{}}
 }
 
 // serve returns when the connection ends.
@@ -65,12 +76,17 @@ func (w *writer) serve(orders *wire.Conn) {
 			return
 		}
 		reply, files := w.obey(order)
-		_ = orders.Send(reply, wire.Files(files)...) // the next read reports it
-		wire.CloseAll(files)
+		err := orders.Send(reply, wire.Files(files)...)
+		if wire.CloseAll(files); err != nil {
+			return
+		}
 	}
 }
 
 func (w *writer) obey(order job.LogOrder) (reply job.LogReply, files []*os.File) {
+	if order.Lost > 0 {
+		w.log.Lost(order.Stream, order.Lost)
+	}
 	var err error
 	switch {
 	case order.Entry != nil:
@@ -87,12 +103,10 @@ func (w *writer) obey(order job.LogOrder) (reply job.LogReply, files []*os.File)
 		delete(w.refusals, order.Refusals)
 	default:
 		if w.recordings[order.Stream] == nil {
-			w.recordings[order.Stream] = openRecordings(w.dir, order.Stream)
+			w.recordings[order.Stream] = openRecordings(w.access, order.Stream)
 		}
 		files, err = w.recordings[order.Stream].begin(order.Record)
 	}
-	if err != nil { // its paths start at our root
-		reply.Failure = hint.Pack(fmt.Errorf("in %s: %w", layout.LogDir, err))
-	}
+	reply.Failure = hint.Pack(err)
 	return reply, files
 }

@@ -2,7 +2,6 @@ package logwriter
 
 import (
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -10,11 +9,11 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
+	"agentuser/internal/root/eventlog"
 )
 
 func TestASessionIsToldWhatItIsStillRefused(t *testing.T) {
-	w, stream := newWriter(t.TempDir()), journal.Of("web", 70001)
-	w.log.SystemLog.Connect = func() (net.Conn, error) { return nil, net.ErrClosed }
+	w, stream := newWriter(eventlog.Folder{Dir: t.TempDir()}.Access), journal.Of("web", 70001)
 	defer w.log.Close()
 	decide := func(host string, reason netreason.Reason, grant string, sessions ...string) {
 		t.Helper()

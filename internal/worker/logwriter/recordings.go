@@ -3,17 +3,16 @@ package logwriter
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"agentuser/internal/model/cast"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/logchain"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
 )
 
@@ -27,40 +26,45 @@ const (
 // recordings are one project's. When they are too large together, the oldest
 // finished ones make room. It is safe for concurrent use.
 type recordings struct {
-	dir   string
-	limit int64
+	access logchain.Access
+	stream journal.Stream
+	limit  int64
 
 	mu   sync.Mutex
 	used int64           // never less than the truth, but for room that is promised and not yet used
-	open map[string]bool // by path
+	open map[string]bool // by name
 }
 
-// openRecordings returns those of a project, below the log's folder.
-func openRecordings(logDir string, stream journal.Stream) *recordings {
-	dir := filepath.Join(logDir, filepath.Base(layout.RecordingsDir), stream.String())
+func openRecordings(access logchain.Access, stream journal.Stream) *recordings {
 	// They are taken for full, so that the first reserve measures them.
-	return &recordings{dir: dir, limit: maxRecordings, used: maxRecordings, open: map[string]bool{}}
+	return &recordings{access: access, stream: stream, limit: maxRecordings, used: maxRecordings, open: map[string]bool{}}
 }
 
-// create makes the empty recording of a session, which is kept until finish.
-func (r *recordings) create(session string) (*os.File, error) {
+func (r *recordings) do(op job.LogOp, name string, flags int) ([]job.LogFile, *os.File, error) {
+	return r.access(job.LogAccess{Op: op, Stream: r.stream, Recording: true, Name: name, Flags: flags})
+}
+
+func (r *recordings) remove(name string) error {
+	_, _, err := r.do(job.LogRemove, name, 0)
+	return err
+}
+
+// create makes an empty recording, which is kept until finish.
+func (r *recordings) create(name string) (*os.File, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := os.MkdirAll(r.dir, 0o700); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(filepath.Join(r.dir, session+".cast"), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	_, file, err := r.do(job.LogOpen, name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND)
 	if err == nil {
-		r.open[file.Name()] = true
+		r.open[name] = true
 	}
 	return file, err
 }
 
 // finish lets a recording make room for others.
-func (r *recordings) finish(path string) {
+func (r *recordings) finish(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.open, path)
+	delete(r.open, name)
 }
 
 // reserve makes room for n more bytes.
@@ -80,24 +84,21 @@ func (r *recordings) reserve(n int64) error {
 	return nil
 }
 
-// shrink measures the folder, and removes finished recordings down to goal.
+// shrink measures the recordings, and removes finished ones down to goal.
 func (r *recordings) shrink(goal int64) error {
-	entries, err := os.ReadDir(r.dir)
+	found, _, err := r.do(job.LogList, "", 0)
 	if err != nil {
 		return err
 	}
-	var found []fs.FileInfo
+	found = slices.DeleteFunc(found, func(f job.LogFile) bool { return !strings.HasSuffix(f.Name, ".cast") })
 	r.used = 0
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && strings.HasSuffix(info.Name(), ".cast") {
-			found = append(found, info)
-			r.used += info.Size() + blockSize
-		}
+	for _, f := range found {
+		r.used += f.Size + blockSize
 	}
-	slices.SortFunc(found, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	for _, info := range found {
-		if path := filepath.Join(r.dir, info.Name()); r.used > goal && !r.open[path] && os.Remove(path) == nil {
-			r.used -= info.Size() + blockSize
+	slices.SortFunc(found, func(a, b job.LogFile) int { return a.Modified.Compare(b.Modified) })
+	for _, f := range found {
+		if r.used > goal && !r.open[f.Name] && r.remove(f.Name) == nil {
+			r.used -= f.Size + blockSize
 		}
 	}
 	return nil
@@ -109,17 +110,18 @@ func (r *recordings) begin(session string) ([]*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := r.create(session)
+	name := session + ".cast"
+	file, err := r.create(name)
 	if err != nil {
 		return nil, errors.Join(err, console.Close(), far.Close())
 	}
-	go r.serve(console, file.Name())
+	go r.serve(console, name)
 	return []*os.File{file, far}, nil
 }
 
-func (r *recordings) serve(console *wire.Conn, path string) {
+func (r *recordings) serve(console *wire.Conn, name string) {
 	defer console.Close()
-	defer r.finish(path)
+	defer r.finish(name)
 	for {
 		var request cast.RoomRequest
 		err := console.Receive(&request)
@@ -127,7 +129,7 @@ func (r *recordings) serve(console *wire.Conn, path string) {
 		case err != nil:
 			return
 		case request.Discard:
-			err = os.Remove(path)
+			err = r.remove(name)
 		default:
 			err = r.reserve(cast.RoomStep)
 		}

@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/root/eventlog"
 )
 
 // size is what each recording here takes, with its block.
@@ -15,43 +17,43 @@ const size = 64 << 10
 
 // small returns a project's recordings in root, with room for three and a half.
 func small(root, project string) *recordings {
-	r := openRecordings(root, journal.Of(project, 70001))
+	r := openRecordings(eventlog.Folder{Dir: root}.Access, journal.Of(project, 70001))
 	r.limit = 3*size + size/2
 	return r
 }
 
 // recordOne makes a running recording that was last written to some hours ago.
-func recordOne(t *testing.T, r *recordings, session string, hours int) (path string, refusal error) {
+func recordOne(t *testing.T, r *recordings, session string, hours int) (name string, refusal error) {
 	t.Helper()
-	file, err := r.create(session)
+	file, err := r.create(session + ".cast")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer file.Close()
 	if err := r.reserve(size); err != nil {
-		return file.Name(), err
+		return session + ".cast", err
 	}
 	if err := file.Truncate(size - blockSize); err != nil {
 		t.Fatal(err)
 	}
-	return file.Name(), os.Chtimes(file.Name(), time.Time{}, time.Now().Add(-time.Duration(hours)*time.Hour))
+	return session + ".cast", os.Chtimes(file.Name(), time.Time{}, time.Now().Add(-time.Duration(hours)*time.Hour))
 }
 
 func mustRecord(t *testing.T, r *recordings, session string, hours int) string {
 	t.Helper()
-	path, err := recordOne(t, r, session, hours)
+	name, err := recordOne(t, r, session, hours)
 	if err != nil {
 		t.Fatalf("%s: %v", session, err)
 	}
-	return path
+	return name
 }
 
 func checkKept(t *testing.T, r *recordings, want ...string) {
 	t.Helper()
-	entries, err := os.ReadDir(r.dir)
+	entries, _, err := r.do(job.LogList, "", 0)
 	var kept []string
 	for _, entry := range entries {
-		kept = append(kept, strings.TrimSuffix(entry.Name(), ".cast"))
+		kept = append(kept, strings.TrimSuffix(entry.Name, ".cast"))
 	}
 	if !slices.Equal(kept, want) {
 		t.Errorf("kept %v, %v; want %v", kept, err, want)
