@@ -126,6 +126,15 @@ func TestTheDraftFollowsTheProjectAgainAfterAnApply(t *testing.T) {
 	}
 }
 
+func TestADraftSeesObjectsInAFolderThatItMadeFirst(t *testing.T) {
+	r := newRig(t)
+	r.owner(`git init -qb main`)
+	id := r.owner(`echo later | git hash-object --stdin`)
+	r.agent(`mkdir .git/objects/` + id[:2])
+	r.owner(`echo later | git hash-object --stdin -w`)
+	r.want("the owner's object", r.agent(`git cat-file blob `+id), "later")
+}
+
 func TestWhatWasAppliedInUseIsNotAppliedAgain(t *testing.T) {
 	r := newRig(t)
 	r.owner(`echo base > f; echo base > gone`)

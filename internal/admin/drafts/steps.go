@@ -2,13 +2,17 @@ package drafts
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/root/draft"
+	"agentuser/internal/sys/safepath"
 )
 
 // Enter implements draft.Steps.
@@ -34,7 +38,32 @@ func mountWritable(dir string, lowers draft.Lowers) (*draft.Overlay, error) {
 	if err := os.Symlink("-", filepath.Join(dir, "entered")); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
+	if err := errors.Join(mergeObjects(dir, draft.Tree, ".git/objects"), mergeObjects(dir, draft.Git, "objects")); err != nil {
+		return nil, err
+	}
 	return mountOverlay(dir, lowers, writable)
+}
+
+// mergeObjects lets the draft see what the owner's git has since put in folders of
+// objects that the draft made first. The kernel marks a new folder as opaque. Objects
+// are named by their content, so those of the two sides cannot clash.
+func mergeObjects(dir string, layer draft.Layer, objects string) error {
+	top, err := safepath.OpenExact(filepath.Join(dir, string(layer), "upper", objects))
+	if err != nil {
+		return nil //nolint:nilerr // the draft has written no object, or has put something else there
+	}
+	defer top.Close()
+	for i := range 256 {
+		fd, err := unix.Openat(int(top.Fd()), fmt.Sprintf("%02x", i), unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil {
+			continue
+		}
+		err = unix.Fremovexattr(fd, "trusted.overlay.opaque")
+		if _ = unix.Close(fd); err != nil && !errors.Is(err, unix.ENODATA) {
+			return fmt.Errorf("merge the draft's git objects with the project's: %w", err)
+		}
+	}
+	return nil
 }
 
 // Leave implements draft.Steps.
