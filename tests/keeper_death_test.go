@@ -103,7 +103,7 @@ func TestATerminalHelpersDeathStopsOnlyItsSession(t *testing.T) {
 	term := p.sshCommand(alice, stubbornJobs).terminal()
 	term.expect("ready")
 	helper, id := p.keepersChild("tty"), p.listedIDs(alice)[0]
-	run := p.detach(obeyLines)
+	run := p.detach("trap '' HUP; " + obeyLines + "; sleep 1000") // or it could end with its terminal, before it is killed
 	endProcess(t, helper, syscall.SIGKILL)
 
 	const why = "the helper that relays the terminal has ended"
