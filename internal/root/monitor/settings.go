@@ -1,9 +1,11 @@
 package monitor
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -11,6 +13,7 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/layout"
 )
 
 // Root reads the policy, the secrets and the configuration as bytes, and a helper
@@ -51,12 +54,16 @@ func (s *Server) plan(p *record.Project) (job.Plan, error) {
 func (s *Server) followPolicies(edits *os.File) {
 	defer context.AfterFunc(s.background, func() { _ = edits.Close() })()
 	for events := make([]byte, 16<<10); ; {
-		if _, err := edits.Read(events); err != nil {
+		n, err := edits.Read(events)
+		if err != nil {
 			return
 		}
+		// A false match costs only a needless refresh. The watch descriptor -1 says that events were lost.
+		names := func(path string) bool { return bytes.Contains(events[:n], []byte(filepath.Base(path))) }
+		all := names(layout.Config) || names("\xff\xff\xff\xff")
 		for _, k := range s.keepers.list() {
-			if k.refreshing.Swap(true) {
-				continue // that one has yet to read the files
+			if !all && !names(layout.Policy(k.project)) || k.refreshing.Swap(true) {
+				continue // it is not concerned, or has yet to read the files
 			}
 			go func() { // a keeper that hangs must not hold up the others
 				if err := s.refresh(k.project); err != nil {
