@@ -81,6 +81,10 @@ func TestStressProcessesKilledWhileSessionsStart(t *testing.T) {
 		}
 		eventually(t, "every sandbox to end", func() bool { return p.processes() == "" })
 		awaitLoggedEnds(t, p)
+		if kind == "guard" || kind == "log" { // the spare keeper has lost its own, and starts another only when it is used
+			p.dismissKeeper()
+			p.ssh("true").ok()
+		}
 		check()
 	}
 }
