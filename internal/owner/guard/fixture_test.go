@@ -2,6 +2,7 @@ package guard
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"slices"
@@ -26,6 +27,9 @@ import (
 // The tests have alice's access to files, as the helper has the owner's.
 func TestMain(m *testing.M) {
 	os.Exit(workstation.Run(workstation.Options{}, func() int {
+		if flag.Parse(); flag.Lookup("test.fuzz").Value.String() != "" {
+			return m.Run() // the fuzzer's cache is root's
+		}
 		if err := errors.Join(syscall.Setgroups([]int{alice}), syscall.Setegid(alice), syscall.Seteuid(alice)); err != nil {
 			panic(err)
 		}
