@@ -46,6 +46,9 @@ func NewHelper(as child.Identity) Helper {
 	}
 }
 
+// The attributes with which overlayfs marks a folder.
+const opaqueMark, renamedMark = "trusted.overlay.opaque", "trusted.overlay.redirect"
+
 // MarksOf tells which of overlayfs's marks an open folder has. It reads no value.
 func MarksOf(dir *os.File) (draftjob.Marks, error) {
 	var failure error
@@ -56,7 +59,7 @@ func MarksOf(dir *os.File) (draftjob.Marks, error) {
 		}
 		return err == nil
 	}
-	marks := draftjob.Marks{Opaque: has("trusted.overlay.opaque"), Renamed: has("trusted.overlay.redirect")}
+	marks := draftjob.Marks{Opaque: has(opaqueMark), Renamed: has(renamedMark)}
 	return marks, failure
 }
 

@@ -58,7 +58,7 @@ func mergeObjects(dir string, layer draft.Layer, objects string) error {
 		if err != nil {
 			continue
 		}
-		err = unix.Fremovexattr(fd, "trusted.overlay.opaque")
+		err = unix.Fremovexattr(fd, opaqueMark)
 		if _ = unix.Close(fd); err != nil && !errors.Is(err, unix.ENODATA) {
 			return fmt.Errorf("merge the draft's git objects with the project's: %w", err)
 		}
