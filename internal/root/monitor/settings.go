@@ -58,9 +58,10 @@ func (s *Server) followPolicies(edits *os.File) {
 		if err != nil {
 			return
 		}
-		// A false match costs only a needless refresh. The watch descriptor -1 says that events were lost.
+		lost := bytes.Contains(events[:n], []byte{0xff, 0xff, 0xff, 0xff}) // the watch descriptor -1
+		// A false match costs only a needless refresh.
 		names := func(path string) bool { return bytes.Contains(events[:n], []byte(filepath.Base(path))) }
-		all := names(layout.Config) || names("\xff\xff\xff\xff")
+		all := lost || names(layout.Config)
 		for _, k := range s.keepers.list() {
 			if !all && !names(layout.Policy(k.project)) || k.refreshing.Swap(true) {
 				continue // it is not concerned, or has yet to read the files
