@@ -63,7 +63,7 @@ type Options struct {
 	Files []*os.File
 	// Progress receives, in order, what a job passes to task.Call.Report.
 	Progress func(report json.RawMessage)
-	// Answer serves a job's Call.Ask, with a value or with a file, which is then closed.
+	// Answer serves a job's task.Call.Ask, with a value or with a file, which is then closed.
 	Answer func(question json.RawMessage, files []*os.File) (any, *os.File, error)
 	// Start replaces (*exec.Cmd).Start, to choose a cgroup. It is called on a
 	// thread that ends afterwards.

@@ -15,6 +15,7 @@ import (
 
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/task"
 )
 
@@ -77,6 +78,14 @@ func TestAJailedJobSeesOnlyItsFolder(t *testing.T) {
 	got, err := read.Run(t.Context(), as, []string{"/inside", "inside", "../beside", "/etc/passwd", "link"}, child.Options{Files: []*os.File{mount}})
 	if want := []string{"in", "in", "absent", "absent", "absent"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestAConfinedJobNeverHasRootsAccessToFiles(t *testing.T) {
+	as := child.Confined(bob(t))
+	as.FilesOf = &people.User{Name: "root"}
+	if got, err := read.Run(t.Context(), as, []string{"/etc/passwd"}, child.Options{}); err == nil || !strings.Contains(err.Error(), "refusing to confine") {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
