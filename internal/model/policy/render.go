@@ -10,6 +10,7 @@ import (
 
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/preset"
+	"agentuser/internal/sys/safetext"
 )
 
 const lineWidth = 100
@@ -122,7 +123,7 @@ func quote(text string) string {
 		switch {
 		case r == '"' || r == '\\':
 			b.WriteString(`\` + string(r))
-		case !unicode.IsPrint(r):
+		case !unicode.IsPrint(r) || !safetext.Visible(r):
 			fmt.Fprintf(&b, `\U%08X`, r)
 		default:
 			b.WriteRune(r)

@@ -3,9 +3,10 @@ package safejson
 
 import (
 	"fmt"
-	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"agentuser/internal/sys/safetext"
 )
 
 // Escape rewrites encoded JSON so that it means the same and is safe to print:
@@ -13,7 +14,7 @@ import (
 func Escape(encoded []byte) []byte {
 	safe := make([]byte, 0, len(encoded))
 	for _, r := range string(encoded) {
-		if unicode.IsGraphic(r) || r < ' ' { // the latter is layout between values
+		if safetext.Visible(r) || r < ' ' { // the latter is layout between values
 			safe = utf8.AppendRune(safe, r)
 			continue
 		}

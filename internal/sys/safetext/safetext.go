@@ -1,7 +1,7 @@
 // Package safetext makes untrusted text safe to print on a terminal.
 //
-// Control characters, invisible formatting (such as right-to-left overrides)
-// and bytes that are not UTF-8 become Go escapes. Applying a function twice
+// Control characters, invisible ones (such as right-to-left overrides and
+// fillers) and bytes that are not UTF-8 become Go escapes. Applying a function twice
 // changes nothing more. Letters that merely look alike are left alone.
 package safetext
 
@@ -21,12 +21,12 @@ func Block(s string) string { return escape(s, "\n\t") }
 
 func escape(s, keep string) string {
 	var b strings.Builder
-	for len(s) > 0 {
+	for whole := s; len(s) > 0; {
 		r, size := utf8.DecodeRuneInString(s)
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&b, `\x%02x`, s[0])
-		case unicode.IsGraphic(r) || strings.ContainsRune(keep, r):
+		case Visible(r) || strings.ContainsRune(keep, r) || shapes(whole[:len(whole)-len(s)], r, s[size:]):
 			b.WriteRune(r)
 		default:
 			quoted := strconv.QuoteRuneToASCII(r)

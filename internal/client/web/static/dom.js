@@ -1,8 +1,14 @@
 // Building the page. Every string goes in as a text node, through safe().
 
+// These are spelt with invisible characters: an emoji, and a letter before a joiner in a script that needs one.
+const emoji = /[#*0-9]\ufe0f\u20e3|\p{ExtPict}[\ufe0e\ufe0f\p{EMod}]?(?:\u200d(?=\p{ExtPict}))?/u.source;
+const scripts = "Arab Syrc Deva Beng Guru Gujr Orya Taml Telu Knda Mlym Sinh Khmr Mymr".replace(/(\w+) ?/g, "\\p{sc=$1}");
+const letter = `(?!\\p{DI})(?=[\\p{L}\\p{M}])[${scripts}]`;
+const invisible = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{DI}]/u.source;
+const special = new RegExp(`(${emoji}|${letter}[\\u200c\\u200d](?=${letter}))|${invisible}`, "gu");
+
 // safe writes out the characters that would be invisible or would reorder a line.
-export const safe = (text) =>
-  String(text).replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+export const safe = (text) => String(text).replace(special, (c, kept) => kept ?? `\\u{${c.codePointAt(0).toString(16)}}`);
 
 // line is for names, which must also stay on one line.
 export const line = (text) => String(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
