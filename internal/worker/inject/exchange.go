@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
-	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,13 +12,9 @@ import (
 	"agentuser/internal/model/secret"
 )
 
-const (
-	// minConcealed is the length below which a value is not looked for in
-	// responses, where it would be found by chance.
-	minConcealed = 6
-	// maxWholeError is the size up to which an error's body is read whole.
-	maxWholeError = 64 << 10
-)
+// minConcealed is the length below which a value is not looked for in
+// responses, where it would be found by chance.
+const minConcealed = 6
 
 // exchange swaps placeholders for values in one request, and back in its response.
 type exchange struct {
@@ -106,29 +100,6 @@ func (x *exchange) concealHeader(header http.Header) {
 	}
 }
 
-// concealResponse conceals values in the headers, the trailers and, as servers
-// like to quote a key that they refuse, the body of an error.
-func (x *exchange) concealResponse(res *http.Response) error {
-	x.concealHeader(res.Header)
-	x.concealHeader(res.Trailer)
-	if res.StatusCode == http.StatusSwitchingProtocols {
-		res.Status = "" // the one case in which the server's own words are passed on
-		return nil
-	}
-	body := &concealedBody{Reader: res.Body, Closer: res.Body, exchange: x, response: res}
-	body.mask = res.StatusCode >= http.StatusBadRequest && res.Header.Get("Content-Encoding") == ""
-	if body.mask && res.ContentLength > 0 && res.ContentLength <= maxWholeError {
-		whole, err := io.ReadAll(res.Body)
-		if err != nil {
-			return err
-		}
-		x.mask(whole)
-		body.Reader = bytes.NewReader(whole)
-	}
-	res.Body = body
-	return nil
-}
-
 // mask overwrites values with asterisks, which keeps the length.
 func (x *exchange) mask(text []byte) {
 	for _, e := range x.echoes {
@@ -136,27 +107,6 @@ func (x *exchange) mask(text []byte) {
 			copy(text, bytes.ReplaceAll(text, []byte(e.hidden), bytes.Repeat([]byte("*"), len(e.hidden))))
 		}
 	}
-}
-
-// concealedBody looks at each read alone. Holding back an end that might start
-// a value would let the sandbox guess the value, byte by byte, from the delay.
-type concealedBody struct {
-	io.Reader
-	io.Closer
-	exchange *exchange
-	response *http.Response
-	mask     bool
-}
-
-func (b *concealedBody) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	if b.mask {
-		b.exchange.mask(p[:n])
-	}
-	if errors.Is(err, io.EOF) {
-		b.exchange.concealHeader(b.response.Trailer)
-	}
-	return n, err
 }
 
 // explain words a failure for the sandbox. Package http quotes what it cannot

@@ -40,6 +40,7 @@ func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Rewrite: func(p *httputil.ProxyRequest) {
 			rl.address(p)
 			x.reveal(p.Out.Header)
+			encodingsToRead(p.Out.Header)
 		},
 		Transport:      rl.upstream.transport,
 		FlushInterval:  -1,
