@@ -22,15 +22,12 @@ import (
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/environ"
+	"agentuser/internal/sys/termfilter"
 )
 
 // detachKey matches Ctrl-] as a plain byte, and as terminals send it once a
 // program has turned on the kitty protocol or xterm's modifyOtherKeys.
 const detachKey = `\x1d|\x1b\[93;(5|69|133|197)(:1)?u|\x1b\[27;5;93~`
-
-// queries matches what makes a terminal answer. Replayed, it would type that
-// answer into a program that asked long ago.
-const queries = `\x1b\[[>=]?0?c|\x1b\[\??\d+n|\x1b\[\??\d+\$p|\x1b\[\?u|\x1b\[>0?q|\x1b\[1[3-9]t|\x1b(\][\d;a-z]*\?|P[+$]q[^\x1b]*)(\a|\x1b\\)`
 
 // leaveModes undoes what a program that goes on running has done to the
 // terminal: alternate screen, cursor, mouse, focus, paste and keyboard modes, and colours.
@@ -132,15 +129,9 @@ func (a *app) connect(session *api.Session, leave *regexp.Regexp) (end control.S
 	defer stopInput()
 
 	var output errgroup.Group
-	output.Go(func() error {
-		old := make([]byte, session.Replayed)
-		if n, _ := io.ReadFull(session.Stdout, old); n > 0 {
-			_, _ = a.out.Write(regexp.MustCompile(queries).ReplaceAll(old[:n], nil))
-		}
-		return copyOutput(a.out, session.Stdout)
-	})
+	output.Go(func() error { return copyOutput(a.out, session.Stdout, session.Replayed) })
 	if session.Stderr != nil {
-		output.Go(func() error { return copyOutput(a.err, session.Stderr) })
+		output.Go(func() error { return copyOutput(a.err, session.Stderr, 0) })
 	}
 	end, err = session.Wait()
 	err = errors.Join(err, output.Wait())
@@ -151,12 +142,23 @@ func (a *app) connect(session *api.Session, leave *regexp.Regexp) (end control.S
 }
 
 // copyOutput closes from at the end, so that the command notices a failed write.
-func copyOutput(to, from *os.File) error {
+// The first bytes are old: a question in them would have the terminal type its
+// answer into a program that asked long ago.
+func copyOutput(to, from *os.File, old int) (err error) {
 	defer from.Close()
-	if _, err := io.Copy(to, from); !errors.Is(err, os.ErrClosed) {
-		return err
+	if isTerminal(to) { // the command need not have one of its own, with a console that filters
+		screen := termfilter.NewWriter(to, termfilter.Modes)
+		if _, err = io.Copy(screen, io.LimitReader(from, int64(old))); err == nil {
+			screen.Level = termfilter.Live
+			_, err = io.Copy(screen, from)
+		}
+	} else {
+		_, err = io.Copy(to, from)
 	}
-	return nil
+	if errors.Is(err, os.ErrClosed) {
+		return nil
+	}
+	return err
 }
 
 // forwardSignals passes on signals and changes of size. Those that would end

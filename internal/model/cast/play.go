@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
+	"agentuser/internal/sys/termfilter"
 	"agentuser/internal/sys/usertext"
 )
 
@@ -38,12 +40,14 @@ func NewPlayer(r io.Reader) (*Player, error) {
 }
 
 // Play writes the output to a terminal. Only text, colours and drawing get
-// there (see screen), and the terminal's modes are put back at the end, also
+// there, and the terminal's modes are put back at the end, also
 // when ctx ends first. A last line that is still being written is left out.
 func (p *Player) Play(ctx context.Context, terminal io.Writer, pace Pace) (err error) {
-	var s screen
+	var changed modes
+	screen := termfilter.NewWriter(terminal, termfilter.Drawing)
+	screen.Passed = changed.note
 	defer func() {
-		_, writeErr := io.WriteString(terminal, s.restore())
+		_, writeErr := io.WriteString(terminal, changed.restore())
 		err = errors.Join(err, writeErr)
 	}()
 	var previous float64
@@ -72,9 +76,32 @@ func (p *Player) Play(ctx context.Context, terminal io.Writer, pace Pace) (err e
 				return ctx.Err()
 			}
 		}
-		if _, err := terminal.Write(s.filter(text)); err != nil {
+		if _, err := io.WriteString(screen, text); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
+}
+
+// modes is what a playing may have done to the terminal.
+type modes struct{ touched, alternate bool }
+
+func (m *modes) note(sequence []byte) {
+	m.touched = true
+	if list, private := strings.CutPrefix(string(sequence), "\x1b[?"); private && (strings.Contains(list, "47") || strings.Contains(list, "1049")) {
+		m.alternate = strings.HasSuffix(list, "h")
+	}
+}
+
+// restore returns what undoes every mode of termfilter.Drawing.
+func (m *modes) restore() string {
+	if !m.touched {
+		return ""
+	}
+	// Resetting the scrolling region moves the cursor, hence the 7 and 8.
+	const all = "\x1b7\x1b[r\x1b8\x1b[0m\x1b(B\x1b[4l\x1b[?7h\x1b[?25h"
+	if m.alternate {
+		return "\x1b[?1049l" + all
+	}
+	return all
 }

@@ -1,5 +1,6 @@
 // Package console relays a pseudo-terminal to one viewer at a time, so that it
-// can be recorded, left, and taken up again. It copies bytes and reads none.
+// can be recorded, left, and taken up again. Viewers get the output through
+// package termfilter, and a recording gets it as it was written.
 package console
 
 import (
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/sys/termfilter"
 	"agentuser/internal/sys/wire"
 )
 
@@ -39,6 +41,8 @@ type Console struct {
 	master   *os.File
 	recorder Recorder // may be nil
 	replays  bool
+	filter   *termfilter.Writer // writes to filtered; only Run uses the two
+	filtered bytes.Buffer
 
 	mu        sync.Mutex
 	viewer    *Viewer
@@ -52,7 +56,9 @@ type Console struct {
 // New takes over a non-blocking master and a recorder, which may be nil. With
 // replays, each viewer first gets the Backlog. Nothing is relayed before Run.
 func New(master *os.File, size unix.Winsize, recorder Recorder, replays bool) *Console {
-	return &Console{master: master, size: size, recorder: recorder, replays: replays}
+	c := &Console{master: master, size: size, recorder: recorder, replays: replays}
+	c.filter = termfilter.NewWriter(&c.filtered, termfilter.Live)
+	return c
 }
 
 // Viewer is one client's attachment.
@@ -178,6 +184,9 @@ func (c *Console) show(output []byte) {
 	if c.recorder != nil {
 		_, _ = c.recorder.Write(output) // Close reports it
 	}
+	c.filtered.Reset()
+	_, _ = c.filter.Write(output) // a buffer does not fail
+	output = c.filtered.Bytes()
 	c.mu.Lock()
 	if c.replays {
 		if len(c.recent) > 2*Backlog {
