@@ -12,36 +12,37 @@ import (
 	"agentuser/acl"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/mounttable"
 	"agentuser/internal/sys/safepath"
 )
 
 // search is a walk of the local filesystems for traces of agents.
 type search struct {
 	*survey
-	table mountTable
+	table mounttable.Table
 	// places are where agents belong. The checks of each project cover them.
-	places map[location]bool
+	places map[mounttable.Location]bool
 }
 
 func (s *survey) searchFilesystems(ctx context.Context) {
-	table, err := readMountTable()
+	table, err := mounttable.Read()
 	if err != nil {
 		s.addError(s.opts.Project, "unchecked", err)
 		return
 	}
-	search := search{survey: s, table: table, places: map[location]bool{}}
+	search := search{survey: s, table: table, places: map[mounttable.Location]bool{}}
 	for _, dir := range []string{layout.HomesDir, layout.TmpsDir, layout.DraftsDir} {
 		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-			search.places[table.locate(resolved)] = true
+			search.places[table.Locate(resolved)] = true
 		}
 	}
 	for _, p := range s.projects {
 		for _, path := range p.Trees() {
-			search.places[table.locate(path)] = true
+			search.places[table.Locate(path)] = true
 		}
 	}
 	for _, m := range table {
-		if m.isSearched() && !search.inPlace(m.root) && ctx.Err() == nil {
+		if isSearched(m) && !search.inPlace(m.Root) && ctx.Err() == nil {
 			if err := search.mount(ctx, m); err != nil {
 				s.addError(s.opts.Project, "unchecked", err)
 			}
@@ -49,19 +50,19 @@ func (s *survey) searchFilesystems(ctx context.Context) {
 	}
 }
 
-func (s search) inPlace(l location) bool {
+func (s search) inPlace(l mounttable.Location) bool {
 	for !s.places[l] {
-		if l.path == "/" || l.path == "." {
+		if l.Path == "/" || l.Path == "." {
 			return false
 		}
-		l = l.join("..")
+		l = l.Join("..")
 	}
 	return true
 }
 
-func (s search) holdsPlace(dir location) bool {
+func (s search) holdsPlace(dir mounttable.Location) bool {
 	for place := range s.places {
-		if place.within(dir) {
+		if place.Within(dir) {
 			return true
 		}
 	}
@@ -73,8 +74,8 @@ func (s search) wanted(uid uint32) bool {
 	return s.isAgent(uid) && (s.opts.Project == "" || p != nil && p.Name == s.opts.Project)
 }
 
-func (s search) mount(ctx context.Context, m mount) error {
-	root, err := safepath.OpenExact(m.point)
+func (s search) mount(ctx context.Context, m mounttable.Mount) error {
+	root, err := safepath.OpenExact(m.Point)
 	if provision.IsGone(err) {
 		return nil // a mount further up hides it
 	} else if err != nil {
@@ -84,14 +85,14 @@ func (s search) mount(ctx context.Context, m mount) error {
 	if info, err := root.Stat(); err != nil || !info.IsDir() {
 		return err
 	}
-	report, err := acl.Find(ctx, root, s.wanted, func(dir string) bool { return s.places[m.root.join(dir)] })
+	report, err := acl.Find(ctx, root, s.wanted, func(dir string) bool { return s.places[m.Root.Join(dir)] })
 	if err != nil {
 		return err
 	}
 	// A write path can be a single file, which the walk cannot be told to skip.
 	for _, l := range []*acl.Listing{&report.Foreign, &report.AgentOwned} {
 		listed := len(l.Paths)
-		l.Paths = slices.DeleteFunc(l.Paths, func(path string) bool { return s.places[m.root.join(path)] })
+		l.Paths = slices.DeleteFunc(l.Paths, func(path string) bool { return s.places[m.Root.Join(path)] })
 		l.Count -= int64(listed - len(l.Paths))
 	}
 	if report.Foreign.Count > 0 {
@@ -102,25 +103,25 @@ func (s search) mount(ctx context.Context, m mount) error {
 			remedy("Find out how they got there, then delete them or give them to a person.")
 	}
 	if report.Failed.Count > 0 {
-		s.add(Info, s.opts.Project, "unchecked", "entries that could not be examined: %s", describe(m.point, report.Failed)).remedy("Look at them by hand.")
+		s.add(Info, s.opts.Project, "unchecked", "entries that could not be examined: %s", describe(m.Point, report.Failed)).remedy("Look at them by hand.")
 	}
 	return nil
 }
 
-func (s search) describeOwned(m mount, owned acl.Listing) string {
-	text := describe(m.point, owned)
+func (s search) describeOwned(m mounttable.Mount, owned acl.Listing) string {
+	text := describe(m.Point, owned)
 	if len(owned.Paths) == 0 {
 		return text
 	}
 	var st syscall.Stat_t
-	if syscall.Lstat(filepath.Join(m.point, owned.Paths[0]), &st) == nil && s.isAgent(st.Uid) {
+	if syscall.Lstat(filepath.Join(m.Point, owned.Paths[0]), &st) == nil && s.isAgent(st.Uid) {
 		account, _ := s.agent(st.Uid)
 		text += "; the first belongs to " + account
 	}
 	return text
 }
 
-func (s search) reportEntries(m mount, report acl.Report) {
+func (s search) reportEntries(m mounttable.Mount, report acl.Report) {
 	var accounts []string
 	project := s.opts.Project
 	for _, uid := range report.ForeignUIDs {
@@ -129,7 +130,7 @@ func (s search) reportEntries(m mount, report acl.Report) {
 			project = name
 		}
 	}
-	s.add(Warning, project, "acl-stray", "ACL entries for %s are outside any project: %s", strings.Join(accounts, " and "), describe(m.point, report.Foreign)).
+	s.add(Warning, project, "acl-stray", "ACL entries for %s are outside any project: %s", strings.Join(accounts, " and "), describe(m.Point, report.Foreign)).
 		fixedBy(func(ctx context.Context) (err error) {
 			for _, path := range report.Foreign.Paths {
 				err = errors.Join(err, s.removeEntries(ctx, m, path))
@@ -140,8 +141,8 @@ func (s search) reportEntries(m mount, report acl.Report) {
 
 // removeEntries takes agents' entries off one path and, as a listing is cut
 // short, off all below it too, unless an agent's place lies there.
-func (s search) removeEntries(ctx context.Context, m mount, rel string) error {
-	f, err := safepath.OpenExact(filepath.Join(m.point, rel))
+func (s search) removeEntries(ctx context.Context, m mounttable.Mount, rel string) error {
+	f, err := safepath.OpenExact(filepath.Join(m.Point, rel))
 	if err != nil {
 		return err
 	}
@@ -153,7 +154,7 @@ func (s search) removeEntries(ctx context.Context, m mount, rel string) error {
 	for _, uid := range uids {
 		switch {
 		case !s.wanted(uid):
-		case isDir(f) && !s.holdsPlace(m.root.join(rel)):
+		case isDir(f) && !s.holdsPlace(m.Root.Join(rel)):
 			_, err = acl.Revoke(ctx, f, agentAlone(uid), acl.Options{})
 		default:
 			err = acl.RevokeOne(f, agentAlone(uid))
@@ -168,4 +169,12 @@ func (s search) removeEntries(ctx context.Context, m mount, rel string) error {
 func isDir(f *os.File) bool {
 	info, err := f.Stat()
 	return err == nil && info.IsDir()
+}
+
+// isSearched holds for local filesystems. Read-only mounts are left out: they
+// are snapshots, which hold old copies of projects, or second views of a writable one.
+func isSearched(m mounttable.Mount) bool {
+	return !m.ReadOnly && slices.Contains([]string{
+		"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "jfs", "nilfs2", "ntfs3", "overlay", "reiserfs", "tmpfs", "xfs", "zfs",
+	}, m.FSType)
 }

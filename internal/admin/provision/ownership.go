@@ -84,8 +84,10 @@ func CheckMappable(p *record.Project, root *os.File) error {
 }
 
 // grantAndDiscover does the two slow steps side by side.
-func (p *plan) grantAndDiscover(ctx context.Context) error {
-	p.writable = append(WritableBy(ctx, p.neighbours, p.config), p.project.Trees()...)
+func (p *plan) grantAndDiscover(ctx context.Context) (err error) {
+	if p.writable, err = everWritable(ctx, append(p.neighbours, p.project), p.config); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return p.discover(ctx) })
 	group.Go(func() error { return p.grant(ctx) })

@@ -16,6 +16,7 @@ import (
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safetext"
 )
@@ -34,7 +35,7 @@ type plan struct {
 	project *record.Project
 	// neighbours are all projects, as they were when this one's place was checked.
 	neighbours []*record.Project
-	writable   Writable
+	writable   []string // see everWritable
 
 	ownership record.Ownership // "" until the walk has shown who owns the files
 	found     discovery.Result
@@ -106,7 +107,7 @@ func (p *plan) nameTaken(ctx context.Context, format string, args ...any) error 
 	for n := 2; ; n++ {
 		suffix := fmt.Sprintf("-%d", n)
 		free := name[:min(len(name), record.MaxName-len(suffix))] + suffix
-		if taken, _ := accounts.Exists(ctx, layout.Account(free)); taken || store.Exists(free) {
+		if taken, _ := accounts.Exists(ctx, layout.Account(free)); taken || store.Exists(free) || hasPolicy(free) {
 			continue
 		}
 		command := []string{"agentuser", "provision", free}
@@ -133,7 +134,7 @@ func (p *plan) planFolder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.checkLinks(ctx, dir); err != nil {
+	if err := checkLinks(dir); err != nil {
 		return err
 	}
 	if p.old != nil && dir.path != p.old.Dir && (req.Guessed || !p.isGone(ctx, p.old.Dir)) {
@@ -158,6 +159,8 @@ func (p *plan) planFolder(ctx context.Context) error {
 	}
 	if p.old != nil {
 		*p.project = *p.old
+	} else if err := osthread.AsUser(p.owner, func() error { _, err := os.Lstat(dir.path + "/.git"); return err }); err != nil {
+		p.project.NoRepository = true
 	}
 	p.project.Dir, p.project.OwnerGID = dir.path, p.owner.GID
 	return nil
@@ -165,15 +168,10 @@ func (p *plan) planFolder(ctx context.Context) error {
 
 // checkLinks refuses a folder that was reached through an agent's link, which
 // belongs to the owner and so looks like the owner's own.
-func (p *plan) checkLinks(ctx context.Context, dir folder) error {
-	if len(dir.links) == 0 {
-		return nil
-	}
-	all, _ := records.All() // a damaged record has no sessions
-	writable := WritableBy(ctx, all, p.config)
+func checkLinks(dir folder) error {
 	for _, link := range dir.links {
-		if writable.Holds(link.path) {
-			return hint.Errorf("the link %s lies where an agent can write", link.path).
+		if store.AgentControlled(link.path) {
+			return hint.Errorf("the link %s lies where an agent can write, or once could", link.path).
 				Next("If %s is the folder that you mean, name it with --dir.", dir.path)
 		}
 	}

@@ -44,7 +44,11 @@ func (p *plan) discover(ctx context.Context) (err error) {
 }
 
 // planPolicy tries --allow on the policy that is there, or on an empty one.
-func (p *plan) planPolicy(context.Context) error {
+func (p *plan) planPolicy(ctx context.Context) error {
+	// An admin prepares a policy for one person by giving them the file. Its folder stays root's alone.
+	if info, err := os.Stat(layout.Policy(p.project.Name)); err == nil && p.old == nil && !p.Caller.isRoot() && ownerOf(info) != p.owner.UID {
+		return p.nameTaken(ctx, "an administrator has prepared a policy under it, and has not given that to you")
+	}
 	text, err := readPolicy(p.project.Name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -61,6 +65,11 @@ func (p *plan) planPolicy(context.Context) error {
 		return err
 	}
 	return policy.Admit(before, doc.Policy(), p.config)
+}
+
+func hasPolicy(name string) bool {
+	_, err := os.Lstat(layout.Policy(name))
+	return err == nil
 }
 
 func readPolicy(name string) ([]byte, error) {
@@ -163,7 +172,7 @@ func (p *plan) replacePolicy() (fresh []string, err error) {
 		return nil, err
 	}
 	if before, err := policy.Load(layout.Policy(name)); err == nil && reflect.DeepEqual(before, doc.Policy()) {
-		return fresh, os.Chmod(layout.Policy(name), PolicyMode)
+		return fresh, errors.Join(os.Chown(layout.Policy(name), 0, 0), os.Chmod(layout.Policy(name), PolicyMode))
 	}
 	if err := atomicfile.Write(layout.Policy(name), doc.Bytes(), PolicyMode); err != nil {
 		return nil, err

@@ -124,7 +124,7 @@ func (p *plan) reserve(ctx context.Context) error {
 
 func (p *plan) carryOut(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
-		p.createAccount, p.makeHome, p.grantAndDiscover, p.writePolicy, p.seedHome, p.open, p.prove,
+		indexFolders, p.createAccount, p.makeHome, p.grantAndDiscover, p.writePolicy, p.seedHome, p.open, p.prove,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -132,6 +132,8 @@ func (p *plan) carryOut(ctx context.Context) error {
 	}
 	return forgetKeptHome(p.project.Name)
 }
+
+func indexFolders(context.Context) error { return writes.IndexFolders() }
 
 func (p *plan) createAccount(ctx context.Context) error {
 	name := p.project.Name

@@ -65,5 +65,5 @@ func answer[Args, Result any](ctx context.Context, client *wire.Conn, pr Provisi
 
 // ServiceHandlers returns the children in which the service has this package's work done.
 func ServiceHandlers() []child.Handler {
-	return []child.Handler{job.SelfService.Handler(serveSelf), task.Handler(job.Upkeep, upkeep), task.Handler(job.AgentWritable, agentWritable)}
+	return []child.Handler{job.SelfService.Handler(serveSelf), task.Handler(job.Upkeep, upkeep)}
 }

@@ -3,30 +3,42 @@ package provision
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/admin/records"
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/sandbox"
+	"agentuser/internal/root/store"
+	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
-	"agentuser/internal/sys/safepath"
-	"agentuser/internal/sys/task"
-	"agentuser/internal/sys/wire"
 )
 
-// Writable lists the real paths beneath which some agent can write. Nothing may
-// be looked up through a link there.
-type Writable []string
+// everWritable returns the real paths beneath which some agent can write, or once
+// could. Nothing may be looked up through a link there.
+func everWritable(ctx context.Context, projects []*record.Project, config policy.Config) ([]string, error) {
+	notes, err := os.ReadDir(layout.WritableDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	paths := writableBy(ctx, projects, config)
+	for _, note := range notes {
+		if path, err := os.Readlink(filepath.Join(layout.WritableDir, note.Name())); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths), nil
+}
 
-// WritableBy returns the projects' trees and their policies' write paths.
-func WritableBy(ctx context.Context, projects []*record.Project, config policy.Config) Writable {
-	var paths Writable
+// writableBy returns the projects' trees and their policies' write paths.
+func writableBy(ctx context.Context, projects []*record.Project, config policy.Config) (paths []string) {
 	for _, p := range projects {
 		paths = append(paths, p.Trees()...)
 		written, _ := policy.Load(layout.Policy(p.Name)) // while it is unreadable, no session starts
@@ -63,14 +75,21 @@ func refused(p *record.Project, path string) bool {
 	return errors.Is(unix.Faccessat2(unix.AT_FDCWD, path, unix.W_OK, unix.AT_EACCESS), unix.EACCES)
 }
 
-// Holds reports whether an agent can replace what is at path.
-func (w Writable) Holds(path string) bool {
-	return slices.ContainsFunc(w, func(dir string) bool { return path != dir && safepath.Within(path, dir) })
-}
-
-// agentWritable is job.AgentWritable.
-func agentWritable(ctx context.Context, _ *task.Call, _ control.None) ([]wire.Text, error) {
+// NoteEarlierWrites notes, once, what the agents of a release that kept no notes can write.
+func NoteEarlierWrites(ctx context.Context) error {
+	done := filepath.Join(layout.WritableDir, "format-1")
+	if _, err := os.Stat(done); err == nil {
+		return nil
+	}
 	config, err := policy.LoadConfig(layout.Config)
+	if err := errors.Join(err, os.MkdirAll(layout.WritableDir, 0o700)); err != nil {
+		return err
+	}
 	all, _ := records.All() // a damaged record has no sessions
-	return wire.Strings[wire.Text](WritableBy(ctx, all, config)), err
+	for _, path := range writableBy(ctx, all, config) {
+		if err := store.NoteWritable(path); err != nil {
+			return err
+		}
+	}
+	return atomicfile.Write(done, nil, 0o600)
 }

@@ -14,6 +14,8 @@ import (
 	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/identity"
+	"agentuser/internal/admin/provision"
+	"agentuser/internal/admin/writes"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/monitor"
 	"agentuser/internal/sys/child"
@@ -36,6 +38,9 @@ func Run(ctx context.Context, version string, ready func()) error {
 	defer os.Remove(layout.PIDFile)
 	as, err := identity.OfService(ctx)
 	if err != nil {
+		return err
+	}
+	if err := errors.Join(provision.NoteEarlierWrites(ctx), writes.IndexFolders()); err != nil {
 		return err
 	}
 	files, err := openFiles()

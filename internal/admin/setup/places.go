@@ -37,6 +37,7 @@ func Folders() []Place {
 		{layout.DraftsDir, private},
 		{layout.SecretsDir, private},
 		{layout.KeysDir, private},
+		{layout.WritableDir, private},
 		{layout.LogDir, private},
 		{layout.RecordingsDir, private},
 		{layout.RunDir, public},

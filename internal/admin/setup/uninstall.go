@@ -22,8 +22,8 @@ import (
 // Remove undoes Run on a machine that has no projects left.
 //
 // Unless purge is set it keeps what cannot be made again: the admin's
-// configuration, the log, kept homes, keys, and the ledger, so that a later
-// installation still reuses no uid.
+// configuration, the log, kept homes, keys, the ledger and the notes of writable
+// places, so that a later installation still reuses no uid and follows no agent's link.
 func Remove(ctx context.Context, purge bool) (*Result, error) {
 	r := new(Result)
 	unlock, err := writes.LockMachine()

@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 
+	"agentuser/internal/admin/records"
 	"agentuser/internal/model/keys"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/atomicfile"
+	"agentuser/internal/sys/layout"
 )
 
 // Save writes a record. The caller holds the project's Lock.
@@ -48,4 +50,15 @@ func Update(name string, change func(*record.Project) error) (*record.Project, e
 // SaveKeys replaces the registered keys. The caller holds LockKeys.
 func SaveKeys(entries []keys.Entry) error {
 	return atomicfile.WriteJSON(store.KeysPath, keys.File{Version: keys.Version, Keys: entries}, 0o600)
+}
+
+// IndexFolders rewrites layout.FolderIndex from the records. Call it when a project has got a folder.
+func IndexFolders() error {
+	unlock, err := lock("folders")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	projects, _ := records.All() // the audit reports a damaged one
+	return atomicfile.Write(layout.FolderIndex, record.Index(projects), 0o600)
 }

@@ -5,7 +5,6 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/people"
-	"agentuser/internal/sys/wire"
 )
 
 // Children that stay root, each for one command.
@@ -20,8 +19,6 @@ const (
 	Publish child.Job[TrustFiles, control.None] = "publish"
 	// Expel ends the sessions of those who have left a project, and counts them.
 	Expel child.Job[string, int] = "expel"
-	// AgentWritable returns the real paths beneath which some agent can write.
-	AgentWritable child.Job[control.None, []wire.Text] = "writable"
 )
 
 // CommandRequest is a request that the monitor has authorized.

@@ -13,6 +13,8 @@ import (
 const (
 	ReadConfig child.Job[[]byte, Config] = "config"
 	MakePlan   child.Job[Stored, Plan]   = "plan"
+	// ReadLists needs only the configuration and the policy.
+	ReadLists child.Job[Stored, Lists] = "lists"
 )
 
 // Config is the part of the admin's configuration that concerns root itself.
@@ -32,7 +34,12 @@ type Stored struct {
 	// Authorities is the path of the machine's certificates, if it has any, and
 	// AuthoritiesStamp changes when they do.
 	Authorities, AuthoritiesStamp string
+	// Managed holds the paths in layout.ManagedSettings, each with a stamp like that.
+	Managed map[string]string
 }
+
+// Lists are a policy's hide and protect.
+type Lists struct{ Hide, Protect []string }
 
 // Plan is what a project's sessions get. Root takes the helper's word for the
 // ceiling, but opens every path with the owner's credentials.
@@ -41,6 +48,7 @@ type Plan struct {
 	Serial int64
 
 	Read, Write, Devices   []string // absolute
+	Managed                []string // the admin's settings for the agents, but for those in Etc
 	Hide, Protect          []string // relative to the project
 	Linger, Nested, Record bool
 

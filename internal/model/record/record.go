@@ -66,6 +66,8 @@ type Project struct {
 	// Offered lists what provisioning has put in the policy by itself, so that
 	// a second run does not bring back what the owner took out.
 	Offered []string `json:"offered,omitempty"`
+	// NoRepository says that Dir had no .git at first, so an agent may have made the one that it has.
+	NoRepository bool `json:"no_repository,omitempty"`
 	// PolicyAdopted says that the policy was there before the project.
 	PolicyAdopted bool `json:"policy_adopted,omitempty"`
 

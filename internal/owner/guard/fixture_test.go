@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -81,6 +82,7 @@ type fixture struct {
 	t       testing.TB
 	cfg     Config
 	watcher *Watcher
+	lost    atomic.Pointer[error]
 
 	mu      sync.Mutex
 	covers  []string // the latest, as "kind path"
@@ -103,6 +105,7 @@ func newFixture(t testing.TB, script string) *fixture {
 		defer f.mu.Unlock()
 		f.logged = append(f.logged, n)
 	}
+	f.cfg.Lost = func(err error) { f.lost.Store(&err) }
 	must(t, os.Mkdir(f.cfg.Project.Dir, 0o755))
 	f.cfg.SetAside = func(dir *os.File) (name string, err error) {
 		err = asRoot(func() error {

@@ -8,11 +8,14 @@
 // Begin works out the covers: the policy's hide and protect lists, whatever git
 // would read hooks or settings from, and a pin on each folder above. The kernel
 // drops a cover when the owner replaces its file, so the session watches and covers
-// again. End names the files that no cover could protect and that have changed.
+// again, and gives up the sandbox if it cannot. End names the files that no cover could protect and that have changed.
 //
 // This runs in a helper that has the owner's access to files and no privilege; the
-// keeper makes the mounts. It reads by descriptor and within fixed limits, follows
-// no link out of the project, and runs no program.
+// keeper makes the mounts. It reads by descriptor and within fixed limits, looks up
+// nothing outside the project on an agent's word, and runs no program.
+//
+// A Session guards one project's folder. A sandbox has one for each project that it
+// reaches (sandbox.go), by whatever route (routes.go).
 //
 // It is best effort. Between the owner's replacing a file and the new cover, the
 // agent can open it. A file that does not exist cannot be covered. Below the top of
@@ -21,6 +24,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -56,12 +60,18 @@ type Config struct {
 	Owner   people.User
 	// Hide and Protect are the policy's lists: clean paths, relative to the project.
 	Hide, Protect []string
-	// Write lists the policy's other writable paths. Those that are repositories,
+	// Write lists the policy's other writable paths, without links. Those that are repositories,
 	// such as a local remote, have their hooks and settings guarded too.
 	Write []string
 	// HideOnly is for a draft, whose writes do not reach the project. Nothing is
 	// protected, set aside or reported as changed.
 	HideOnly bool
+	// Visitor is the folder of the project whose sandbox this is, if that is another.
+	Visitor string
+	// NoSearch leaves out End's search of the whole tree.
+	NoSearch bool
+	// Lost is called if the covers cannot be renewed. The sandbox must then end.
+	Lost func(error)
 	// Log gets every notice once, from any goroutine, and some after End has returned.
 	Log func(Notice)
 	// SetAside has root rename the commondir in a folder, and returns its new name, if there was one.
@@ -72,15 +82,26 @@ type Config struct {
 
 // inside reports whether path is in one of the guarded trees, or is the root of one.
 func (c *Config) inside(path string) bool {
-	holds := func(root string) bool { return root != "" && safepath.Within(path, root) }
-	return holds(c.Project.Dir) || holds(c.Project.GitCommonDir) || slices.ContainsFunc(c.writeRepos, holds)
+	return c.anyRoot(func(root string) bool { return root != "" && safepath.Within(path, root) })
+}
+
+// onTheWay reports whether path is inside, or is a folder above one of the trees.
+func (c *Config) onTheWay(path string) bool {
+	return c.inside(path) || c.anyRoot(func(root string) bool { return safepath.Within(root, path) })
+}
+
+func (c *Config) anyRoot(is func(root string) bool) bool {
+	return is(c.Project.Dir) || is(c.Project.GitCommonDir) || slices.ContainsFunc(c.writeRepos, is)
 }
 
 // below is inside without the roots, which are never covered.
 func (c *Config) below(path string) bool { return c.inside(filepath.Dir(path)) }
 
-func (c *Config) ours(uid uint32) bool     { return uid == c.Owner.UID || uid == c.Project.UID }
-func (c *Config) shown(path string) string { return strings.TrimPrefix(path, c.Project.Dir+"/") }
+func (c *Config) ours(uid uint32) bool { return uid == c.Owner.UID || uid == c.Project.UID }
+
+func (c *Config) shown(path string) string {
+	return strings.TrimPrefix(path, cmp.Or(c.Visitor, c.Project.Dir)+"/")
+}
 
 func (c *Config) protects(rel string) bool {
 	return slices.ContainsFunc(c.Protect, func(entry string) bool { return safepath.Within(rel, entry) })
@@ -90,7 +111,7 @@ func (c *Config) guardsGit() bool {
 	return !c.HideOnly && (c.protects(gitHooks) || c.protects(gitConfig))
 }
 
-// A Session guards one sandbox. Begin, then its goroutine, then End own its state.
+// A Session guards one folder for one sandbox. Begin, then its goroutine, then End own its state.
 type Session struct {
 	watcher *Watcher
 	cfg     Config
@@ -168,7 +189,7 @@ func (s *Session) look(first bool) (covers []cover.Cover, err error) {
 
 func (s *Session) plan(first bool, watch func(dir int, name string) error) (covers []cover.Cover, err error) {
 	if first && s.cfg.guardsGit() {
-		s.cfg.writeRepos = findWriteRepos(&s.cfg)
+		s.cfg.writeRepos = findWriteRepos(s.cfg)
 	}
 	v := newView(&s.cfg, watch)
 	defer v.close()
@@ -177,7 +198,7 @@ func (s *Session) plan(first bool, watch func(dir int, name string) error) (cove
 		s.mainDirs = holdMainDirs(v, s.git)
 	}
 	p := makePlan(v, s.git)
-	covers, v.watch = p.list(), nil
+	covers, v.watch = p.covers.list(), nil
 	for path := range p.protected {
 		s.baseline.add(v, path)
 	}
@@ -215,11 +236,24 @@ func (s *Session) keepCovered(ctx context.Context) {
 			return
 		}
 		start := time.Now()
-		asideErr := s.setAside()
-		covers, err := s.look(false)
-		s.noteFailure(errors.Join(asideErr, err, s.apply(covers)))
+		if err := s.renew(); err != nil {
+			s.cfg.Lost(err)
+			s.noteFailure(err)
+		}
 		pace.ReserveN(time.Now(), min(int(time.Since(start)/(10*time.Millisecond)), pace.Burst()))
 	}
+}
+
+// renew tries more than once, as a look can fall in the middle of the owner's work.
+func (s *Session) renew() (err error) {
+	for range 3 {
+		asideErr := s.setAside()
+		covers, lookErr := s.look(false)
+		if err = cmp.Or(s.apply(covers), lookErr, asideErr); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 func (s *Session) noteFailure(err error) {
@@ -259,8 +293,11 @@ func (s *Session) End(wait time.Duration) []Notice {
 		return s.notices
 	}
 	q := &search{cfg: &s.cfg, since: s.started, compared: map[string]bool{}, done: make(chan struct{})}
-	s.searched = q.done
 	notices := slices.Concat(s.notices, s.compare(q.compared))
+	if s.cfg.NoSearch {
+		return notices
+	}
+	s.searched = q.done
 	if s.watcher.enqueue(q) <= wait {
 		select {
 		case <-q.done:

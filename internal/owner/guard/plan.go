@@ -2,8 +2,8 @@ package guard
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +17,7 @@ import (
 // A plan is what to cover, as things stand in one view.
 type plan struct {
 	*view
-	covers map[string]cover.Cover
+	covers coverSet
 	// protected holds every path that should be read-only, whether or not it exists.
 	protected map[string]bool
 	hooksOf   map[string][]string // by configuration file: the core.hooksPath values in and below it
@@ -25,7 +25,15 @@ type plan struct {
 }
 
 func makePlan(v *view, git gitLayout) *plan {
-	p := &plan{view: v, covers: map[string]cover.Cover{}, protected: map[string]bool{}, hooksOf: map[string][]string{}}
+	p := planLists(v, git)
+	for _, dir := range v.closed {
+		p.cover(v.resolve(dir), cover.Hide)
+	}
+	return p
+}
+
+func planLists(v *view, git gitLayout) *plan {
+	p := &plan{view: v, covers: coverSet{}, protected: map[string]bool{}, hooksOf: map[string][]string{}}
 	dir := v.cfg.Project.Dir
 	for _, rel := range v.cfg.Hide {
 		p.cover(v.resolve(under(dir, rel)), cover.Hide)
@@ -52,17 +60,14 @@ func makePlan(v *view, git gitLayout) *plan {
 	home := v.cfg.Owner.Home
 	var hooksPaths []string
 	for _, file := range []string{"/etc/gitconfig", home + "/.config/git/config", home + "/.gitconfig"} {
-		hooksPaths = append(hooksPaths, p.config(file)...)
+		hooksPaths = append(hooksPaths, p.included(file, true)...)
 	}
+	// The project's own repository was the owner's before any agent came, and has been protected since.
+	owners := p.cfg.protects(gitConfig) && !p.cfg.Project.NoRepository
 	for _, r := range git.repos {
-		p.repo(r, hooksPaths)
+		p.repo(r, hooksPaths, owners && r.common == cmp.Or(p.cfg.Project.GitCommonDir, dir+"/.git"))
 	}
 	return p
-}
-
-// list returns the covers, outer ones first.
-func (p *plan) list() []cover.Cover {
-	return slices.SortedFunc(maps.Values(p.covers), func(a, b cover.Cover) int { return cmp.Compare(a.Path, b.Path) })
 }
 
 // readOnly returns the paths that the covers keep the sandbox from changing.
@@ -75,11 +80,9 @@ func (p *plan) readOnly() (paths []string) {
 	return paths
 }
 
-// add keeps the stricter of two covers for one path.
 func (p *plan) add(c cover.Cover) {
-	order := []cover.Kind{cover.Pin, cover.ReadOnly, cover.Hide}
-	if p.cfg.below(c.Path) && slices.Index(order, c.Kind) > slices.Index(order, p.covers[c.Path].Kind) {
-		p.covers[c.Path] = c
+	if p.cfg.below(c.Path) {
+		p.covers.add(c)
 	}
 }
 
@@ -105,9 +108,11 @@ func (p *plan) protect(path string) place {
 	return at
 }
 
-func (p *plan) repo(r repo, hooksPaths []string) {
+func (p *plan) repo(r repo, hooksPaths []string, owners bool) {
 	p.cover(p.resolve(r.gitDir), cover.Pin)
 	switch {
+	case r.visitors: // its own project guards it
+		return
 	case r.linked() && r.workTree == "":
 		// From inside, this worktree looks deleted, and git would prune its records.
 		p.cover(p.resolve(r.gitDir), cover.ReadOnly)
@@ -118,7 +123,7 @@ func (p *plan) repo(r repo, hooksPaths []string) {
 	default:
 		p.resolve(r.gitDir + "/commondir") // so that it is watched
 	}
-	hooksPaths = slices.Concat(hooksPaths, p.config(r.common+"/config"), p.config(r.gitDir+"/config.worktree"))
+	hooksPaths = slices.Concat(hooksPaths, p.config(r.common+"/config", owners), p.config(r.gitDir+"/config.worktree", false))
 	if r.submodule && p.cfg.protects(gitConfig) {
 		// `git submodule update` rewrites core.worktree if it is set, and fails if it
 		// cannot. The .git file says the same, so the sandbox gets a copy without it.
@@ -140,15 +145,16 @@ func (p *plan) repo(r repo, hooksPaths []string) {
 }
 
 // config protects a configuration file and those it includes, whatever the
-// condition, and returns the folders of hooks that they name.
-func (p *plan) config(path string) (hooksPaths []string) {
+// condition, and returns the folders of hooks that they name. Only the paths in a
+// file that is the owner's own are followed outside the trees.
+func (p *plan) config(path string, owners bool) (hooksPaths []string) {
 	at := p.resolve(path)
 	if p.cfg.protects(gitConfig) {
 		p.protect(path)
 	}
 	// Relative includes start beside the name, not beside the target of a link.
 	base := p.resolve(path[:strings.LastIndexByte(path, '/')+1]).path
-	key := base + "\x00" + at.path
+	key := fmt.Sprint(owners, base, "\x00", at.path)
 	if known, seen := p.hooksOf[key]; seen {
 		return known
 	}
@@ -158,15 +164,27 @@ func (p *plan) config(path string) (hooksPaths []string) {
 		case s.value == "":
 		case s.is("include", "path") || s.is("includeif", "path"):
 			if p.spend(at.path) {
-				hooksPaths = append(hooksPaths, p.config(under(base, p.expand(s.value)))...)
+				hooksPaths = append(hooksPaths, p.included(under(base, p.expand(s.value)), owners)...)
 			}
 		case s.is("core", "hookspath") && p.spend(at.path):
-			hooksPaths = append(hooksPaths, p.expand(s.value))
+			dir := p.expand(s.value)
+			if hooksPaths = append(hooksPaths, dir); owners && filepath.IsAbs(dir) {
+				p.trust(dir)
+			}
 		}
 	}
 	slices.Sort(hooksPaths)
 	p.hooksOf[key] = slices.Compact(hooksPaths)
 	return p.hooksOf[key]
+}
+
+// included is config for a file that the owner, or else an agent, has named.
+func (p *plan) included(path string, byOwner bool) (hooksPaths []string) {
+	if byOwner {
+		p.trust(path)
+	}
+	at := p.resolve(path)
+	return p.config(path, byOwner && at.via == nil && !p.cfg.inside(at.path))
 }
 
 // expand replaces the tilde that stands for the owner's home.

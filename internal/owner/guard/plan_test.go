@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -165,9 +166,9 @@ func TestProtectedNamesWhatIsMissingToo(t *testing.T) {
 }
 
 func TestRepositoriesAmongTheWritePathsAreCovered(t *testing.T) {
-	f := newFixture(t, "cd ..; git init -q --bare remote; ln -s remote link; repo lib; mkdir cache; touch cache/config")
+	f := newFixture(t, "cd ..; git init -q --bare remote; repo lib; mkdir cache; touch cache/config")
 	home := f.cfg.Owner.Home
-	f.cfg.Write = []string{home + "/link", home + "/lib", home + "/cache", home + "/missing"}
+	f.cfg.Write = []string{home + "/remote", home + "/lib", home + "/cache", home + "/missing"}
 	same(t, "covers", f.planned(), []string{
 		"pin ~/lib/.git", "read-only ~/lib/.git/config", "read-only ~/lib/.git/hooks",
 		"read-only ~/remote/config", "read-only ~/remote/hooks",
@@ -185,4 +186,36 @@ func TestASecretInPlaceOfASubmodulesSettingsIsNotCopied(t *testing.T) {
 		f.awaitCover(plant, cover)
 		s.End(0)
 	}
+}
+
+func TestOnlyTheOwnersOwnSettingsLeadOutOfTheProject(t *testing.T) {
+	const outside = `mkdir h; printf '[core]\nhooksPath=h\n' >../inc; repo .; `
+	follows := func(f *fixture) bool { return slices.Contains(f.planned(), "read-only h") }
+	for script, want := range map[string]bool{
+		"git config include.path ~/inc":                                                  true,
+		"git config -f ../first include.path inc; git config include.path ~/first":       true,
+		"git config -f .git/config.worktree include.path ~/inc":                          false,
+		"git config -f own include.path ~/inc; git config include.path ../own":           false,
+		"git config -f own include.path ~/inc; git config --global include.path ~/p/own": false,
+	} {
+		same(t, script, follows(newFixture(t, outside+script)), want)
+	}
+	f := newFixture(t, outside+"git config include.path ~/inc")
+	f.cfg.Project.NoRepository = true
+	same(t, "in a repository that the agent may have made", follows(f), false)
+}
+
+func TestCoversDoNotTellWhichFoldersExistOutside(t *testing.T) {
+	f := newFixture(t, `repo .; mkdir -p ../clients/acme; touch a b c d
+		ln -s ../clients/acme/../../p/c to-c; ln -s ../clients/other/../../p/d to-d
+		printf '[include]\npath=~/clients/acme/../../p/a\npath=~/clients/other/../../p/b\npath=../to-c\npath=../to-d\n' >.git/config.worktree`)
+	f.wantCovers("read-only a", "read-only b", "read-only c", "read-only d")
+
+	v := newView(&f.cfg, nil)
+	defer v.close()
+	makePlan(v, findRepos(v))
+	clients := f.cfg.Owner.Home + "/clients"
+	same(t, "looked up", v.found[clients] != nil, false)
+	v.trust(clients)
+	same(t, "looked up on the owner's word", v.found[clients] != nil, true)
 }

@@ -14,6 +14,8 @@ type repo struct {
 	workTree string // "" if that is not inside the trees
 	// submodule is set if git keeps a core.worktree in its configuration.
 	submodule bool
+	// visitors is set if it is the linked worktree in Config.Visitor.
+	visitors bool
 }
 
 func (r repo) linked() bool { return r.gitDir != r.common }
@@ -49,16 +51,17 @@ func findRepos(v *view) gitLayout {
 }
 
 // findWriteRepos picks the repositories out of the policy's write paths.
-func findWriteRepos(cfg *Config) (dirs []string) {
-	v := newView(cfg, nil)
-	defer v.close()
+func findWriteRepos(cfg Config) (dirs []string) {
 	for _, path := range cfg.Write {
+		cfg.writeRepos = []string{path}
+		v := newView(&cfg, nil)
 		at := v.resolve(path)
 		// One that is locked may be a repository; the next look says so.
 		locked := at.item.is(unix.S_IFDIR) && at.item.stat.Mode&unix.S_IXUSR == 0
-		if !cfg.inside(at.path) && (locked || v.resolve(path+"/.git").item != nil || v.isBare(path)) {
-			dirs = append(dirs, at.path)
+		if at.path == path && (locked || v.resolve(path+"/.git").item != nil || v.isBare(path)) {
+			dirs = append(dirs, path)
 		}
+		v.close()
 	}
 	return dirs
 }
@@ -134,6 +137,7 @@ func (f *finder) repository(gitDir, workTree string) {
 		r.common = filepath.Dir(filepath.Dir(gitDir))
 		if back := f.pointer(gitDir+"/gitdir", "", gitDir); workTree == "" && back != "" {
 			r.workTree = f.folder(strings.TrimSuffix(back, "/.git"))
+			r.visitors = f.cfg.Visitor != "" && filepath.Clean(back) == f.cfg.Visitor+"/.git"
 		}
 	}
 	settings := parseGitConfig(f.read(f.resolve(r.common + "/config")))

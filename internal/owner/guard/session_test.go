@@ -132,7 +132,7 @@ func TestFloodOfChangesIsBoundedAndGitComesFirst(t *testing.T) {
 	same(t, "lines shown", strings.Count(Summary("p", notices), "\n"), 14)
 }
 
-func TestFailureToCoverStopsAStartAndIsReportedLater(t *testing.T) {
+func TestFailureToCoverStopsAStartOrGivesUpTheSandbox(t *testing.T) {
 	f := newFixture(t, "")
 	refused := errors.New("refused")
 	_, err := f.watcher.Begin(f.cfg, func([]cover.Cover) error { return refused })
@@ -145,7 +145,9 @@ func TestFailureToCoverStopsAStartAndIsReportedLater(t *testing.T) {
 		return nil
 	})
 	must(t, err)
-	f.awaitCover("touch .mcp.json", "read-only .mcp.json")
+	same(t, "given up at the start", f.lost.Load() != nil, false)
+	f.sh("touch .mcp.json")
+	eventually(t, "the sandbox to be given up", func() bool { return f.lost.Load() != nil })
 	same(t, "first notice", s.End(0)[0], Notice{Event: Failed, Detail: "refused"})
 }
 

@@ -33,6 +33,11 @@ type view struct {
 	// watch, if set, is called before a name inside the trees is first looked up.
 	watch func(dir int, name string) error
 
+	// roaming lets lookups leave the way to the trees: see trust.
+	roaming bool
+	// closed holds others' folders in the trees that cannot be searched or watched.
+	closed []string
+
 	found       map[string]*item
 	lookups     int
 	readBytes   int64
@@ -77,10 +82,15 @@ func (v *view) fail(err error) {
 	}
 }
 
-// unreadable records a failure, unless the sandbox could not get past it either. An
-// agent can chmod, so it must gain nothing by locking a folder until its next session.
+// unreadable records a failure: an agent can chmod, and must gain nothing by locking
+// a folder until its next session. A folder of somebody else's is hidden instead.
 func (v *view) unreadable(path string, i *item, err error) {
-	if !v.cfg.inside(path) || errors.Is(err, unix.EACCES) && !v.cfg.ours(i.stat.Uid) {
+	if !v.cfg.inside(path) {
+		return
+	} else if errors.Is(err, unix.EACCES) && !v.cfg.ours(i.stat.Uid) {
+		if i.is(unix.S_IFDIR) {
+			v.closed = append(v.closed, path)
+		}
 		return
 	}
 	v.fail(hint.Errorf("cannot work out what to protect: %s: %w", safetext.Line(path), err).
@@ -125,8 +135,10 @@ func openItem(dir int, name string) (*item, error) {
 // lookup returns what is at name in dir, a folder that was looked up before.
 func (v *view) lookup(dir, name string) *item {
 	path, parent := filepath.Join(dir, name), v.found[dir]
-	if i, known := v.found[path]; known || !parent.is(unix.S_IFDIR) || len(path) >= unix.PathMax || !v.spend(dir) {
+	if i, known := v.found[path]; known || !v.spend(dir) || !parent.is(unix.S_IFDIR) || len(path) >= unix.PathMax {
 		return i
+	} else if !v.roaming && !v.cfg.onTheWay(path) {
+		return nil
 	}
 	if v.watch != nil && v.cfg.inside(dir) {
 		if err := v.watch(parent.fd, name); errors.Is(err, unix.EACCES) {
@@ -143,21 +155,30 @@ func (v *view) lookup(dir, name string) *item {
 	return i
 }
 
+// trust looks up a path that no agent can have chosen, wherever it leads, so that
+// resolve can follow it.
+func (v *view) trust(path string) {
+	v.roaming = true
+	v.resolve(path)
+	v.roaming = false
+}
+
 // resolve follows an absolute path as the kernel would, but stops at a link that
-// leads out of the trees.
+// leads out of the trees. What lies outside and is not trusted counts as missing,
+// and ".." leads back out of a missing folder, so the result says nothing of either.
 func (v *view) resolve(path string) place {
 	p := place{path: "/", item: v.found["/"]}
 	if len(path) >= unix.PathMax {
 		return place{}
 	}
 	for names, links := strings.Split(path, "/"), 0; len(names) > 0; {
+		if v.lookups > maxLookups {
+			return place{}
+		}
 		name, dir := names[0], p.path
 		names = names[1:]
 		if name == "" || name == "." {
 			continue
-		}
-		if !p.item.is(unix.S_IFDIR) {
-			return place{path: filepath.Join(dir, name, filepath.Join(names...)), via: p.via}
 		}
 		p.path = filepath.Join(dir, name)
 		if name == ".." {
@@ -174,6 +195,7 @@ func (v *view) resolve(path string) place {
 				dir = "/"
 			}
 			if v.cfg.inside(p.path) {
+				v.roaming = false
 				p.via = append(p.via, cover.Cover{Path: p.path, Kind: cover.ReadOnly})
 				if !v.cfg.inside(filepath.Join(dir, target)) {
 					return p

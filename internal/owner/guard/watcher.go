@@ -26,6 +26,7 @@ type Watcher struct {
 	closed   bool
 	watches  map[int]map[*Session]map[string]bool // by watch descriptor: who cares for which names
 	searches map[string]*searchQueue              // by project folder
+	surveys  map[surveyed]surveys
 }
 
 // NewWatcher starts a Watcher. Close it when every session has ended.
@@ -37,7 +38,7 @@ func NewWatcher() (*Watcher, error) {
 	}
 	w := &Watcher{
 		inotify: os.NewFile(uintptr(fd), "inotify"), fd: fd,
-		watches: map[int]map[*Session]map[string]bool{}, searches: map[string]*searchQueue{},
+		watches: map[int]map[*Session]map[string]bool{}, searches: map[string]*searchQueue{}, surveys: map[surveyed]surveys{},
 	}
 	w.running.Go(w.listen)
 	return w, nil

@@ -1,9 +1,10 @@
 // Package covers is a keeper's side of its connection to the project's guard,
 // the helper that works out what to hide and protect.
 //
-// The guard parses what agents write, so root does only two things for it. It
+// The guard parses what agents write, so root does only three things for it. It
 // mounts covers, which can only take away, on paths that it opens itself inside
-// the sandbox. And it renames a commondir, in a folder whose descriptor it checks.
+// the sandbox. It renames a commondir, in a folder whose descriptor it checks. And
+// it says what another project hides and protects.
 package covers
 
 import (
@@ -18,6 +19,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,8 +28,11 @@ import (
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/memo"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/wire"
@@ -46,6 +51,7 @@ type Guard struct {
 	processes []*child.Process
 	spare     *child.Process // started, and not yet anybody's
 	sessions  sync.WaitGroup
+	lists     memo.Memo[job.Stored, job.Lists]
 }
 
 // Identity gives a helper the owner's access to files. For a project of root's,
@@ -92,7 +98,7 @@ func (g *Guard) start(as child.Identity) (err error) {
 	return err
 }
 
-func (g *Guard) send(as child.Identity, config job.GuardConfig, conn *os.File) (err error) {
+func (g *Guard) send(as child.Identity, config job.GuardConfig, files ...syscall.Conn) (err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for range 2 { // the first may have died since the last session
@@ -101,7 +107,7 @@ func (g *Guard) send(as child.Identity, config job.GuardConfig, conn *os.File) (
 		}
 		last := len(g.processes) - 1
 		_ = g.processes[last].SetWriteDeadline(time.Now().Add(patience))
-		if err = g.processes[last].Send(config, conn); err == nil {
+		if err = g.processes[last].Send(config, files...); err == nil {
 			return nil
 		}
 		g.processes[last].Kill()
@@ -125,6 +131,7 @@ func (g *Guard) Close() {
 // Session is the guarding of one sandbox.
 type Session struct {
 	guard   *Guard
+	helper  child.Identity
 	uids    []uint32 // the owner's and the agent's
 	log     func(journal.Entry)
 	conn    *wire.Conn
@@ -132,55 +139,56 @@ type Session struct {
 }
 
 // Begin has the guard start on a session's covers. Call End afterwards.
-func (g *Guard) Begin(as child.Identity, config job.GuardConfig, log func(journal.Entry)) (*Session, error) {
+func (g *Guard) Begin(helper child.Identity, config job.GuardConfig, log func(journal.Entry)) (*Session, error) {
+	index, err := os.Open(layout.FolderIndex)
+	if err != nil {
+		return nil, hint.Errorf("%w", err).Next("Write it again with: sudo agentuser provision %s", config.Project.Name)
+	}
+	defer index.Close()
 	conn, far, err := wire.Pair()
 	if err != nil {
 		return nil, err
 	}
 	defer far.Close()
-	if err := g.send(as, config, far); err != nil {
+	if err := g.send(Identity(helper, config.Owner), config, far, index); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	conn.SetLimit(64 << 20)
-	return &Session{guard: g, uids: []uint32{config.Owner.UID, config.Project.UID}, log: log, conn: conn}, nil
+	return &Session{guard: g, helper: helper, uids: []uint32{config.Owner.UID, config.Project.UID}, log: log, conn: conn}, nil
 }
 
 // Cover applies the first covers, and returns the command's environment. It goes on
-// applying covers until End, and calls lost if the guard ends before that.
-func (s *Session) Cover(ctx context.Context, apply func([]cover.Cover) error, lost func(error)) (env []string, err error) {
+// applying covers until End, and calls lost if the guard fails or ends before that.
+func (s *Session) Cover(ctx context.Context, apply func([]cover.Cover) error, lost func(error)) (env, notices []string, err error) {
 	defer context.AfterFunc(ctx, func() { _ = s.conn.Close() })()
 	var r job.GuardRequest
-	for r.Covers == nil && err == nil {
-		if r, err = s.serve(apply); r.Failure != nil {
-			err = r.Failure.Err()
+	for r.Env == nil {
+		if r, err = s.serve(apply); err != nil {
+			return nil, nil, cmp.Or(context.Cause(ctx), err)
 		}
-	}
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	s.summary = make(chan []string, 1)
 	s.guard.sessions.Go(func() { s.follow(apply, lost) })
-	return wire.Strings[string](r.Env), nil
+	return wire.Strings[string](r.Env), r.Notices, nil
 }
 
 func (s *Session) follow(apply func([]cover.Cover) error, lost func(error)) {
 	defer s.conn.Close()
 	defer close(s.summary)
-	for ended := false; ; {
-		switch r, err := s.serve(apply); {
-		case errors.Is(err, errGone):
-			if !ended {
-				lost(err)
-			}
-			return
-		case r.Summary != nil && !ended:
+	for ended, gone := false, false; !gone; {
+		r, err := s.serve(apply)
+		switch gone = errors.Is(err, errGone); {
+		case ended:
+		case err != nil:
+			lost(err)
+		case r.Summary != nil:
 			ended = true
 			s.summary <- *r.Summary
 		}
 	}
 }
 
-// serve does one request, and returns the failure that it has told the guard of.
+// serve does one request. It fails if the guard has given up, or is gone.
 func (s *Session) serve(apply func([]cover.Cover) error) (r job.GuardRequest, err error) {
 	files, err := s.conn.ReceiveFiles(&r)
 	if err != nil {
@@ -190,12 +198,14 @@ func (s *Session) serve(apply func([]cover.Cover) error) (r job.GuardRequest, er
 	var reply job.GuardReply
 	switch {
 	case r.Covers != nil:
-		covers := make([]cover.Cover, len(*r.Covers))
-		for i, c := range *r.Covers {
+		covers := make([]cover.Cover, len(r.Covers))
+		for i, c := range r.Covers {
 			covers[i] = cover.Cover{Path: string(c.Path), Kind: c.Kind, Content: string(c.Content)}
 		}
-		err = apply(covers)
-		reply.Failure = hint.Pack(err)
+		reply.Failure = hint.Pack(apply(covers))
+	case r.Neighbour != "":
+		neighbour, err := s.neighbour(r.Neighbour)
+		reply = job.GuardReply{Neighbour: neighbour, Failure: hint.Pack(err)}
 	case r.SetAside && len(files) == 1:
 		name, err := SetAside(files[0], s.uids...)
 		reply = job.GuardReply{Renamed: name, Failure: hint.Pack(err)}
@@ -203,10 +213,26 @@ func (s *Session) serve(apply func([]cover.Cover) error) (r job.GuardRequest, er
 		s.log(journal.Entry{Kind: journal.Guard, Action: r.Log.Event, Items: []string{r.Log.Path}, Detail: r.Log.Detail})
 		return r, nil
 	default:
-		return r, nil
+		return r, r.Failure.Err()
 	}
 	_ = s.conn.Send(reply) // the next read reports it
-	return r, err
+	return r, nil
+}
+
+// neighbour has no Project if that has been removed.
+func (s *Session) neighbour(name string) (n job.Neighbour, err error) {
+	if !store.Exists(name) {
+		return n, nil
+	} else if n.Project, err = store.Load(name); err != nil {
+		return n, err
+	}
+	rules, err := store.Rules(n.Project)
+	if err == nil {
+		n.Lists, err = s.guard.lists.Get(rules, func() (job.Lists, error) {
+			return job.ReadLists.Run(context.Background(), s.helper, rules, child.Options{})
+		})
+	}
+	return n, err
 }
 
 // SetAside renames the commondir in dir, which must belong to one of uids, and

@@ -114,9 +114,9 @@ func (v *view) build(ctx context.Context) error {
 		return err
 	}
 	defer contents.Close()
-	v.guarded, err = v.Guard.Begin(covers.Identity(v.Helper, v.Owner), job.GuardConfig{
+	v.guarded, err = v.Guard.Begin(v.Helper, job.GuardConfig{
 		Project: v.Project, Owner: v.Owner, Hide: v.Plan.Hide, Protect: v.Plan.Protect,
-		Write: wire.Strings[wire.Text](contents.Writable), HideOnly: v.Draft != "", Path: v.Plan.Path,
+		Write: wire.Strings[wire.Text](contents.Writable), Trees: contents.Granted, HideOnly: v.Draft != "", Path: v.Plan.Path,
 		Variables: job.Variables{Draft: v.Draft, Client: v.ClientEnv, Plan: v.Plan.Env},
 	}, v.Session.Log)
 	if err != nil {
@@ -136,7 +136,11 @@ func (v *view) build(ctx context.Context) error {
 		apply = v.draft.Fresh(apply)
 	}
 	v.ClientEnv = nil // up to a MiB
-	v.env, err = v.guarded.Cover(ctx, apply, func(err error) { v.Session.Abort(err.Error(), false) })
+	var notices []string
+	v.env, notices, err = v.guarded.Cover(ctx, apply, func(err error) {
+		v.Session.Abort(strings.TrimSpace(fmt.Sprintf("the session was ended, as its files could not be kept covered: %v. %s", err, hint.Of(err))), false)
+	})
+	Notify(v.Session, notices...)
 	return err
 }
 

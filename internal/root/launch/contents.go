@@ -5,21 +5,17 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
-	"sync"
 
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/sandbox"
-	"agentuser/internal/sys/child"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
-	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/wire"
 )
 
@@ -35,10 +31,15 @@ func (v *view) openContents(ctx context.Context) (*sandbox.Contents, error) {
 		return nil, err
 	}
 	defer trees.Close()
+	for _, dir := range LayerDirs(p) {
+		if err := store.NoteWritable(dir); err != nil { // a draft's links get there too, when it is applied
+			return nil, err
+		}
+	}
 	if err := makeTmp(p.Name, v.Draft); err != nil {
 		return nil, err
 	}
-	contents, err := v.description.Open(sandbox.Sources{Owner: v.Owner, Map: idmap, AgentControlled: agentControlled(ctx)})
+	contents, err := v.description.Open(sandbox.Sources{Owner: v.Owner, Map: idmap})
 	if err != nil {
 		return nil, err
 	}
@@ -104,6 +105,7 @@ func (v *view) addTrees(contents *sandbox.Contents, trees draft.Lowers) (err err
 			return err
 		}
 		contents.Trees = append(contents.Trees, mounts.Tree{Path: dir, Mount: mount, Guarded: true})
+		contents.Granted = append(contents.Granted, job.Tree{Path: wire.Text(dir), Writable: true, Mapped: v.Project.Ownership == record.Mapped})
 	}
 	return nil
 }
@@ -119,16 +121,4 @@ func makeTmp(project, draft string) error {
 		return err
 	}
 	return os.Chmod(tmp, fs.ModeSticky|0o777)
-}
-
-// agentControlled returns a test of whether any agent can replace what is at a
-// path. Few policies lead through a link, so it finds out only when it is asked.
-func agentControlled(ctx context.Context) func(string) bool {
-	writable := sync.OnceValues(func() ([]wire.Text, error) {
-		return job.AgentWritable.Run(ctx, child.Root(), control.None{}, child.Options{})
-	})
-	return func(path string) bool {
-		dirs, err := writable()
-		return err != nil || slices.ContainsFunc(dirs, func(dir wire.Text) bool { return path != string(dir) && safepath.Within(path, string(dir)) })
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"agentuser/internal/model/cover"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safepath"
 
 	"golang.org/x/sys/unix"
@@ -26,7 +27,9 @@ func (n *Namespace) Cover(covers []cover.Cover) error {
 	return n.inside(func() error {
 		var failures []error
 		for _, c := range slices.SortedStableFunc(slices.Values(covers), func(a, b cover.Cover) int { return cmp.Compare(a.Path, b.Path) }) {
-			if err := n.apply(c); err != nil {
+			if err := n.apply(c); errors.Is(err, errTooMany) {
+				return err
+			} else if err != nil {
 				failures = append(failures, fmt.Errorf("%s %s: %w", c.Kind, c.Path, err))
 			}
 		}
@@ -67,10 +70,13 @@ func (n *Namespace) coverAt(place int, c cover.Cover) error {
 		if isMount {
 			return nil
 		}
-		return pin(place, st, isFolder)
+		return n.pin(place, st, isFolder)
 	case cover.ReadOnly:
 		var fs unix.Statfs_t
 		if err := unix.Fstatfs(place, &fs); err != nil || isMount && fs.Flags&unix.ST_RDONLY != 0 {
+			return err
+		}
+		if err := n.count(c.Path, isFolder); err != nil {
 			return err
 		}
 		return bind(place, "", place, readOnly)
@@ -85,10 +91,37 @@ func (n *Namespace) coverAt(place int, c cover.Cover) error {
 		} else if err != nil {
 			return err
 		}
-		n.masked = true
+		if err := n.count(c.Path, false); err != nil {
+			return err
+		}
+		n.masked[c.Path] = true
 		return bind(unix.AT_FDCWD, mask, place, readOnly)
 	}
 	return errors.New("unknown kind of cover")
+}
+
+// maxCovers bounds the covers that one sandbox gets in its life, as an agent can make ever new paths need one.
+const maxCovers = 5000
+
+var errTooMany = hint.Errorf("more than %d paths need a cover", maxCovers).Next("Remove the submodules, hooks and included git settings that you do not need.")
+
+// count counts a new mount at path, and with copies a second one of each beneath it.
+// A path that was covered before has lost that cover, or has it made stricter.
+func (n *Namespace) count(path string, copies bool) error {
+	if copies {
+		for other, mounts := range n.covers {
+			if other != path && safepath.Within(other, path) {
+				n.covers[other], n.total = 2*mounts, n.total+mounts
+			}
+		}
+	}
+	if n.covers[path] == 0 {
+		n.covers[path], n.total = 1, n.total+1
+	}
+	if n.total > maxCovers {
+		return errTooMany
+	}
+	return nil
 }
 
 // maxMaskBytes bounds the memory that masks take in one sandbox.
@@ -130,13 +163,16 @@ func makeEmpty(path string, folder bool) error {
 // pin relies on the kernel's refusal to rename anything that is a mount point
 // anywhere in the caller's namespace. It makes the folder one in a second view
 // of it, in the staging folder, and leaves the view that the sandbox uses alone.
-func pin(place int, st unix.Statx_t, isFolder bool) error {
+func (n *Namespace) pin(place int, st unix.Statx_t, isFolder bool) error {
 	// The view keeps the inode in use, so its number cannot come to mean another.
 	view := fmt.Sprintf("%s/pin-%d-%d-%d", StagingDir, st.Dev_major, st.Dev_minor, st.Ino)
 	if err := makeEmpty(view, isFolder); err != nil && !errors.Is(err, unix.EEXIST) {
 		return err
 	}
 	if existing, err := statx(unix.AT_FDCWD, view); err != nil || existing.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return err
+	}
+	if err := n.count(view, false); err != nil {
 		return err
 	}
 	for range 2 { // the view, then a mount on the view

@@ -35,14 +35,18 @@ const maxTerminals = 128
 // belongs to root. Its methods may be called concurrently.
 type Namespace struct {
 	mu      sync.Mutex
-	file    *os.File // nil once closed
-	made    int      // names used up in the staging folder
-	masked  bool     // something has been hidden
+	file    *os.File        // nil once closed
+	made    int             // names used up in the staging folder
+	covers  map[string]int  // how many mounts the covers have made at each path
+	total   int             // their sum
+	masked  map[string]bool // the paths that have been hidden
 	guarded []*os.File
 }
 
 // NewNamespace takes over a descriptor of a mount namespace.
-func NewNamespace(file *os.File) *Namespace { return &Namespace{file: file} }
+func NewNamespace(file *os.File) *Namespace {
+	return &Namespace{file: file, covers: map[string]int{}, masked: map[string]bool{}}
+}
 
 // inside calls f where "/" is the sandbox's root, so that no path, whatever it
 // holds, leads to anything that the sandbox lacks.

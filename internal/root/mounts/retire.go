@@ -8,11 +8,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/wire"
 )
 
 // ErrStillWritten means that a process elsewhere has a file open for writing
@@ -41,21 +43,19 @@ func (n *Namespace) Close() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var err error
-	for _, tree := range n.guarded {
-		if n.masked {
-			err = errors.Join(err, n.unmountWhole(tree))
-		}
-		_ = tree.Close()
+	if len(n.masked) > 0 {
+		err = n.unmountWhole()
 	}
+	wire.CloseAll(n.guarded)
 	err = errors.Join(err, n.file.Close())
 	n.file, n.guarded = nil, nil
 	return err
 }
 
-// unmountWhole leaves the covers on the tree for as long as anybody holds it.
-// The kernel unmounts in that way when a mount point is removed from outside
-// its namespace.
-func (n *Namespace) unmountWhole(tree *os.File) error {
+// unmountWhole keeps together, for as long as anybody holds one of them, all the
+// mounts on the way to each hidden path. The kernel unmounts in that way when a
+// mount point is removed from outside its namespace.
+func (n *Namespace) unmountWhole() error {
 	place, staging := n.stagingPath(), -1
 	err := osthread.Run(func() (err error) {
 		if err := osthread.EnterMounts(n.file); err != nil {
@@ -64,15 +64,40 @@ func (n *Namespace) unmountWhole(tree *os.File) error {
 		if err := unix.Mkdir(place, 0o700); err != nil {
 			return err
 		}
-		if err := unix.MoveMount(int(tree.Fd()), "", unix.AT_FDCWD, place, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-			return os.NewSyscallError("move_mount", err)
+		if err := unix.Mount("tmpfs", place, "tmpfs", 0, ""); err != nil {
+			return os.NewSyscallError("mount", err)
 		}
-		staging, err = safepath.OpenNoLinks(unix.AT_FDCWD, StagingDir)
+		for hidden := range n.masked {
+			for top := outermostMount(hidden); top != "" && err == nil; top = outermostMount(hidden) {
+				err = n.moveInto(place, top)
+			}
+		}
+		staging, _ = safepath.OpenNoLinks(unix.AT_FDCWD, StagingDir) // if it fails, so does the removal
 		return err
 	})
-	if err != nil {
+	defer unix.Close(staging)
+	return errors.Join(err, os.NewSyscallError("rmdir", unix.Unlinkat(staging, filepath.Base(place), unix.AT_REMOVEDIR)))
+}
+
+// outermostMount returns the first mount point on the way to path, if it is a folder.
+// All before it lies on the sandbox's root, which nobody can change.
+func outermostMount(path string) string {
+	for top, rest := "", path[1:]; rest != ""; {
+		name, more, _ := strings.Cut(rest, "/")
+		top, rest = top+"/"+name, more
+		if st, err := statx(unix.AT_FDCWD, top); err != nil || st.Mode&unix.S_IFMT != unix.S_IFDIR {
+			break
+		} else if st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+			return top
+		}
+	}
+	return ""
+}
+
+func (n *Namespace) moveInto(dir, mount string) error {
+	place := filepath.Join(dir, filepath.Base(n.stagingPath()))
+	if err := unix.Mkdir(place, 0o700); err != nil {
 		return err
 	}
-	defer unix.Close(staging)
-	return os.NewSyscallError("rmdir", unix.Unlinkat(staging, filepath.Base(place), unix.AT_REMOVEDIR))
+	return os.NewSyscallError("move_mount", unix.MoveMount(unix.AT_FDCWD, mount, unix.AT_FDCWD, place, 0))
 }

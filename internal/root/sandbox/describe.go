@@ -33,6 +33,8 @@ type Description struct {
 	// Read, Write and Devices are the owner's word, and are opened as the owner.
 	// A draft changes nothing outside itself, so it gets Write read-only.
 	Read, Write, Devices []string
+	// Managed is like Read, but is left out where the owner cannot read it.
+	Managed []string
 
 	trusts bool
 }
@@ -41,7 +43,7 @@ type Description struct {
 func Describe(p *record.Project, draft string, plan job.Plan) *Description {
 	d := &Description{
 		Project: p, Draft: draft,
-		Read: plan.Read, Write: plan.Write, Devices: plan.Devices,
+		Read: plan.Read, Write: plan.Write, Devices: plan.Devices, Managed: plan.Managed,
 		trusts: plan.HasSecrets,
 	}
 	d.Skeleton = bwrap.Sandbox{

@@ -9,13 +9,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/root/mounts"
+	"agentuser/internal/root/store"
 	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/wire"
 )
 
 // Sources is what Open needs beyond a Description.
@@ -23,9 +26,6 @@ type Sources struct {
 	Owner people.User
 	// Map is nil unless the project's ownership is mapped.
 	Map *detached.IDMap
-	// AgentControlled reports whether any project's agent can write at a path.
-	// It is called with the owner's file credentials.
-	AgentControlled func(path string) bool
 }
 
 // Contents is a Description with its sources opened.
@@ -33,6 +33,8 @@ type Contents struct {
 	mounts.Additions
 	// Writable holds the real paths of the policy's write list.
 	Writable []string
+	// Granted describes the Trees that the owner has chosen.
+	Granted []job.Tree
 	// Notices name the policy's paths that are missing or do not work as asked.
 	Notices []string
 }
@@ -53,7 +55,7 @@ func (d *Description) Open(sources Sources) (*Contents, error) {
 		return nil, err
 	}
 	if err = d.openOwn(c); err == nil {
-		err = osthread.AsUser(sources.Owner, func() error { return d.openGrants(c, sources) })
+		err = osthread.AsUser(sources.Owner, func() error { return d.openGrants(c, sources.Map) }, unix.CAP_SYS_ADMIN)
 	}
 	if err != nil {
 		c.Close()
@@ -109,7 +111,7 @@ func (d *Description) openSystem(c *Contents) error {
 		}
 		c.Links = append(c.Links, links...)
 		if !safepath.Within(source.Name(), "/usr") {
-			err = c.add(source, mounts.Tree{Path: source.Name()}, detached.Options{ReadOnly: true})
+			err = c.add(source, mounts.Tree{Path: source.Name()}, detached.Options{ReadOnly: true, Recursive: true})
 		}
 		if err := errors.Join(err, source.Close()); err != nil {
 			return err
@@ -133,26 +135,35 @@ func (d *Description) openOwn(c *Contents) error {
 	return nil
 }
 
-func (d *Description) openGrants(c *Contents, sources Sources) error {
+func (d *Description) openGrants(c *Contents, idmap *detached.IDMap) error {
 	for _, list := range []struct {
 		key   string
 		paths []string
 		open  func(source *os.File) error
 	}{
-		{"write", d.Write, func(f *os.File) error { return d.addGrant(c, f, true, sources.Map) }},
-		{"read", d.Read, func(f *os.File) error { return d.addGrant(c, f, false, sources.Map) }},
+		{"write", d.Write, func(f *os.File) error { return d.addGrant(c, f, true, idmap) }},
+		{"read", d.Read, func(f *os.File) error { return d.addGrant(c, f, false, idmap) }},
+		{"", d.Managed, func(f *os.File) error { return d.addGrant(c, f, false, nil) }},
 		{"devices", d.Devices, func(f *os.File) error { return d.addDevice(c, f) }},
 	} {
 		for _, path := range list.paths {
-			source, links, err := safepath.Resolve(path, sources.AgentControlled)
-			if errors.Is(err, fs.ErrNotExist) {
-				c.Notices = append(c.Notices, fmt.Sprintf("files.%s names %s, which does not exist", list.key, path))
-				continue
-			} else if err == nil {
-				c.Links = append(c.Links, links...)
-				err = errors.Join(list.open(source), source.Close())
+			source, links, err := safepath.Resolve(path, store.AgentControlled)
+			if err == nil {
+				if err = errors.Join(list.open(source), source.Close()); err == nil {
+					c.Links = append(c.Links, links...)
+					continue
+				}
 			}
-			if err != nil {
+			switch missing := errors.Is(err, fs.ErrNotExist); {
+			case list.key == "" && (missing || errors.Is(err, fs.ErrPermission)):
+			case list.key == "":
+				return hint.Errorf("the machine's settings in %s cannot be shown: %w", path, err).Next("Ask an administrator to put the file itself there.")
+			case missing:
+				c.Notices = append(c.Notices, fmt.Sprintf("files.%s names %s, which does not exist", list.key, path))
+			case errors.Is(err, safepath.ErrAgentControlled):
+				return hint.Errorf("files.%s cannot grant %s: %w", list.key, path, err).
+					Next("See where the link leads. If you mean that place, name it instead with: agentuser edit %s", d.Project.Name)
+			default:
 				return hint.Errorf("files.%s cannot grant %s: %w", list.key, path, err).Next("Change the policy with: agentuser edit %s", d.Project.Name)
 			}
 		}
@@ -165,26 +176,39 @@ func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *
 	if err := CheckPlace(d.Project, path, write); err != nil {
 		return err
 	}
-	if safepath.Within(path, d.Project.Dir) || c.has(path) || d.Project.GitCommonDir != "" && safepath.Within(path, d.Project.GitCommonDir) {
-		return nil // it is there already, and a second mount would hide the covers
+	if c.has(path) || d.inProject(source) {
+		return nil // it is there already
 	}
 	if err := d.ownerMay(source, write); err != nil {
 		return err
 	}
 	if write {
 		c.Writable = append(c.Writable, path)
+		if err := store.NoteWritable(path); err != nil {
+			return err
+		}
 	}
 	tree, opts := mounts.Tree{Path: path, Guarded: write}, detached.Options{ReadOnly: !write || d.Draft != "", Recursive: !write, Map: idmap}
 	err := c.add(source, tree, opts)
-	if err == nil || idmap == nil {
-		return err
+	if err != nil && idmap != nil {
+		// Unmapped, the agent has what everybody has there, which suits most tools.
+		if write {
+			c.Notices = append(c.Notices, fmt.Sprintf("%s is on a filesystem without ID-mapped mounts: the agent can write there only where anyone can", path))
+		}
+		opts.Map = nil
+		err = c.add(source, tree, opts)
 	}
-	// Unmapped, the agent has what everybody has there, which suits most tools.
-	if write {
-		c.Notices = append(c.Notices, fmt.Sprintf("%s is on a filesystem without ID-mapped mounts: the agent can write there only where anyone can", path))
-	}
-	opts.Map = nil
-	return c.add(source, tree, opts)
+	c.Granted = append(c.Granted, job.Tree{Path: wire.Text(path), Writable: !opts.ReadOnly, Recursive: opts.Recursive, Mapped: opts.Map != nil})
+	return err
+}
+
+// inProject reports whether the project's own trees show source. They leave out the mounts beneath them.
+func (d *Description) inProject(source *os.File) bool {
+	var st unix.Statx_t
+	mounted := unix.Statx(int(source.Fd()), "", unix.AT_EMPTY_PATH, 0, &st) == nil && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+	return slices.ContainsFunc([]string{d.Project.Dir, d.Project.GitCommonDir}, func(dir string) bool {
+		return dir != "" && safepath.Within(source.Name(), dir) && (source.Name() == dir || !mounted)
+	})
 }
 
 // ownerMay checks the thread's file credentials, as opening with O_PATH does not.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/aclgrant"
 	"agentuser/internal/sys/detached"
@@ -68,6 +70,6 @@ func OpenProject(p *record.Project, dir string, owner people.User, idmap *detach
 		}
 		mount, err = detached.Clone(source, detached.Options{Map: idmap})
 		return err
-	})
+	}, unix.CAP_SYS_ADMIN)
 	return mount, err
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"agentuser/internal/model/job"
@@ -40,16 +41,38 @@ func Config() ([]byte, error) { return read(layout.Config) }
 
 // Settings returns a project's files as they are now.
 func Settings(ctx context.Context, users *people.Cache, p *record.Project) (job.Stored, error) {
-	config, configErr := Config()
-	policy, policyErr := read(layout.Policy(p.Name))
+	s, rulesErr := Rules(p)
 	secrets, secretsErr := read(layout.Secrets(p.Name))
 	owner, ownerErr := OwnerOf(ctx, users, p)
-	s := job.Stored{Project: p, Home: owner.Home, NoOwner: hint.Pack(ownerErr), Config: config, Policy: policy, Secrets: secrets}
+	s.Home, s.NoOwner, s.Secrets = owner.Home, hint.Pack(ownerErr), secrets
 	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
-		if info, err := os.Stat(path); err == nil {
-			s.Authorities, s.AuthoritiesStamp = path, fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+		if s.AuthoritiesStamp = stamp(path); s.AuthoritiesStamp != "" {
+			s.Authorities = path
 			break
 		}
 	}
-	return s, errors.Join(configErr, policyErr, secretsErr)
+	s.Managed = map[string]string{}
+	for _, dir := range layout.ManagedSettings() {
+		paths, _ := filepath.Glob(dir + "/*") // the pattern is valid
+		for _, path := range paths {
+			s.Managed[path] = stamp(path)
+		}
+	}
+	return s, errors.Join(rulesErr, secretsErr)
+}
+
+// stamp changes when a file does, and is empty if there is none.
+func stamp(path string) string {
+	var st syscall.Stat_t
+	if syscall.Stat(path, &st) != nil {
+		return ""
+	}
+	return fmt.Sprint(st.Ino, st.Size, st.Ctim.Nano())
+}
+
+// Rules returns just the configuration and a project's policy.
+func Rules(p *record.Project) (job.Stored, error) {
+	config, configErr := Config()
+	policy, policyErr := read(layout.Policy(p.Name))
+	return job.Stored{Project: p, Config: config, Policy: policy}, errors.Join(configErr, policyErr)
 }

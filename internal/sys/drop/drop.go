@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/people"
 )
 
@@ -121,19 +122,9 @@ func seal(id Identity) error {
 	return errors.Join(setCapabilities(id.Keep), everywhere("prctl", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1))
 }
 
-// capabilitySets has an empty inheritable set, which a change of uid would leave, and so no ambient one.
-func capabilitySets(capabilities []uintptr) *[2]unix.CapUserData {
-	sets := new([2]unix.CapUserData)
-	for _, c := range capabilities {
-		sets[c/32].Permitted |= 1 << (c % 32)
-		sets[c/32].Effective |= 1 << (c % 32)
-	}
-	return sets
-}
-
 func setCapabilities(capabilities []uintptr) error {
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(capabilitySets(capabilities))), 0); errno != 0 {
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(osthread.Capabilities(capabilities))), 0); errno != 0 {
 		return os.NewSyscallError("capset", errno)
 	}
 	return nil
@@ -171,7 +162,7 @@ func verify(id Identity, files *people.User, groups []int) error {
 	if !id.Sealed {
 		sets[0].Inheritable, sets[1].Inheritable = 0, 0
 	}
-	if sets != *capabilitySets(id.Keep) {
+	if sets != *osthread.Capabilities(id.Keep) {
 		return errors.New("capabilities remain after dropping root")
 	}
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 0, 0, 0); errno == 0 {

@@ -26,6 +26,8 @@ const (
 	DraftsDir  = StateDir + "/drafts"
 	SecretsDir = StateDir + "/secrets"
 	KeysDir    = StateDir + "/keys"
+	// WritableDir notes every place that an agent has been able to write.
+	WritableDir = StateDir + "/writable"
 )
 
 // The log, the recordings, and a detached service's own diagnostics.
@@ -42,6 +44,8 @@ const (
 	SSHSocket     = RunDir + "/ssh.sock"
 	// PIDFile holds the monitor's pid. It stays behind if the monitor is killed.
 	PIDFile = RunDir + "/agentuser.pid"
+	// FolderIndex lists the projects' folders, for the guards.
+	FolderIndex = RunDir + "/folders"
 	// LocksDir is root's alone, so that nobody else can hold a lock in it.
 	LocksDir = RunDir + "/locks"
 	// KeepersDir is root's alone too. It has a folder for each keeper, and the following.
@@ -97,3 +101,6 @@ const TrustMount = "/etc/agentuser-trust"
 
 // KeeperSocket is where a project's keeper listens, in its own folder.
 func KeeperSocket(project string) string { return filepath.Join(KeepersDir, project, "keeper.sock") }
+
+// ManagedSettings lists the folders in which an admin keeps settings for the agents.
+func ManagedSettings() []string { return []string{"/etc/claude-code", "/etc/codex", "/etc/gemini-cli"} }

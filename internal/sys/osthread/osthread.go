@@ -34,20 +34,36 @@ func Run(f func() error) error {
 }
 
 // AsUser calls f on a throwaway thread where the kernel checks file access as
-// it would for user. Capabilities that have nothing to do with file access,
-// such as that to mount, remain: f must start no program.
-func AsUser(user people.User, f func() error) error {
+// it would for user. Unless that is root, the thread has no capability but those
+// in keep: others, such as CAP_SYS_PTRACE, open paths too. f must start no program.
+func AsUser(user people.User, f func() error, keep ...uintptr) error {
 	return Run(func() error {
-		if err := AccessFilesAs(user); err != nil {
+		if err := accessFilesAs(user); err != nil {
 			return err
+		}
+		if user.UID != 0 {
+			if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &Capabilities(keep)[0]); err != nil {
+				return os.NewSyscallError("capset", err)
+			}
 		}
 		return f()
 	})
 }
 
-// AccessFilesAs gives the calling thread user's groups and filesystem ids.
+// Capabilities returns the kernel's sets for a thread that has just these. The
+// inheritable set, which a change of uid would leave, is empty, and so the ambient one.
+func Capabilities(list []uintptr) *[2]unix.CapUserData {
+	sets := new([2]unix.CapUserData)
+	for _, c := range list {
+		sets[c/32].Permitted |= 1 << (c % 32)
+		sets[c/32].Effective |= 1 << (c % 32)
+	}
+	return sets
+}
+
+// accessFilesAs gives the calling thread user's groups and filesystem ids.
 // Call it only within Run.
-func AccessFilesAs(user people.User) error {
+func accessFilesAs(user people.User) error {
 	// The wrapper in package syscall would change every thread.
 	groups := unsafe.Pointer(unsafe.SliceData(user.Groups))
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(user.Groups)), uintptr(groups), 0); errno != 0 {

@@ -3,6 +3,7 @@
 package safepath
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -35,7 +36,7 @@ type Link struct {
 
 // ErrAgentControlled means that a path leads through a link that an agent
 // could have planted.
-var ErrAgentControlled = errors.New("an agent can change this link")
+var ErrAgentControlled = errors.New("an agent can change this link, or once could")
 
 // maxLinks is the kernel's own limit on links in one path.
 const maxLinks = 40
@@ -102,6 +103,11 @@ func readLink(path string) (string, error) {
 	var st unix.Stat_t
 	if err := unix.Fstat(fd, &st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFLNK {
 		return "", os.NewSyscallError("fstat", err)
+	}
+	// The links in /proc tell a process about itself, whoever it is acting for.
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(fd, &fs); err != nil || fs.Type == unix.PROC_SUPER_MAGIC {
+		return "", &os.PathError{Op: "follow", Path: path, Err: cmp.Or(err, error(unix.EACCES))}
 	}
 	target := make([]byte, unix.PathMax)
 	n, err := unix.Readlinkat(fd, "", target)

@@ -22,6 +22,10 @@ func Handlers() []child.Handler {
 	return []child.Handler{
 		task.Handler(job.ReadConfig, func(_ context.Context, _ *task.Call, text []byte) (job.Config, error) { return ReadConfig(text) }),
 		task.Handler(job.MakePlan, func(_ context.Context, _ *task.Call, stored job.Stored) (job.Plan, error) { return MakePlan(stored) }),
+		task.Handler(job.ReadLists, func(_ context.Context, _ *task.Call, stored job.Stored) (job.Lists, error) {
+			r, err := rulesOf(stored)
+			return job.Lists{Hide: r.Files.Hide, Protect: r.Files.Protect}, err
+		}),
 		task.Handler(settings.Job, func(_ context.Context, _ *task.Call, req settings.Request) (settings.Answer, error) {
 			return Answer(req)
 		}),

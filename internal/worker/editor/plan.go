@@ -3,6 +3,7 @@ package editor
 import (
 	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"agentuser/internal/model/control"
@@ -67,6 +68,7 @@ func MakePlan(s job.Stored) (job.Plan, error) {
 		HasSecrets: len(secrets.List()) > 0, Limits: control.Limits(r.Limits), Warnings: r.warnings,
 	}
 	maps.Copy(plan.Etc, r.Session.Etc)
+	addManaged(&plan, slices.Sorted(maps.Keys(s.Managed)))
 	for name, value := range secrets.Env() {
 		if name == "JAVA_TOOL_OPTIONS" && plan.Env[name] != "" { // the trust store joins the owner's options
 			value = plan.Env[name] + " " + value

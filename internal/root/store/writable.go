@@ -1,0 +1,68 @@
+package store
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/osthread"
+)
+
+// A link that an agent has planted outlasts the agent's access, and looks like the
+// owner's own. So each place that a sandbox may write is noted for good, as a link
+// to it in layout.WritableDir: under its path, and under its inode and time of
+// birth, which follow it through a rename.
+
+// notesOf returns the paths of a place's notes. It looks with the thread's credentials.
+func notesOf(path string) []string {
+	notes := []string{fmt.Sprintf("%s/%x", layout.WritableDir, sha256.Sum256([]byte(path)))}
+	var st unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &st) == nil && st.Mask&unix.STATX_BTIME != 0 {
+		notes = append(notes, fmt.Sprintf("%s/%d-%d.%d", layout.WritableDir, st.Ino, st.Btime.Sec, st.Btime.Nsec))
+	}
+	return notes
+}
+
+// NoteWritable must succeed before an agent can write at a real path. Like
+// AgentControlled, it may be called on a thread that acts as a user.
+func NoteWritable(path string) error {
+	notes := notesOf(path)
+	return osthread.Run(func() error {
+		if notes = slices.DeleteFunc(notes, exists); len(notes) == 0 {
+			return nil
+		}
+		for _, note := range notes {
+			if err := os.Symlink(path, note); err != nil && !errors.Is(err, fs.ErrExist) {
+				return fmt.Errorf("note that agents can write in %s: %w", path, err)
+			}
+		}
+		dir, err := os.Open(layout.WritableDir)
+		if err != nil {
+			return err
+		}
+		return errors.Join(dir.Sync(), dir.Close())
+	})
+}
+
+// AgentControlled reports whether any agent can replace what is at a real path, or once could.
+func AgentControlled(path string) bool {
+	var notes []string
+	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
+		notes = append(notes, notesOf(dir)...)
+	}
+	return osthread.Run(func() error {
+		for _, note := range notes {
+			if _, err := os.Lstat(note); !errors.Is(err, fs.ErrNotExist) {
+				return fs.ErrExist
+			}
+		}
+		return nil
+	}) != nil
+}
