@@ -20,9 +20,18 @@ func HandBack(ctx context.Context, root *os.File, who Parties, opts Options) (Re
 	if err := who.validate(); err != nil {
 		return Report{}, err
 	}
-	h := &handBack{walker: walker{Options: opts, pathOnly: true}, who: who}
+	return (&handBack{who: who, grants: true}).walk(ctx, root, opts)
+}
+
+// Transfer is HandBack from one person to another. It changes no ACL.
+func Transfer(ctx context.Context, root *os.File, from, to ID, opts Options) (Report, error) {
+	return (&handBack{who: Parties{Agent: from, Owner: to}}).walk(ctx, root, opts)
+}
+
+func (h *handBack) walk(ctx context.Context, root *os.File, opts Options) (Report, error) {
+	h.Options, h.pathOnly = opts, true
 	h.visit = func(n *node) error {
-		if n.stat.Uid != who.Agent.UID || !h.wholeInside(n) {
+		if n.stat.Uid != h.who.Agent.UID || !h.wholeInside(n) {
 			return nil
 		}
 		if !h.DryRun {
@@ -41,8 +50,9 @@ func HandBack(ctx context.Context, root *os.File, who Parties, opts Options) (Re
 
 type handBack struct {
 	walker
-	who   Parties
-	links linkCount
+	who    Parties
+	grants bool // the former owner keeps the use of each entry
+	links  linkCount
 }
 
 // wholeInside reports whether n has no name outside the tree; of several names, it
@@ -68,7 +78,7 @@ func (h *handBack) give(n *node) error {
 			return fmt.Errorf("chmod: %w", err)
 		}
 	}
-	if !n.is(unix.S_IFLNK) {
+	if h.grants && !n.is(unix.S_IFLNK) {
 		if err := h.keepGranted(n); err != nil {
 			return err
 		}

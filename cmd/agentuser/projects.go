@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,6 +21,7 @@ func projectCommands(a *app) []*cobra.Command {
 
 func listCommand(a *app) *cobra.Command {
 	var asJSON bool
+	var owner string
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List your projects",
@@ -27,11 +29,15 @@ func listCommand(a *app) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			projects, err := api.List.Call(cmd.Context(), a.client, control.None{})
+			projects = slices.DeleteFunc(projects, func(p api.Project) bool { return owner != "" && p.Owner != owner })
 			switch {
 			case err != nil:
 				return err
 			case asJSON:
 				return a.printJSON(projects)
+			case len(projects) == 0 && owner != "":
+				a.notef("None of the projects that you can see belongs to %s.\n", safetext.Line(owner))
+				return nil
 			case len(projects) == 0:
 				a.notef("You have no projects. Make one with: sudo agentuser provision NAME\n")
 				return nil
@@ -44,6 +50,7 @@ func listCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&owner, "owner", "", "list only this `user`'s projects")
 	return cmd
 }
 

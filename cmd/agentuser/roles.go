@@ -7,6 +7,7 @@ import (
 	"agentuser/bwrap"
 	"agentuser/internal/admin/commands"
 	"agentuser/internal/admin/drafts"
+	"agentuser/internal/admin/login"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/agent/plant"
@@ -62,7 +63,7 @@ func readerRole() error {
 func children() []child.Handler {
 	return slices.Concat(
 		// As root.
-		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime})},
+		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime}), login.Handler()},
 		commands.Handlers(), provision.Handlers(), provision.ServiceHandlers(), drafts.Handlers(),
 		// As a service account.
 		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler(), logwriter.Handler(), netsetup.Handler()},

@@ -35,7 +35,7 @@ Each project gets an account of its own, a sandbox and a filtered network.`,
 	group("Sessions", sessionCommands(a), learnCommands(a))
 	group("Drafts", draftCommands(a))
 	group("Network", networkCommands(a), secretCommands(a))
-	group("People", shareCommands(a), keyCommands(a))
+	group("People", shareCommands(a), keyCommands(a), leavingCommands(a))
 	group("Oversight", logCommands(a), webCommands(a))
 	group("Administration", adminCommands(a), serveCommands())
 	return root

@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -149,18 +150,33 @@ func (a *app) printSessions(sessions []control.SessionInfo) error {
 }
 
 func stopCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var user string
+	cmd := &cobra.Command{
 		Use:   "stop NAME|ID",
-		Short: "End one session, or all of a project's",
-		Long:  "End sessions with all their processes. A command gets SIGTERM and SIGHUP, and two seconds later SIGKILL.",
-		Args:  cobra.ExactArgs(1),
+		Short: "End one session, or all of a project's or a person's",
+		Long: `End sessions with all their processes. A command gets SIGTERM and SIGHUP, and two seconds later SIGKILL.
+With --user it ends that person's sessions and forwards in the project, or without a NAME in all of yours.`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if user != "" {
+				return cobra.MaximumNArgs(1)(cmd, args)
+			} else if cmd.Flags().Changed("user") {
+				return errors.New("--user is empty")
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			projects, _ := a.completeProject(cmd, args, typed)
 			sessions, directive := a.completeSession(cmd, args, typed)
 			return append(projects, sessions...), directive
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ids, err := api.Stop.Call(cmd.Context(), a.client, args[0])
+			var ids []string
+			var err error
+			if user == "" {
+				ids, err = api.Stop.Call(cmd.Context(), a.client, args[0])
+			} else {
+				ids, err = api.StopUser.Call(cmd.Context(), a.client, api.Person{User: user, Project: strings.Join(args, "")})
+			}
 			if err == nil && len(ids) == 0 {
 				a.notef("No session was running.\n")
 			}
@@ -170,4 +186,6 @@ func stopCommand(a *app) *cobra.Command {
 			return err
 		},
 	}
+	cmd.Flags().StringVar(&user, "user", "", "end only this `person`'s sessions")
+	return cmd
 }

@@ -114,6 +114,7 @@ type survey struct {
 	byUID    map[uint32]*record.Project
 	spent    map[uint32]string // every uid that an agent has or had, and its account
 	owners   map[uint32]lookup
+	users    people.Cache
 
 	mu       sync.Mutex
 	findings []Finding
@@ -139,6 +140,7 @@ func inspect(ctx context.Context, opts Options) (*Report, error) {
 		start(func() { s.checkMachine(ctx) })
 	}
 	start(func() { s.checkProcesses() })
+	start(func() { s.checkPeople(ctx) })
 	start(func() { s.checkParents(chosen) })
 	for i, p := range chosen {
 		start(func() { report.Inventory[i] = s.checkProject(ctx, p) })

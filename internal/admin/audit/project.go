@@ -35,13 +35,22 @@ func (s *survey) checkProject(ctx context.Context, p *record.Project) Item {
 	for _, group := range p.Groups {
 		item.Members = append(item.Members, "@"+group.Name)
 	}
-	if p.State != record.Ready {
+	if p.State == record.Transferring || p.Transfer != nil {
+		successor := "USER"
+		if p.Transfer != nil {
+			successor = p.Transfer.To.Name
+		}
+		s.add(Warning, p.Name, "unfinished", "it is waiting for a new owner, or on its way to one").
+			remedy("Run: agentuser transfer %s %s. Or give up its drafts with: agentuser deprovision %[1]s", p.Name, successor)
+		return item
+	} else if p.State != record.Ready {
 		command := map[record.State]string{record.Provisioning: "provision", record.Deprovisioning: "deprovision"}[p.State]
 		s.add(Warning, p.Name, "unfinished", "its %s was interrupted, or is still running", p.State).
 			remedy("Run: agentuser %s %s", command, p.Name)
 		return item
 	}
 	owner := s.checkOwner(p)
+	s.checkGroups(ctx, p)
 	s.checkAccount(p)
 	s.checkHome(p)
 	s.checkPolicy(p, owner, &item)
@@ -60,12 +69,12 @@ func (s *survey) checkOwner(p *record.Project) people.User {
 	switch found := s.owners[p.OwnerUID]; {
 	case errors.Is(found.err, people.ErrUnknown):
 		s.add(Warning, p.Name, "owner", "its owner %s (uid %d) is gone", p.Owner, p.OwnerUID).
-			remedy("Run: agentuser deprovision %s", p.Name)
+			remedy("Run: agentuser transfer %s USER, or agentuser deprovision %[1]s", p.Name)
 	case found.err != nil:
 		s.addError(p.Name, "owner", found.err)
 	case found.user.Name != p.Owner:
 		s.add(Warning, p.Name, "owner", "its owner %s is gone, and the uid %d is now %s", p.Owner, p.OwnerUID, found.user.Name).
-			remedy("If that is the same person, run: agentuser provision %s. If not: agentuser deprovision %[1]s", p.Name)
+			remedy("If that is the same person, run: agentuser provision %s. If not: agentuser transfer %[1]s USER", p.Name)
 		fallthrough
 	default:
 		return found.user

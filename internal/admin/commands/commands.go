@@ -21,6 +21,7 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logchain"
 	"agentuser/internal/model/monitorapi"
+	"agentuser/internal/model/record"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/eventlog"
 	"agentuser/internal/root/store"
@@ -42,6 +43,8 @@ type command struct {
 	cgroups      func() cgroup.Trees
 	// files go with the result, and are then closed.
 	files []*os.File
+	// after, if set, is called once the client has its result.
+	after func()
 }
 
 // Handlers must be given to child.Main.
@@ -51,11 +54,16 @@ func Handlers() []child.Handler {
 
 func commandHandler() child.Handler {
 	return job.Command.Handler(func(call *child.Call, req job.CommandRequest) error {
-		return Serve(call, func(ctx context.Context, client *wire.Conn) (any, []*os.File, error) {
-			c := &command{CommandRequest: req, ctx: ctx, lasting: context.WithoutCancel(ctx), client: client, cgroups: sync.OnceValue(cgroups.Opened)}
+		c := &command{CommandRequest: req, cgroups: sync.OnceValue(cgroups.Opened)}
+		err := Serve(call, func(ctx context.Context, client *wire.Conn) (any, []*os.File, error) {
+			c.ctx, c.lasting, c.client = ctx, context.WithoutCancel(ctx), client
 			result, err := c.answer()
 			return result, c.files, err
 		})
+		if c.after != nil {
+			c.after()
+		}
+		return err
 	})
 }
 
@@ -92,6 +100,7 @@ func (c *command) answer() (any, error) {
 		control.PSOp:         with(c, c.ps),
 		control.OutdatedOp:   with(c, c.outdated),
 		control.StopOp:       with(c, c.stop),
+		control.StopUserOp:   with(c, c.stopUser),
 		control.WatchOp:      with(c, c.watch),
 		control.AnswerOp:     with(c, c.answerQuestion),
 		control.DraftNamesOp: func() (any, error) { return drafts.Names(c.Project.Name) },
@@ -150,6 +159,12 @@ func writeLog(stream journal.Stream, e journal.Entry) {
 	}
 }
 
+// belongs reports whether the caller is sure to be a member now, however old the request is.
+func (c *command) belongs(p *record.Project) bool {
+	member, _ := store.HasMember(c.ctx, &c.users, p, c.Caller)
+	return member
+}
+
 // visible returns a test of whether the caller is a member of a project now.
 // It reads each record once, so use it for one answer only.
 func (c *command) visible() func(project string) bool {
@@ -158,7 +173,7 @@ func (c *command) visible() func(project string) bool {
 		visible, ok := seen[project]
 		if !ok {
 			p, err := store.Load(project)
-			visible = err == nil && p.HasMember(c.Caller)
+			visible = err == nil && c.belongs(p)
 			seen[project] = visible
 		}
 		return visible

@@ -24,26 +24,9 @@ const maxLabel = 100
 
 func (c *command) holder() keys.Holder { return keys.Holder{UID: c.Caller.UID, Name: c.Caller.Name} }
 
-// changeKeys saves what edit makes of the registered keys.
-func changeKeys(edit func([]keys.Entry) ([]keys.Entry, error)) error {
-	unlock, err := writes.LockKeys()
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	entries, err := store.Keys()
-	if err == nil {
-		entries, err = edit(entries)
-	}
-	if err != nil {
-		return err
-	}
-	return writes.SaveKeys(entries)
-}
-
 // addKeys registers all of list for the caller, or none, and returns those that are new.
 func (c *command) addKeys(list []keys.Key) (result api.Keys, err error) {
-	if err := changeKeys(func(old []keys.Entry) ([]keys.Entry, error) {
+	if err := writes.UpdateKeys(func(old []keys.Entry) ([]keys.Entry, error) {
 		entries, err := withKeys(old, c.holder(), list)
 		if err == nil {
 			result.Entries = entries[len(old):]
@@ -94,7 +77,7 @@ func (c *command) listKeys(control.None) (result api.Keys, err error) {
 
 // removeKey forgets one of the caller's keys. Root may remove anyone's.
 func (c *command) removeKey(fingerprint string) (result api.Keys, err error) {
-	if err := changeKeys(func(entries []keys.Entry) ([]keys.Entry, error) {
+	if err := writes.UpdateKeys(func(entries []keys.Entry) ([]keys.Entry, error) {
 		i := index(entries, fingerprint)
 		if i < 0 || c.Caller.UID != 0 && entries[i].Holder != c.holder() {
 			return nil, hint.Errorf("you have no key %q", safetext.Clip(fingerprint, maxLabel)).Next("See your keys with: agentuser key list")

@@ -15,7 +15,7 @@ func (c *command) list(control.None) ([]api.Project, error) {
 	}
 	projects := []api.Project{}
 	for _, p := range all {
-		if p.HasMember(c.Caller) {
+		if c.belongs(p) {
 			projects = append(projects, api.Summarize(p))
 		}
 	}

@@ -3,6 +3,7 @@ package commands
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,11 +31,7 @@ func (c *command) maySee(stream journal.Stream) bool {
 		return true
 	}
 	p, err := store.Load(stream.Project)
-	if err != nil || p.UID != stream.UID {
-		return false
-	}
-	user, err := c.users.ByUID(c.ctx, c.Caller.UID)
-	return err == nil && p.HasMember(user)
+	return err == nil && p.UID == stream.UID && c.belongs(p)
 }
 
 // readLog has a helper answer the caller, and opens for it only the caller's streams.
@@ -92,8 +89,18 @@ func (c *command) recording(session string) (control.None, error) {
 		return control.None{}, store.NoRecording(session)
 	}
 	file, err := os.Open(path)
+	if err != nil {
+		return control.None{}, err
+	}
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return control.None{}, err
+	}
+	// The file itself would go on growing in the hands of somebody who has left.
+	output, input, err := os.Pipe()
 	if err == nil {
-		c.files = append(c.files, file)
+		c.files = append(c.files, output)
+		c.after = func() { _, _ = io.Copy(input, io.NewSectionReader(file, 0, size)) } // fails if the client has read enough
 	}
 	return control.None{}, err
 }

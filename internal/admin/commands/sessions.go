@@ -14,6 +14,7 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/root/store"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
 
@@ -86,7 +87,7 @@ func (c *command) stop(target string) ([]string, error) {
 	}
 	_, _ = c.await() // a keeper that holds up the gate is found silent below
 	ids, err := keeperapi.Ask(c.lasting, p.Name, keeperapi.Stop, stopping)
-	removing := p.State == record.Deprovisioning
+	removing := p.State == record.Deprovisioning || p.State == record.Transferring
 	if stopping.Session == "" && (removing || errors.Is(err, keeperapi.ErrSilent)) {
 		err = c.quitKeeper()
 	}
@@ -107,4 +108,49 @@ func (c *command) quitKeeper() error {
 		keeper.Bury(c.Project.Name, c.cgroups(), writeLog)
 	}
 	return err
+}
+
+// identify returns the uids that a person has or has had, and the sessions that they have started as root.
+func (c *command) identify(who api.Person) (uids []uint32, viaSudo []store.Session, err error) {
+	for _, s := range store.Running.List(who.Project) {
+		if s.Human == who.User && s.Person == 0 {
+			viaSudo = append(viaSudo, s)
+		} else if s.Human == who.User {
+			uids = append(uids, s.Person)
+		}
+	}
+	if who.UID != nil {
+		return []uint32{*who.UID}, viaSudo, nil
+	}
+	user, err := c.users.ByName(c.ctx, who.User)
+	if err == nil {
+		uids = append(uids, user.UID)
+	} else if uids == nil && viaSudo == nil {
+		return nil, nil, hint.Errorf("%w", err).Next("See who has sessions with: agentuser ps")
+	}
+	return uids, viaSudo, nil
+}
+
+func (c *command) stopUser(who api.Person) ([]string, error) {
+	uids, viaSudo, err := c.identify(who)
+	if err != nil {
+		return nil, err
+	}
+	ids := []string{}
+	stop := func(project string, stopping keeperapi.Stopping) {
+		stopping.Why, stopping.Human = "stopped by "+c.Human, c.Human
+		ended, failure := keeperapi.Ask(c.lasting, project, keeperapi.Stop, stopping)
+		ids, err = append(ids, ended...), errors.Join(err, failure)
+	}
+	for _, project := range c.inUse() {
+		if uids != nil && (who.Project == "" || who.Project == project) {
+			stop(project, keeperapi.Stopping{People: uids})
+		}
+		for _, s := range viaSudo {
+			if s.Project == project {
+				stop(project, keeperapi.Stopping{Session: s.ID})
+			}
+		}
+	}
+	return ids, err
 }

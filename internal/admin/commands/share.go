@@ -42,6 +42,7 @@ func (c *command) share(sharing api.Sharing) (result api.Shared, err error) {
 		if slices.Contains(*list, member) || !group && member.ID == p.OwnerUID {
 			return nil
 		}
+		*list = slices.DeleteFunc(*list, func(m record.Member) bool { return m.Name == member.Name }) // an earlier namesake
 		if len(*list) >= maxMembers {
 			return hint.Errorf("%s has %d members, which is the limit", p.Name, maxMembers).Next("Share it with a group instead.")
 		}
@@ -98,7 +99,7 @@ func (c *command) unshare(sharing api.Sharing) (result api.Shared, err error) {
 		return result, err
 	}
 	_, unordered := c.await()
-	result.Ended, err = expel(c.lasting, &c.users, changed, true)
+	_, result.Ended, err = expel(c.lasting, &c.users, changed, true)
 	if err = cmp.Or(err, unordered); err != nil {
 		err = hint.Errorf("%s is no longer shared with them, but their sessions may go on: %w", changed.Name, err).Next("%s", hint.Of(err))
 	}
@@ -107,29 +108,39 @@ func (c *command) unshare(sharing api.Sharing) (result api.Shared, err error) {
 }
 
 // expel ends the sessions and connections of those who are no longer members, and
-// returns the number of sessions. With doubt, so go those of people whom a
-// directory server cannot be asked about just now.
-func expel(ctx context.Context, users *people.Cache, p *record.Project, doubt bool) (int, error) {
+// returns who stays and the number of sessions. With doubt, so go those of people
+// whom a directory server cannot be asked about just now.
+func expel(ctx context.Context, users *people.Cache, p *record.Project, doubt bool) (staying []people.User, ended int, err error) {
 	status, err := keeperapi.Ask(ctx, p.Name, keeperapi.Look, control.None{})
-	outsiders := slices.DeleteFunc(status.People, func(uid uint32) bool {
-		user, err := users.ByUID(ctx, uid)
-		if err != nil {
-			return !doubt && !errors.Is(err, people.ErrUnknown)
+	var outsiders []uint32
+	for _, uid := range status.People {
+		user, unsure := users.ByUID(ctx, uid)
+		member := false
+		if unsure == nil {
+			member, unsure = store.HasMember(ctx, users, p, user)
 		}
-		return p.HasMember(user)
-	})
-	if len(outsiders) == 0 {
-		return 0, err
+		switch {
+		case member:
+			staying = append(staying, user)
+		case unsure == nil || doubt || errors.Is(unsure, people.ErrUnknown):
+			outsiders = append(outsiders, uid)
+		default:
+			err = errors.Join(err, unsure)
+		}
 	}
-	ids, err := keeperapi.Ask(ctx, p.Name, keeperapi.Stop, keeperapi.Stopping{People: outsiders, Why: "the project is no longer shared with you"})
-	return len(ids), err
+	if len(outsiders) == 0 {
+		return staying, 0, err
+	}
+	ids, stopErr := keeperapi.Ask(ctx, p.Name, keeperapi.Stop, keeperapi.Stopping{People: outsiders, Why: "the project is no longer shared with you"})
+	return staying, len(ids), errors.Join(err, stopErr)
 }
 
 // expelFrom is job.Expel.
-func expelFrom(ctx context.Context, _ *task.Call, project string) (int, error) {
+func expelFrom(ctx context.Context, _ *task.Call, project string) ([]people.User, error) {
 	p, err := store.Load(project)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	return expel(ctx, new(people.Cache), p, false)
+	staying, _, err := expel(ctx, new(people.Cache), p, false)
+	return staying, err
 }

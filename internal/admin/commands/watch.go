@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
@@ -13,39 +14,79 @@ import (
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/monitorapi"
 	"agentuser/internal/model/netreason"
-	"agentuser/internal/model/record"
 	"agentuser/internal/model/settings"
 	"agentuser/internal/root/store"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/people"
 )
 
-// watch passes on the news of the caller's projects.
+// watch passes on the news of the projects that the caller is a member of at the time.
 func (c *command) watch(what control.Watching) (*control.None, error) {
-	// mine asks about today's members, not those at the start.
-	mine := func(project string) *record.Project {
-		if p, err := store.Load(project); err == nil && (what.Project == "" || what.Project == project) && p.HasMember(c.Caller) {
-			return p
-		}
-		return nil
-	}
-	err := monitorapi.Subscribe.Each(c.ctx, api.Dial(), monitorapi.Subscription{Watching: what, Person: c.Caller}, func(news monitorapi.News) error {
-		if news.Entry != nil {
-			return control.SendItem(c.client, api.Event{Entry: news.Entry})
-		}
-		sessions, questions := c.listSessions(what.Project), []api.Question{}
-		for project, open := range news.Questions {
-			p := mine(project)
-			for i := 0; p != nil && i < len(open); i++ {
-				q := open[i]
-				questions = append(questions, api.Question{
-					ID: q.ID, Project: project, Draft: q.Draft, Host: q.Host, Port: q.Port, Asked: q.Asked, Mine: p.ManagedBy(c.Caller),
-				})
+	news, ended := make(chan monitorapi.News), make(chan error, 1)
+	go func() {
+		ended <- monitorapi.Subscribe.Each(c.ctx, api.Dial(), monitorapi.Subscription{Watching: what, Person: c.Caller}, func(n monitorapi.News) error {
+			news <- n
+			return nil
+		})
+	}()
+	var questions map[string][]job.Question
+	var shown []string // the projects in use that the last lists were made for
+	for check := time.Tick(job.MembershipCheck); ; {
+		var err error
+		select {
+		case err := <-ended:
+			return nil, err
+		case n := <-news:
+			if n.Entry == nil {
+				questions, shown = n.Questions, c.inUse()
+				err = c.sendLists(what.Project, questions)
+			} else if c.visible()(n.Entry.Project) {
+				err = control.SendItem(c.client, api.Event{Entry: n.Entry})
 			}
+		case <-check:
+			if now := c.inUse(); !slices.Equal(now, shown) {
+				shown, err = now, c.sendLists(what.Project, questions)
+			}
+			err = cmp.Or(err, c.mayGoOnWatching(what.Project))
 		}
-		slices.SortFunc(questions, func(a, b api.Question) int { return a.Asked.Compare(b.Asked) })
-		return errors.Join(control.SendItem(c.client, api.Event{Sessions: &sessions}), control.SendItem(c.client, api.Event{Questions: &questions}))
-	})
-	return nil, err
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// inUse returns the caller's projects that have a keeper.
+func (c *command) inUse() []string {
+	visible := c.visible()
+	return slices.DeleteFunc(keeperapi.Projects(), func(project string) bool { return !visible(project) })
+}
+
+func (c *command) mayGoOnWatching(project string) error {
+	if _, err := c.users.Person(c.ctx, c.Caller.Name, c.Caller.UID); errors.Is(err, people.ErrUnknown) {
+		return err
+	} else if err == nil && project != "" && !c.visible()(project) {
+		return hint.Errorf("you are no longer a member of %s", project).Next("See your projects with: agentuser list")
+	}
+	return nil
+}
+
+// sendLists sends the sessions and questions of one of the caller's projects, or of all if it is empty.
+func (c *command) sendLists(only string, open map[string][]job.Question) error {
+	sessions, questions := c.listSessions(only), []api.Question{}
+	for project, list := range open {
+		p, err := store.Load(project)
+		if err != nil || only != "" && only != project || !c.belongs(p) {
+			continue
+		}
+		for _, q := range list {
+			questions = append(questions, api.Question{
+				ID: q.ID, Project: project, Draft: q.Draft, Host: q.Host, Port: q.Port, Asked: q.Asked, Mine: p.ManagedBy(c.Caller),
+			})
+		}
+	}
+	slices.SortFunc(questions, func(a, b api.Question) int { return a.Asked.Compare(b.Asked) })
+	return errors.Join(control.SendItem(c.client, api.Event{Sessions: &sessions}), control.SendItem(c.client, api.Event{Questions: &questions}))
 }
 
 func (c *command) answerQuestion(a api.Answering) (none control.None, err error) {

@@ -162,3 +162,13 @@ func (s *Store) Describe(name string) (made time.Time, found draftjob.DraftResul
 	}
 	return made, found, err
 }
+
+// NoteReowned keeps a change of the project's owner from making conflicts of all that its drafts have changed.
+func (s *Store) NoteReowned() error {
+	names, err := Names(s.Project)
+	for _, name := range names {
+		_, failure := s.Helper(s.dir(name), draftjob.DraftTask{Op: draftjob.NoteReowned})
+		err = errors.Join(err, failure)
+	}
+	return err
+}

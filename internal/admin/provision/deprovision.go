@@ -74,11 +74,10 @@ func unappliedDrafts(ctx context.Context, p *record.Project) (unapplied []string
 	if len(names) == 0 {
 		return nil, err
 	}
-	helper, err := identity.Account(ctx, new(people.Cache), layout.HelperUser)
+	stored, err := draftsOf(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	stored := drafts.Store{Project: p.Name, Helper: drafts.NewHelper(helper)}
 	for _, name := range names {
 		if _, found, err := stored.Describe(name); err != nil && !errors.Is(err, drafts.ErrNotFound) {
 			return nil, fmt.Errorf("draft %s: %w", name, err)
@@ -87,6 +86,11 @@ func unappliedDrafts(ctx context.Context, p *record.Project) (unapplied []string
 		}
 	}
 	return unapplied, nil
+}
+
+func draftsOf(ctx context.Context, p *record.Project) (*drafts.Store, error) {
+	helper, err := identity.Account(ctx, new(people.Cache), layout.HelperUser)
+	return &drafts.Store{Project: p.Name, Helper: drafts.NewHelper(helper)}, err
 }
 
 func asLine(sentence string) string {

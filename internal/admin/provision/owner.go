@@ -78,10 +78,14 @@ func chooseOwner(ctx context.Context, caller Caller, named string, old *record.P
 	return owner, nil
 }
 
+func isOurAccount(name string) bool {
+	project, isAgent := strings.CutPrefix(name, layout.AccountPrefix)
+	return isAgent && store.Exists(project) || slices.Contains(layout.ServiceUsers(), name)
+}
+
 // checkOwner makes sure that the folder is the owner's to give.
 func checkOwner(ctx context.Context, owner people.User, dir folder) error {
-	project, isAgent := strings.CutPrefix(owner.Name, layout.AccountPrefix)
-	if isAgent && store.Exists(project) || slices.Contains(layout.ServiceUsers(), owner.Name) {
+	if isOurAccount(owner.Name) {
 		return hint.Errorf("%s is one of agentuser's own accounts, and cannot own a project", owner.Name).Next("Name a person with --owner.")
 	}
 	for _, link := range dir.links {

@@ -95,6 +95,8 @@ func (p *plan) planName(ctx context.Context) error {
 		return err
 	case !old.ManagedBy(p.Caller.User):
 		return p.nameTaken(ctx, "it belongs to another person's project")
+	case old.State == record.Transferring:
+		return old.CheckReady()
 	case old.State == record.Deprovisioning:
 		return hint.Errorf("%s is partly removed", name).Next("Finish that first with: sudo agentuser deprovision %s", name)
 	}
@@ -144,8 +146,8 @@ func (p *plan) planFolder(ctx context.Context) error {
 		return err
 	}
 	if p.old != nil && p.owner.UID != p.old.OwnerUID {
-		return hint.Errorf("%s belongs to %s, and a project's owner cannot change", req.Name, p.old.Owner).
-			Next("First run: sudo agentuser deprovision %s", req.Name)
+		return hint.Errorf("%s belongs to %s", req.Name, p.old.Owner).
+			Next("Change its owner with: sudo agentuser transfer %s %s", req.Name, p.owner.Name)
 	}
 	if err := checkPlace(ctx, dir, p.owner); err != nil {
 		return err

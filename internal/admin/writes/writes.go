@@ -62,3 +62,20 @@ func IndexFolders() error {
 	projects, _ := records.All() // the audit reports a damaged one
 	return atomicfile.Write(layout.FolderIndex, record.Index(projects), 0o600)
 }
+
+// UpdateKeys saves what edit makes of the registered keys.
+func UpdateKeys(edit func([]keys.Entry) ([]keys.Entry, error)) error {
+	unlock, err := LockKeys()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	entries, err := store.Keys()
+	if err == nil {
+		entries, err = edit(entries)
+	}
+	if err != nil {
+		return err
+	}
+	return SaveKeys(entries)
+}

@@ -17,9 +17,19 @@ const (
 	// sessions that it ended, once their processes are gone. For a project it
 	// also closes every SSH connection, and root may name one in any state.
 	Stop control.Op[string, []string] = control.StopOp
+	// StopUser is Stop for one person's sessions and connections, in the caller's projects.
+	StopUser control.Op[Person, []string] = control.StopUserOp
 	// Recording takes a session's id, and returns a descriptor to read it from.
 	Recording control.Op[string, control.None] = control.RecordingOp
 )
+
+// Person names a user, and a project unless all are meant.
+type Person struct {
+	User    string `json:"user"`
+	Project string `json:"project,omitempty"`
+	// UID, if set, tells the user from a namesake, and needs no account.
+	UID *uint32 `json:"uid,omitempty"`
+}
 
 // Session is a client's end of a running command.
 type Session struct {

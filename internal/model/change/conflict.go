@@ -38,7 +38,7 @@ func (s Stamps) Conflict(project *tree.Dir, c Change) (reason string, found tree
 	case err != nil:
 		return "", found, err
 	}
-	return j.verdict(c, found), found, nil
+	return j.verdict(c, j.adjust(found)), found, nil
 }
 
 type judge struct {
@@ -81,6 +81,7 @@ func (j *judge) descend(stamps Stamps, dir *tree.Dir, path Path) (info tree.Info
 		if info, err = dir.Stat(""); err != nil {
 			return info, err
 		}
+		info = j.adjust(info)
 		// A rename moves a folder's change time, but not its modification time.
 		renamed := j.recent(info.Changed) && info.Changed != info.Modified && j.recent(j.parent.Modified)
 		j.moved = j.moved || (renamed && !j.recent(info.Born))
@@ -91,6 +92,14 @@ func (j *judge) descend(stamps Stamps, dir *tree.Dir, path Path) (info tree.Info
 	}
 	j.moved = j.moved || (replaced && !j.own)
 	return dir.Stat(path.Name())
+}
+
+// adjust puts the time of modification in place of a change time that means nothing.
+func (j *judge) adjust(info tree.Info) tree.Info {
+	if info.Changed <= j.stamp.Reowned {
+		info.Changed = info.Modified
+	}
+	return info
 }
 
 func (j *judge) verdict(c Change, found tree.Info) string {

@@ -20,6 +20,10 @@ type Stamp struct {
 	// reads a file long before it saves, and each save may make a new file.
 	Since int64 `json:"since"`
 
+	// Reowned, if set, is a time up to which the project's change times mean
+	// nothing, as all its files were given to a new owner.
+	Reowned int64 `json:"reowned,omitempty"`
+
 	// What the project had there when the touch was noticed.
 	Kind  tree.Kind `json:"kind,omitempty"`
 	Inode uint64    `json:"inode,omitempty"`
@@ -73,7 +77,7 @@ func (s Stamps) Of(p Path) (stamp Stamp, own bool) {
 	}
 	for above := p.Parent(); above != ""; above = above.Parent() {
 		if stamp, ok := s[above]; ok {
-			return Stamp{Path: p, Since: stamp.Since}, false
+			return Stamp{Path: p, Since: stamp.Since, Reowned: stamp.Reowned}, false
 		}
 	}
 	return Stamp{Path: p}, false

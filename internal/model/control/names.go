@@ -16,6 +16,7 @@ const (
 	AnswerOp       = "answer"
 	PSOp           = "ps"
 	StopOp         = "stop"
+	StopUserOp     = "stop-user"
 	RecordingOp    = "recording"
 )
 

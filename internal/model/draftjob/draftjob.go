@@ -27,6 +27,7 @@ const (
 	Describe      DraftOp = "describe"
 	CopyRenamed   DraftOp = "copy-renamed" // the mounted draft, or none to find out whether there is work
 	Empty         DraftOp = "empty"
+	NoteReowned   DraftOp = "note-reowned" // see change.Stamp
 )
 
 // DraftTask is the input of DraftFiles.

@@ -1,9 +1,12 @@
 package job
 
 import (
+	"time"
+
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
 )
 
@@ -17,9 +20,24 @@ const (
 	Upkeep child.Job[UpkeepPass, int64] = "upkeep"
 	// Publish brings the files of a project's trust folder up to date.
 	Publish child.Job[TrustFiles, control.None] = "publish"
-	// Expel ends the sessions of those who have left a project, and counts them.
-	Expel child.Job[string, int] = "expel"
+	// Expel ends the sessions of those who have left a project, and returns who stays.
+	Expel child.Job[string, []people.User] = "expel"
+	// CheckLogin fails with ErrClosedAccount for somebody whom sshd would refuse.
+	CheckLogin child.Job[Login, control.None] = "login"
 )
+
+// MembershipCheck is how often open sessions and streams are checked. With the
+// age of a people.Cache, it must stay within the ten seconds that the manual promises.
+const MembershipCheck = 3 * time.Second
+
+// Login is a login with a key: a New one, or one that is open.
+type Login struct {
+	User people.User
+	New  bool
+}
+
+// ErrClosedAccount is the start of the reason for which a key no longer works.
+var ErrClosedAccount = hint.Coded("closed-account", "this account may not log in")
 
 // CommandRequest is a request that the monitor has authorized.
 type CommandRequest struct {

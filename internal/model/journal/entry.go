@@ -12,7 +12,7 @@ type Kind string
 
 // The kinds of event, each with the Actions that go with it.
 const (
-	Provision Kind = "provision" // provision, deprovision, fix
+	Provision Kind = "provision" // provision, deprovision, transfer, offboard, fix
 	Policy    Kind = "policy"    // allow, revoke, edit, learn, provision
 	Share     Kind = "share"     // share, unshare
 	Key       Kind = "key"       // add, remove

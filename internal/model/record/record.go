@@ -25,6 +25,8 @@ const (
 	Provisioning   State = "provisioning"
 	Ready          State = "ready"
 	Deprovisioning State = "deprovisioning"
+	// Transferring means that the project has been taken from its owner, and has no new one yet.
+	Transferring State = "transferring"
 )
 
 // Ownership says how the agent and the owner share the project's files.
@@ -71,12 +73,22 @@ type Project struct {
 	// PolicyAdopted says that the policy was there before the project.
 	PolicyAdopted bool `json:"policy_adopted,omitempty"`
 
+	// Transfer is set from when a new owner is chosen until the project works for them.
+	Transfer *Transfer `json:"transfer,omitempty"`
+
 	// The users and groups that the project is shared with.
 	Users  []Member `json:"users,omitempty"`
 	Groups []Member `json:"groups,omitempty"`
 }
 
-// Member is a user or a group. A user must match by name and id, and a group by id.
+// Transfer is a change of owner.
+type Transfer struct {
+	From Member `json:"from"`
+	To   Member `json:"to"`
+	Dir  string `json:"dir"` // where the folder is to be
+}
+
+// Member is a user or a group. It must match by name and id, as either can be given out again.
 type Member struct {
 	Name string `json:"name"`
 	ID   uint32 `json:"id"`
@@ -93,14 +105,12 @@ func (p *Project) Agent() people.User {
 // ManagedBy reports whether user is the project's owner or root. A person must match
 // by name as well as uid, as the uid of someone who has left can be given out again.
 func (p *Project) ManagedBy(user people.User) bool {
-	return user.Name != "" && (user.UID == 0 || user.UID == p.OwnerUID && user.Name == p.Owner)
+	return user.Name != "" && (user.UID == 0 || user.UID == p.OwnerUID && user.Name == p.Owner && p.State != Transferring)
 }
 
-// HasMember reports whether user is a member: one who owns, or is shared with.
-func (p *Project) HasMember(user people.User) bool {
-	return p.ManagedBy(user) ||
-		slices.Contains(p.Users, Member{Name: user.Name, ID: user.UID}) ||
-		slices.ContainsFunc(p.Groups, func(g Member) bool { return slices.Contains(user.Groups, g.ID) })
+// Names reports whether user is a member other than through a group: see store.HasMember.
+func (p *Project) Names(user people.User) bool {
+	return p.ManagedBy(user) || slices.Contains(p.Users, Member{Name: user.Name, ID: user.UID})
 }
 
 // CheckReady says why the project cannot be used now, if it cannot.
@@ -110,6 +120,8 @@ func (p *Project) CheckReady() error {
 		return nil
 	case Deprovisioning:
 		return hint.Errorf("%s is being removed", p.Name).Next("If that was interrupted, finish it with: sudo agentuser deprovision %s", p.Name)
+	case Transferring:
+		return hint.Errorf("%s is waiting for a new owner", p.Name).Next("Give it one with: sudo agentuser transfer %s USER", p.Name)
 	default:
 		return hint.Errorf("%s is not fully provisioned", p.Name).Next("If that was interrupted, finish it with: sudo agentuser provision %s", p.Name)
 	}

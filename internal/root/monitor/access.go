@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/people"
@@ -45,7 +46,7 @@ func (s *Server) authorize(c *call) error {
 	p, err := store.Load(about.project)
 	switch {
 	case err != nil:
-	case !p.HasMember(c.user):
+	case !s.admits(c, p):
 		err = hint.Errorf("%s is not a member of the project %s", c.user.Name, p.Name).
 			Next("Its owner can let you in with: agentuser share %s %s", p.Name, c.user.Name)
 	case about.uid != 0 && about.uid != p.UID:
@@ -57,6 +58,12 @@ func (s *Server) authorize(c *call) error {
 		return nil
 	}
 	return cmp.Or(about.unknown, err)
+}
+
+// admits reports whether the caller is sure to be a member.
+func (s *Server) admits(c *call, p *record.Project) bool {
+	member, _ := store.HasMember(c.ctx, &s.users, p, c.user)
+	return member
 }
 
 func (s *Server) mayProvision(c *call, _ control.None) (bool, error) {

@@ -83,6 +83,8 @@ func attempts() []attempt {
 		{"stop", orOrphans, name, "web", insiders},
 		{"stop", orOrphans, `"aa01"`, "web", insiders},
 		{"stop", orOrphans, `"aa03"`, "", ""},
+		{"stop-user", orOrphans, field, "web", insiders},
+		{"stop-user", orOrphans, `{}`, "", all},
 		{"watch", bySocket, field, "web", insiders},
 		{"watch", bySocket, `{}`, "", all},
 		{"answer", bySocket, `{"id":7}`, "web", managers},

@@ -74,7 +74,7 @@ func TestTheGatewayCanOnlyLogInStartAndForward(t *testing.T) {
 	}
 }
 
-func TestWhoBelongs(t *testing.T) {
+func TestWhomARecordNames(t *testing.T) {
 	p := &record.Project{
 		Owner: "alice", OwnerUID: 1000,
 		Users: []record.Member{{Name: "bob", ID: 1001}}, Groups: []record.Member{{Name: "team", ID: 50}},
@@ -90,11 +90,11 @@ func TestWhoBelongs(t *testing.T) {
 		{people.User{Name: "alice", UID: 2000}, false, false},
 		{people.User{Name: "bob", UID: 1001}, false, true},
 		{people.User{Name: "heir", UID: 1001}, false, false},
-		{people.User{Name: "carol", UID: 1002, Groups: []uint32{1002, 50}}, false, true},
+		{people.User{Name: "carol", UID: 1002, Groups: []uint32{1002, 50}}, false, false}, // a number is not enough
 		{people.User{Name: "carol", UID: 50, Groups: []uint32{1002}}, false, false},
 	} {
-		if p.ManagedBy(c.user) != c.owns || p.HasMember(c.user) != c.belongs {
-			t.Errorf("%+v: owns %v, belongs %v", c.user, p.ManagedBy(c.user), p.HasMember(c.user))
+		if p.ManagedBy(c.user) != c.owns || p.Names(c.user) != c.belongs {
+			t.Errorf("%+v: owns %v, belongs %v", c.user, p.ManagedBy(c.user), p.Names(c.user))
 		}
 	}
 }

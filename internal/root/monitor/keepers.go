@@ -3,7 +3,6 @@ package monitor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/job"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/keeper"
@@ -44,6 +42,8 @@ type keepers struct {
 type followed struct {
 	project string
 	uid     atomic.Uint32
+	// people holds a people.User, by uid, for everybody who may have something open there.
+	people sync.Map
 	// refreshing says that a refresh is waiting at the gate.
 	refreshing atomic.Bool
 	gone       chan struct{} // closed when another may start
@@ -85,9 +85,9 @@ func (s *Server) findKeepers() {
 			if err != nil {
 				return
 			}
-			_, err = s.follow(project, nil)
+			k, err := s.follow(project, nil)
 			if unlock(); err == nil {
-				go s.catchUp(project)
+				go s.catchUp(k)
 			}
 		})
 	}
@@ -95,10 +95,10 @@ func (s *Server) findKeepers() {
 	s.startSpare()
 }
 
-func (s *Server) catchUp(project string) {
-	_, err := job.Expel.Run(s.background, child.Root(), project, child.Options{})
-	if err = errors.Join(err, s.refresh(project)); err != nil {
-		slog.Warn("running sessions are not up to date", "project", project, "error", err)
+func (s *Server) catchUp(k *followed) {
+	s.expel(k)
+	if err := s.refresh(k.project); err != nil {
+		slog.Warn("running sessions are not up to date", "project", k.project, "error", err)
 	}
 }
 

@@ -9,10 +9,12 @@ import (
 	"errors"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/keeperapi"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 )
@@ -44,9 +46,10 @@ func (s *Server) login(c *call, cred control.Credentials) (uid uint32, err error
 // identify makes the caller the holder of a key. We take the gateway's word that the key signed.
 func (s *Server) identify(c *call, fingerprint string) error {
 	if holder, ok := holderOf(fingerprint); ok {
-		if user, err := s.users.ByUID(c.ctx, holder.UID); err == nil && user.Name == holder.Name {
+		if user, err := s.users.Person(c.ctx, holder.Name, holder.UID); err == nil {
 			c.user, c.human = user, user.Name
-			return nil
+			_, err := job.CheckLogin.Run(c.ctx, child.Root(), job.Login{User: user, New: true}, child.Options{})
+			return err
 		}
 	}
 	return hint.Errorf("nobody on this machine has registered that key").Next("Register it with: agentuser key add FILE")
@@ -88,6 +91,7 @@ func (s *Server) tie(c *call, cred control.Credentials) error {
 		defer cancel()
 		_, err := keeperapi.Hold.Call(ctx, keeperapi.Client(name, d.conn), held)
 		if err == nil {
+			k.people.Store(c.user.UID, c.user)
 			d.Door, d.keeper = held, k
 			d.anonymous.Store(false)
 		}

@@ -66,7 +66,8 @@ func (s *Server) requests() []row {
 		// What a child answers: see package commands.
 		{control.PSOp, bySocket | orphaned, anyone, nil, command},
 		{control.OutdatedOp, bySocket, anyone, nil, command},
-		{control.StopOp, bySocket | orphaned, members, namedOrOfSession, command},
+		{control.StopOp, bySocket | orphaned, members, s.namedOrOfSession, command},
+		{control.StopUserOp, bySocket | orphaned, members, inFieldOrAll, command},
 		{control.WatchOp, bySocket, members, inFieldOrAll, watch},
 		{control.AnswerOp, bySocket, owner, s.ofQuestion, command},
 		{control.DraftNamesOp, bySocket, members, named, command},

@@ -128,6 +128,7 @@ func (s *Server) startBackground(running *sync.WaitGroup, files Files) error {
 	}
 	ctx, opts := s.background, child.Options{Start: s.Cgroups.StartService}
 	running.Go(func() { s.followPolicies(files.Edits) })
+	running.Go(s.followPeople)
 	running.Go(func() { wire.FreeThreads(ctx) })
 	running.Go(func() { idle.Trim(ctx) })
 	running.Go(func() {

@@ -37,7 +37,8 @@ func (s *Server) handOver(c *call) (any, error) {
 	}
 	h.NoPlan = hint.Pack(err)
 
-	return nil, s.withKeeper(c.project, func(*followed) error {
+	return nil, s.withKeeper(c.project, func(k *followed) error {
+		k.people.Store(c.user.UID, c.user)
 		ctx, cancel := context.WithCancelCause(s.background)
 		defer cancel(nil)
 		late := time.AfterFunc(keeperapi.Patience, func() { cancel(keeperapi.Silent(name)) })

@@ -92,10 +92,10 @@ func sessionSubject(id string, unknown error) subject {
 }
 
 // namedOrOfSession tries a project first: deprovision asks as root, by a name that its owner chose.
-func namedOrOfSession(c *call) (subject, error) {
+func (s *Server) namedOrOfSession(c *call) (subject, error) {
 	about, err := named(c)
 	session := sessionSubject(about.project, hint.Errorf("you have no project or session of that name").Next("See them with: agentuser list, agentuser ps"))
-	if p, _ := store.Load(about.project); p != nil && p.HasMember(c.user) || session.project == "" && store.Exists(about.project) {
+	if p, _ := store.Load(about.project); p != nil && s.admits(c, p) || session.project == "" && store.Exists(about.project) {
 		return about, err
 	}
 	return session, err

@@ -54,7 +54,8 @@ func (s *Server) subscribe(c *call, sub monitorapi.Subscription) (*control.None,
 	return nil, errors.New("the service has stopped")
 }
 
-// publish shows a line of the log to today's members of its project.
+// publish shows a line of the log to those who may be members of its project. A
+// subscriber looks up groups itself, as that can be slow.
 func (all *watchers) publish(e journal.Entry) {
 	all.mu.Lock()
 	list := slices.Clone(all.list)
@@ -64,7 +65,7 @@ func (all *watchers) publish(e journal.Entry) {
 		if w.Project != "" && w.Project != e.Project {
 			continue
 		}
-		if p, err := load(); err == nil && p.HasMember(w.Person) {
+		if p, err := load(); err == nil && (p.Names(w.Person) || len(p.Groups) > 0) {
 			w.Publish(e)
 		}
 		if e.Kind == journal.Share { // it changes who sees which sessions

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/hint"
@@ -44,10 +45,33 @@ func Load(name string) (*record.Project, error) {
 
 // OwnerOf returns the project's owner, with today's groups.
 func OwnerOf(ctx context.Context, users *people.Cache, p *record.Project) (people.User, error) {
-	owner, err := users.ByUID(ctx, p.OwnerUID)
-	if errors.Is(err, people.ErrUnknown) || err == nil && owner.Name != p.Owner {
+	owner, err := users.Person(ctx, p.Owner, p.OwnerUID)
+	if errors.Is(err, people.ErrUnknown) {
 		return owner, hint.Errorf("the owner of %s, %s, no longer has that account on this machine", p.Name, p.Owner).
-			Next("Remove the project with: sudo agentuser deprovision %s", p.Name)
+			Next("Give it a new one with: sudo agentuser transfer %s USER", p.Name)
 	}
 	return owner, err
+}
+
+// HasMember reports whether user owns the project, or it is shared with them,
+// going by today's accounts and groups. An error means that those could not be read.
+func HasMember(ctx context.Context, users *people.Cache, p *record.Project, user people.User) (bool, error) {
+	user, failure := users.Person(ctx, user.Name, user.UID)
+	if failure == nil && p.Names(user) {
+		return true, nil
+	}
+	for _, shared := range p.Groups {
+		if slices.Contains(user.Groups, shared.ID) {
+			group, err := users.GroupByName(ctx, shared.Name)
+			if err == nil && group.GID == shared.ID {
+				return true, nil
+			} else if !errors.Is(err, people.ErrUnknown) {
+				failure = errors.Join(failure, err)
+			}
+		}
+	}
+	if errors.Is(failure, people.ErrUnknown) {
+		return false, nil
+	}
+	return false, failure
 }

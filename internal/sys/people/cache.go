@@ -2,6 +2,7 @@ package people
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"sync"
 	"time"
@@ -10,15 +11,13 @@ import (
 )
 
 // cacheTime is how long a change on a directory server can go unnoticed.
-const cacheTime = 10 * time.Second
+const cacheTime = 5 * time.Second
 
-// Cache spares a busy service two processes per lookup. A change to the local
+// Cache spares a busy service a process or two per lookup. A change to the local
 // account files empties it at once. The zero value is ready for use.
 type Cache struct {
-	mu     sync.Mutex
-	users  map[string]User
-	stamp  filesStamp
-	expiry time.Time
+	users  cached[User]
+	groups cached[Group]
 }
 
 // ByUID is like the function of that name.
@@ -26,36 +25,63 @@ func (c *Cache) ByUID(ctx context.Context, uid uint32) (User, error) {
 	return c.ByName(ctx, strconv.FormatUint(uint64(uid), 10))
 }
 
-// ByName is like the function of that name. Failures are not remembered.
+// ByName is like the function of that name.
 func (c *Cache) ByName(ctx context.Context, name string) (User, error) {
-	stamp := stampFiles()
-	c.mu.Lock()
-	if stamp != c.stamp || time.Now().After(c.expiry) {
-		c.users, c.stamp, c.expiry = map[string]User{}, stamp, time.Now().Add(cacheTime)
-	}
-	users := c.users // an answer that comes late goes into the map that it was asked for
-	user, ok := users[name]
-	c.mu.Unlock()
-	if ok {
-		return user, nil
-	}
+	return c.users.get(ctx, name, ByName)
+}
 
-	user, err := ByName(ctx, name)
-	if err == nil {
-		c.mu.Lock()
-		users[name] = user
-		c.mu.Unlock()
+// GroupByName is like the function of that name.
+func (c *Cache) GroupByName(ctx context.Context, name string) (Group, error) {
+	return c.groups.get(ctx, name, GroupByName)
+}
+
+// Person returns the user who has both the name and the uid. Either alone can be given out again.
+func (c *Cache) Person(ctx context.Context, name string, uid uint32) (User, error) {
+	user, err := c.ByUID(ctx, uid)
+	if err == nil && user.Name != name {
+		return User{}, fmt.Errorf("user %q: %w", name, ErrUnknown)
 	}
 	return user, err
 }
 
-type filesStamp [3]struct {
+// cached does not remember failures.
+type cached[T any] struct {
+	mu     sync.Mutex
+	found  map[string]T
+	stamp  Stamp
+	expiry time.Time
+}
+
+func (c *cached[T]) get(ctx context.Context, name string, lookUp func(context.Context, string) (T, error)) (T, error) {
+	stamp := StampFiles()
+	c.mu.Lock()
+	if stamp != c.stamp || time.Now().After(c.expiry) {
+		c.found, c.stamp, c.expiry = map[string]T{}, stamp, time.Now().Add(cacheTime)
+	}
+	found := c.found // an answer that comes late goes into the map that it was asked for
+	value, ok := found[name]
+	c.mu.Unlock()
+	if ok {
+		return value, nil
+	}
+	value, err := lookUp(ctx, name)
+	if err == nil {
+		c.mu.Lock()
+		found[name] = value
+		c.mu.Unlock()
+	}
+	return value, err
+}
+
+// A Stamp changes when the local account files do.
+type Stamp [4]struct {
 	inode   uint64
 	changed unix.Timespec
 }
 
-func stampFiles() (stamp filesStamp) {
-	for i, path := range [...]string{"/etc/passwd", "/etc/group", "/etc/nsswitch.conf"} {
+// StampFiles returns the present Stamp.
+func StampFiles() (stamp Stamp) {
+	for i, path := range [...]string{"/etc/passwd", "/etc/group", "/etc/shadow", "/etc/nsswitch.conf"} {
 		var st unix.Stat_t
 		if unix.Stat(path, &st) == nil {
 			stamp[i].inode, stamp[i].changed = st.Ino, st.Ctim

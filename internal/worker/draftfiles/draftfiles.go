@@ -56,6 +56,8 @@ func (d Draft) Do(files []*os.File) (result draftjob.DraftResult, err error) {
 		return d.describe()
 	case draftjob.Empty:
 		return result, d.empty()
+	case draftjob.NoteReowned:
+		return result, d.noteReowned()
 	case draftjob.CopyRenamed:
 		folders, err := d.renamed()
 		if err == nil && len(files) > 0 {

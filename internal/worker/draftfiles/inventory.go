@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
@@ -135,6 +136,19 @@ func (d Draft) takeInventory(project *tree.Dir) (change.Inventory, error) {
 		}
 	}
 	return change.Inventory{Touched: touched, Stamps: slices.Collect(maps.Values(stamps))}, err
+}
+
+func (d Draft) noteReowned() error {
+	stamps, err := d.loadStamps()
+	if err != nil {
+		return err
+	}
+	now := time.Now().UnixNano()
+	for path, stamp := range stamps {
+		stamp.Reowned = now
+		stamps[path] = stamp
+	}
+	return d.saveStamps(stamps)
 }
 
 func (d Draft) loadStamps() (change.Stamps, error) {
