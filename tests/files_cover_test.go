@@ -95,3 +95,21 @@ func TestProvisionPointsOutSecretsAndHidesKeys(t *testing.T) {
 	p.provision().ok().says(".env", "hide", "deploy")
 	p.ssh("cat deploy .env").prints("TOKEN=1")
 }
+
+func TestASessionEndsWhenItsCoversCannotBeRenewed(t *testing.T) {
+	t.Parallel()
+	for script, reason := range map[string]string{
+		`{ echo '[include]'; seq -f 'path = n%g' 11000; } >t; mv t .git/config.worktree`: "too many",
+		`mkdir -m 0 .claude`: "chmod u+rX",
+		// Each folder that turns read-only around others doubles their mounts.
+		`d=$(seq -s/ 20); mkdir -p $d; exec 3>.git/config.worktree
+		while [ $d != 1 ]; do printf '[core]\nhooksPath=%s\n' $d >&3; chmod u+w /dev/fd/3; while [ -w $d ]; do :; done; d=${d%/*}; done`: "paths need a cover",
+	} {
+		p := newFolder(t, alice)
+		p.gitInit()
+		p.provision().ok()
+		p.ssh(`printf '[include]\npath = n\n' >t; mv t .git/config.worktree; while [ -w .git/config.worktree ]; do :; done`).ok()
+		p.sh("rm .git/config.worktree").ok()
+		p.ssh(script+"; sleep 600").fails("could not be kept covered", reason)
+	}
+}

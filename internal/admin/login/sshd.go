@@ -17,7 +17,8 @@ type sshdRules map[string][]string
 
 // readSSHD returns none if the machine has no sshd that could start.
 func readSSHD(ctx context.Context, user people.User) sshdRules {
-	out, _ := exec.CommandContext(ctx, "/usr/sbin/sshd", "-T", "-C", "user="+user.Name+",host=localhost,addr=127.0.0.1").Output()
+	out, _ := exec.CommandContext(ctx, "/usr/bin/env", "PATH=/usr/local/sbin:/usr/sbin:/usr/bin", "sshd",
+		"-T", "-C", "user="+user.Name+",host=localhost,addr=127.0.0.1").Output()
 	rules := sshdRules{}
 	for line := range strings.Lines(string(out)) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), " ")

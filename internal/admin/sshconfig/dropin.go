@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"agentuser/internal/model/environ"
 )
 
 // ProxyRole is the argument that makes the agentuser binary act as the
@@ -34,7 +36,10 @@ const bothEndsAreTerminals = `exec /bin/sh -c 'cd /proc/$PPID/fd 2>/dev/null` +
 	` && [ -c 0 ] && [ -c 1 ] && [ ! 0 -ef /dev/null ] && [ ! 1 -ef /dev/null ]` +
 	` && { [ 0 -ef 1 ] || [ 0 -ef /dev/tty ] || [ 1 -ef /dev/tty ]; }'`
 
-// dropInFormat uses only options that OpenSSH 7.3, the first with Include,
+// outputIsATerminal is like that, for stdout alone.
+const outputIsATerminal = `exec /bin/sh -c 'cd /proc/$PPID/fd 2>/dev/null && [ -c 1 ] && [ ! 1 -ef /dev/null ]'`
+
+// dropInFormat uses only options that OpenSSH 7.8, the first with SetEnv,
 // knows: an unknown one would break every ssh command on the machine.
 const dropInFormat = `# Written by "agentuser setup", which replaces it. To change an option, set it
 # in ~/.ssh/config, which ssh reads first.
@@ -61,6 +66,10 @@ Match user %[1]s host localhost
 # Give a command a terminal if ssh's stdin and stdout are both one. -T still wins.
 Match user %[1]s host localhost exec "%[6]s"
     RequestTTY yes
+
+# Have output that goes to a terminal filtered, even if the command has none.
+Match user %[1]s host localhost exec "%[7]s"
+    SetEnv %[8]s
 `
 
 // Text returns the drop-in. The same description always gives the same bytes.
@@ -72,7 +81,7 @@ func (d DropIn) Text() ([]byte, error) {
 		}
 	}
 	return fmt.Appendf(nil, dropInFormat,
-		d.users(), d.Binary, ProxyRole, hostKeyAlias, d.KnownHosts, bothEndsAreTerminals), nil
+		d.users(), d.Binary, ProxyRole, hostKeyAlias, d.KnownHosts, bothEndsAreTerminals, outputIsATerminal, environ.ToScreen), nil
 }
 
 // users returns the pattern list that matches our accounts and their drafts.

@@ -61,3 +61,6 @@ func plain(value string) bool {
 	const maxValue = 256
 	return len(value) <= maxValue && !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' })
 }
+
+// ToScreen is the variable with which an ssh client says that its output is a terminal.
+const ToScreen = "LC_AGENTUSER_SCREEN=1"

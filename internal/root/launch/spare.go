@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"agentuser/bwrap"
 	"agentuser/internal/root/netns"
 )
@@ -17,6 +19,7 @@ type spare struct {
 	process *bwrap.Process
 	network *netns.Namespace
 	program os.FileInfo // the bwrap that it runs
+	mounts  *os.File    // the machine's table, opened before it started
 }
 
 // program is nil if there is no bwrap.
@@ -31,6 +34,15 @@ func (s *spare) discard() {
 		s.process.Close()
 		s.process = nil
 	}
+	_ = s.mounts.Close()
+	s.mounts = nil
+}
+
+// sameMounts reports whether the machine's mounts are those that the spare has copied
+// beneath /usr, as its covers are planned from today's.
+func (s *spare) sameMounts() bool {
+	changes, err := unix.Poll([]unix.PollFd{{Fd: int32(s.mounts.Fd()), Events: unix.POLLPRI}}, 0)
+	return s.mounts != nil && err == nil && changes == 0
 }
 
 // Prestart has a sandbox ready for the next view in that network. A failure shows again then.
@@ -41,6 +53,9 @@ func (b *Bubblewrap) Prestart(network *netns.Namespace) {
 	if network != nil && s.wanted != nil && (s.process == nil || s.network != network) {
 		s.discard()
 		s.network, s.program = network, program()
+		if fd, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil { // os.Open would poll it, and take the news
+			s.mounts = os.NewFile(uintptr(fd), "mountinfo")
+		}
 		s.process, _ = bwrap.Prestart(*s.wanted, b.starter(network.Enter))
 	}
 }
@@ -50,7 +65,7 @@ func (b *Bubblewrap) takeSpare(skeleton bwrap.Sandbox, network *netns.Namespace)
 	s := &b.spare
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.process != nil && s.network == network && os.SameFile(s.program, program()) &&
+	if s.process != nil && s.network == network && os.SameFile(s.program, program()) && s.sameMounts() &&
 		reflect.DeepEqual(*s.wanted, skeleton) && s.process.Confine() == nil {
 		p, s.process = s.process, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"agentuser/internal/admin/commands"
+	"agentuser/internal/admin/login"
 	"agentuser/internal/root/keeper"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/worker/editor"
@@ -14,5 +15,5 @@ import (
 
 func TestMain(m *testing.M) {
 	fakeKeeper := keeper.Handler(keeper.Options{IdleTime: time.Hour, Launcher: &fakelaunch.Launcher{}})
-	fakelaunch.Main(m, slices.Concat(editor.Handlers(), commands.Handlers(), []child.Handler{fakeKeeper})...)
+	fakelaunch.Main(m, slices.Concat(editor.Handlers(), commands.Handlers(), []child.Handler{fakeKeeper, login.Handler()})...)
 }

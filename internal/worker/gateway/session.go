@@ -3,10 +3,13 @@ package gateway
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/environ"
+	"agentuser/internal/sys/termfilter"
 	"agentuser/sshgate"
 )
 
@@ -30,17 +33,30 @@ func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Pr
 	if err != nil {
 		return nil, shown{err}
 	}
-	return process{session}, nil
+	return process{session, command.Terminal == nil && slices.Contains(command.Env, environ.ToScreen)}, nil
 }
 
 // process is a api.Session as an sshgate.Process.
-type process struct{ *api.Session }
+type process struct {
+	*api.Session
+	// toScreen is set if the output goes to a terminal, and has no console to filter it.
+	toScreen bool
+}
 
 func (p process) Streams() (stdin io.WriteCloser, stdout, stderr io.ReadCloser) {
-	if p.Stderr != nil {
+	if p.toScreen {
+		return p.Stdin, filtered(p.Stdout), filtered(p.Stderr)
+	} else if p.Stderr != nil {
 		stderr = p.Stderr
 	}
 	return p.Stdin, p.Stdout, stderr
+}
+
+func filtered(output io.ReadCloser) io.ReadCloser {
+	return struct {
+		io.Reader
+		io.Closer
+	}{termfilter.NewReader(output, termfilter.Live), output}
 }
 
 func (p process) Notice() string { return strings.Join(p.Notices, "\n") }
