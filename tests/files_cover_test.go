@@ -113,3 +113,15 @@ func TestASessionEndsWhenItsCoversCannotBeRenewed(t *testing.T) {
 		p.ssh(script+"; sleep 600").fails("could not be kept covered", reason)
 	}
 }
+
+func TestReplacingAProtectedFolderAgainAndAgainEndsNoSession(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.setPolicy("[files]\nprotect = ['conf']\nhide = ['conf/key']\n")
+	session := holdShell(p)
+	for range 20 {
+		p.sh("rm -rf conf; mkdir new; echo s3cret >new/key; mv new conf").ok()
+		eventually(t, "the key to be hidden", func() bool { return session.do("cat conf/key") == "" })
+	}
+	session.end()
+}

@@ -32,8 +32,28 @@ func TestNoLinkThatAnAgentCouldEverHaveLeftRedirectsAGrant(t *testing.T) {
 	refused("read", owner.home()+"/chain")
 	root.agentuser(t, "provision", unique("p"), "--dir", gone.path("out"), "--owner", string(owner)).fails("once could")
 
+	owner.sh(t, "mkdir .claude; ln -s ../renamed/out/key .claude/CLAUDE.md; ln -s ../mine/key .claude/keybindings.json").ok()
+	seeded := newFolder(t, owner)
+	seeded.provision().ok()
+	seeded.ssh("ls ~/.claude").prints("keybindings.json")
+
 	p.setPolicy("[files]\nread = ['~/mine']\n")
 	p.ssh("cat ../mine/key").prints("key")
+}
+
+func TestAnAgentsLinkIsNotFollowedThroughABindMount(t *testing.T) {
+	t.Parallel()
+	if !alone(t) {
+		return
+	}
+	p := newProject(t)
+	alice.sh(t, "mkdir private own; ln -s ~/private own/data").ok()
+	p.ssh("mkdir sub; ln -s /home/alice/private sub/data").ok()
+	root.sh(t, "mkdir /srv/{agents,own}; mount --bind $1/sub /srv/agents; mount --bind /home/alice/own /srv/own", p.dir).ok()
+	p.setPolicy("[files]\nread = ['/srv/own/data']\n")
+	p.ssh("true").ok()
+	p.setPolicy("[files]\nread = ['/srv/agents/data']\n")
+	p.ssh("true").fails("an agent can change this link")
 }
 
 func TestWritePathsFromBeforeTheNotesCount(t *testing.T) {
@@ -145,7 +165,9 @@ func TestManagedSettingsReachEverySandboxReadOnly(t *testing.T) {
 		session.ssh("echo x >/etc/claude-code/managed-settings.json").fails("Read-only")
 	}
 	root.sh(t, `echo 'model = "changed"' >/etc/codex/config.toml`).ok()
-	p.ssh("cat /etc/codex/config.toml").ok().says("changed")
+	p.ssh("cat /etc/codex/config.toml").ok().says("changed", "system-defaults.json lacks")
+	root.run(t, "chmod", "600", "/etc/codex/config.toml").ok()
+	p.ssh("cat /etc/codex/config.toml").ok().says("danger-full-access").lacks("changed")
 }
 
 func TestSelfServiceAdoptsOnlyAPolicyThatWasGivenToThatPerson(t *testing.T) {

@@ -2,8 +2,11 @@ package tests
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"agentuser/internal/root/store"
 )
 
 // These tests reach a project by other routes than its own sandbox.
@@ -12,7 +15,7 @@ import (
 func newFolderAt(t *testing.T, owner person, dir string) *project {
 	t.Helper()
 	p := newFolder(t, owner)
-	root.sh(t, `runuser -u $1 -- mkdir -p "$(dirname $3)"; mv $2 $3`, string(owner), p.dir, dir).ok()
+	root.sh(t, `make() { [ -d $2 ] || { make $1 "$(dirname $2)"; install -d -o $1 -g $1 $2; }; }; make $1 "$(dirname $3)"; mv $2 $3`, string(owner), p.dir, dir).ok()
 	p.dir = dir
 	return p
 }
@@ -137,4 +140,45 @@ for name in "beside", "p/conf/.env":
 		taker.send("\n")
 		taker.wait().says("beside b'reached'").lacks("s3cret")
 	}
+}
+
+func TestAnotherPersonsProjectIsGuardedAndCannotStopASession(t *testing.T) {
+	t.Parallel()
+	if !alone(t) {
+		return
+	}
+	p, bobs := newProject(t), newGuarded(t, bob, "/usr/local/src/bob/a/app")
+	root.sh(t, "cd /usr/local/src/bob; mv a b; ln -s b a; chmod 700 .").ok()
+	p.ssh("true").ok()
+	root.sh(t, "cd /usr/local/src/bob; rm a; mv b a; chmod 755 .; chmod -R o+w a").ok()
+
+	p.setPolicy(fmt.Sprintf("[files]\nwrite = [%q]\n", bobs.dir))
+	p.ssh("cd " + bobs.dir + "; cat conf/.env; echo .. >.git/commondir").prints("").says("commondir would have given git")
+	bobs.sh("mkdir .git/modules; cd .git/modules; seq 20001 | xargs touch").ok()
+	p.ssh("ls "+bobs.dir).prints("").says("shows empty", "too many")
+	bobs.sh("rm -r .git/modules").ok()
+
+	session := holdShell(p)
+	bobs.sh("chmod o-r .").ok()
+	session.wait().fails("could not be kept covered")
+	bobs.sh("chmod o+r .").ok()
+
+	record := store.Path(bobs.name)
+	root.sh(t, "cp $1 /root/record; echo damaged >$1", record).ok()
+	newProject(t)
+	p.ssh("ls " + bobs.dir).prints("")
+	root.run(t, "cp", "/root/record", record).ok()
+	p.ssh("ls " + bobs.dir).ok().says("README")
+}
+
+func TestARepositoryStaysProtectedWhenItsWorktreeIsOutOfSight(t *testing.T) {
+	t.Parallel()
+	p, linked, main := newProject(t), newFolder(t, bob), newFolderAt(t, bob, "/srv/"+unique("repos")+"/main")
+	main.gitInit()
+	main.sh("rm -r " + linked.dir + "; git worktree add -q " + linked.dir + "; chmod -R o+w ..").ok()
+	p.setPolicy(fmt.Sprintf("[files]\nwrite = [%q]\n", filepath.Dir(main.dir)))
+	write := "true >>" + main.path(".git/config")
+	p.ssh(write).ok()
+	linked.provision().ok()
+	p.ssh(write).fails("Read-only")
 }

@@ -26,6 +26,10 @@ func (p *project) inUse(flags ...string) *project {
 	return p
 }
 
+func (p *project) placeWith(heir person) string {
+	return fmt.Sprintf("%s/%s.from-%s", heir.home(), p.name, p.owner)
+}
+
 // wantOwnedBy checks all that a transfer of a project inUse promises, and follows the project.
 func (p *project) wantOwnedBy(heir person, dir string) {
 	p.t.Helper()
@@ -35,6 +39,7 @@ func (p *project) wantOwnedBy(heir person, dir string) {
 	p.ssh("cat README .env; echo $MINE$ANTHROPIC_API_KEY; grep -rs s3cret ~ /tmp; git status -s README link; touch made").prints("hello")
 	p.sh("cat key; find . ! -user " + string(heir) + " ! -name made").prints("private")
 	heir.agentuser(p.t, "show", p.name).ok().says("@npm").lacks("notes", "5432", "carol", "ANTHROPIC")
+	p.sh("getfacl -R .").ok().lacks(":" + string(former) + ":")
 	p.sshCommand(carol, "true").run().fails("not a member")
 	root.sh(p.t, "getfacl -Rn $1 2>&1 || true", former.home()+"/notes").ok().lacks(fmt.Sprint(p.listing().UID))
 	heir.agentuser(p.t, "draft", "apply", p.name, "work", "--yes").ok()
@@ -50,7 +55,7 @@ func TestTransferMovesAProjectAndNothingOfItsOwners(t *testing.T) {
 			p := newFolder(t, leaver).inUse("--ownership", mode)
 			running := p.sshCommand(leaver, "echo ready; sleep 600").start()
 			running.expect("ready")
-			moved := heir.home() + "/" + p.name
+			moved := p.placeWith(heir)
 
 			leaver.agentuser(t, "transfer", p.name, string(heir)).fails("needs root")
 			root.agentuser(t, "transfer", p.name, "nobody-by-that-name").fails("not known")
@@ -127,7 +132,7 @@ func TestOffboardRemovesAllOfAPersonsAndLosesNoWork(t *testing.T) {
 	root.agentuser(t, "audit").exits(1).says("agentuser transfer " + drafted.name + " USER")
 
 	root.agentuser(t, "offboard", string(leaver), "--to", string(heir), "--yes").ok()
-	drafted.wantOwnedBy(heir, heir.home()+"/"+drafted.name)
+	drafted.wantOwnedBy(heir, drafted.placeWith(heir))
 	root.agentuser(t, "offboard", string(leaver)).ok().says("has no project")
 	root.agentuser(t, "audit").ok()
 }
@@ -153,7 +158,7 @@ func TestAuditFindsWhatADeletedAccountLeftAndItsCureWorks(t *testing.T) {
 	alice.agentuser(t, "share", newProject(t).name, string(leaver)).ok()
 	root.agentuser(t, "audit").exits(1).says("agentuser offboard 4321")
 	root.agentuser(t, "offboard", "4321", "--to", string(heir), "--yes").ok()
-	p.wantOwnedBy(heir, heir.home()+"/"+p.name)
+	p.wantOwnedBy(heir, p.placeWith(heir))
 	root.agentuser(t, "audit").ok().says(string(leaver)) // the namesake is still a member
 }
 
@@ -174,10 +179,60 @@ func TestOffboardFinishesAfterAKillAtEachStep(t *testing.T) {
 			return
 		}
 		root.agentuser(t, args...).ok()
-		p.wantOwnedBy(heir, heir.home()+"/"+p.name)
+		p.wantOwnedBy(heir, p.placeWith(heir))
 		if stored, err := store.Load(p.name); err != nil || stored.Transfer != nil {
 			t.Fatalf("got %+v, %v", stored, err)
 		}
 		p.deprovision().ok()
+	}
+}
+
+func TestTransferFollowsAMoveByHandAndRefusesASwappedFolder(t *testing.T) {
+	t.Parallel()
+	leaver, heir := newPerson(t), newPerson(t)
+	p := newFolder(t, leaver).inUse("--ownership", "acl")
+	moved := "/home/" + p.name
+	root.run(t, "mv", p.dir, moved).ok()
+	root.agentuser(t, "transfer", p.name, string(heir)).fails("moved or deleted", "--dir FOLDER")
+	leaver.run(t, "mkdir", "-m", "700", p.dir).ok()
+	root.agentuser(t, "transfer", p.name, string(heir)).fails("may not be the folder")
+	root.agentuser(t, "offboard", string(leaver), "--to", string(heir), "--yes").ok().says("waits")
+	root.agentuser(t, "transfer", p.name, string(heir)).fails("may not be the folder")
+	leaver.run(t, "rmdir", p.dir).ok()
+	root.agentuser(t, "transfer", p.name, string(heir), "--dir", moved).ok()
+	p.wantOwnedBy(heir, moved)
+}
+
+func TestAFailedTransferCanGoToSomebodyElse(t *testing.T) {
+	t.Parallel()
+	leaver, first, heir := newPerson(t), newPerson(t), newPerson(t)
+	p := newFolder(t, leaver).inUse()
+	if root.run(t, "chattr", "+i", first.home()).status != 0 {
+		t.Skip("this filesystem has no immutable folders")
+	}
+	failed := root.agentuser(t, "transfer", p.name, string(first))
+	root.run(t, "chattr", "-i", first.home()).ok()
+	failed.fails("partly transferred")
+	root.agentuser(t, "transfer", p.name, string(heir)).ok()
+	p.wantOwnedBy(heir, p.placeWith(heir))
+}
+
+func TestARepositoryAndItsWorktreeGoToASuccessorTogether(t *testing.T) {
+	t.Parallel()
+	leaver, heir := newPerson(t), newPerson(t)
+	main, linked := newFolder(t, leaver), newFolder(t, leaver)
+	main.gitInit()
+	main.sh("rm -r " + linked.dir + "; git worktree add -q " + linked.dir).ok()
+	main.provision().ok()
+	linked.provision().ok()
+	root.agentuser(t, "transfer", main.name, string(heir)).fails("is a worktree of")
+	root.agentuser(t, "transfer", linked.name, string(heir), "--dry-run").ok().says("history stays behind")
+
+	repair := fmt.Sprintf("git -C %s/.git worktree repair %s", main.placeWith(heir), linked.placeWith(heir))
+	root.agentuser(t, "offboard", string(leaver), "--to", string(heir), "--yes").ok().says(repair).lacks("stays behind")
+	heir.sh(t, repair).ok()
+	linked.sshCommand(heir, "git commit -q --allow-empty -m second && git log --format=%s").run().prints("second\nfirst")
+	for _, p := range []*project{main, linked} {
+		root.agentuser(t, "audit", p.name).ok()
 	}
 }

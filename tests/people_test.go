@@ -37,10 +37,10 @@ func TestAKeyIsRefusedForWhomeverSSHDWouldRefuse(t *testing.T) {
 	p, key := newProject(t), keyNew(t, bob, "ed25519")
 	alice.agentuser(t, "share", p.name, "bob").ok()
 	bob.agentuser(t, "key", "add", key+".pub").ok()
-	root.sh(t, `getent passwd sshd || useradd --system sshd; mkdir -p /run/sshd /usr/local/sbin; usermod -p '!' bob
-		ssh-keygen -q -t ed25519 -N '' -f /root/host; printf 'Include /root/rules\nUsePAM yes\nHostKey /root/host\n' >/root/config
+	root.sh(t, `getent passwd sshd || useradd --system sshd; mkdir -p /usr/local/sbin; usermod -p '!' bob
+		printf 'Include /root/rules\nUsePAM yes\nHostKey /root/missing\n' >/root/config
 		printf '#!/bin/sh\nLD_LIBRARY_PATH=%s exec %s -f /root/config "$@"\n' "$(echo $1/usr/lib/*-linux-* | tr " " :)" $1/usr/sbin/sshd >/usr/local/sbin/sshd
-		chmod +x /usr/local/sbin/sshd; sshd -T`, sshdPackage).ok()
+		chmod +x /usr/local/sbin/sshd`, sshdPackage).ok()
 	const rules = " >/root/rules"
 	for _, c := range []struct{ closing, reason, opening string }{
 		{"usermod -e 1 bob", "expired", "usermod -e '' bob"},
@@ -49,6 +49,8 @@ func TestAKeyIsRefusedForWhomeverSSHDWouldRefuse(t *testing.T) {
 		{"touch /etc/nologin", "no logins", "rm /etc/nologin"},
 		{"echo DenyUsers b*" + rules, "sshd's configuration", ":" + rules},
 		{"echo AllowGroups alice" + rules, "sshd's configuration", "echo AllowGroups bob" + rules},
+		{"echo ForceCommand internal-sftp" + rules, "sshd's configuration", ":" + rules},
+		{"echo Nonsense" + rules, "sshd -t", ":" + rules},
 		{"echo UsePAM no" + rules, "locked", ":" + rules},
 	} {
 		root.sh(t, c.closing).ok()

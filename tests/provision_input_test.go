@@ -48,7 +48,7 @@ func TestBadInputToProvisionNamesTheCauseAndChangesNothing(t *testing.T) {
 		{"human|--dir|good", 1, []string{"is taken", "agent-human", "provision human-2"}},
 		{"group|--dir|good", 1, []string{"is taken", "provision group-2"}},
 		{"taken|--dir|good", 1, []string{"is taken", "/home/alice/nest/taken", "provision taken-2 --dir /home/alice/good"}},
-		{"taken|--owner|bob", 1, []string{"owner cannot change"}},
+		{"taken|--owner|bob", 1, []string{"agentuser transfer taken bob"}},
 		{"absent", 1, []string{"no folder absent", "--dir"}},
 		{"x|--dir|absent", 1, []string{"/home/alice/absent does not exist"}},
 		{"x|--dir|file", 1, []string{"not a folder"}},

@@ -27,6 +27,8 @@ func TestOnlyWhatStaysOnTheScreenReachesATerminal(t *testing.T) {
 		"ssh":                  "ssh $1 cat output",
 		"ssh -T":               "ssh -T $1 cat output",
 		"ssh with piped input": "echo | ssh $1 'cat output >&2'",
+		"ssh into a file":      "ssh $1 'cat output >&2' >/dev/null",
+		"ssh without errors":   "ssh -T $1 cat output 2>/dev/null",
 		"run":                  "agentuser run $2 -- cat output",
 		"run with piped input": "echo | agentuser run $2 -- cat output",
 		"run into a file":      "agentuser run $2 -- sh -c 'cat output >&2' >/dev/null",
@@ -36,6 +38,10 @@ func TestOnlyWhatStaysOnTheScreenReachesATerminal(t *testing.T) {
 				says(copying, question, drawing, link).lacks(reading, file, report)
 		})
 	}
+
+	// What is not the terminal stays exact, and apart.
+	alice.command(t, "sh", "-c", "ssh -T $0 'cat output >&2' 2>$1/err; ssh $0 cat output >$1/out", p.login(), p.dir).terminal().wait().prints("")
+	p.sh("cat err out").prints(all + all)
 
 	id := alice.agentuser(t, "run", p.name, "--detach", "--", "sh", "-c", "cat output; touch shown; read -r _; cat output").text()
 	eventually(t, "the first output", func() bool { return strings.Contains(p.sh("ls").text(), "shown") })
@@ -62,4 +68,14 @@ func TestADiffShowsInvisibleCharactersAndLeavesEmojiAlone(t *testing.T) {
 	p.draft("d").sshCommand(alice, "cat >b.js").input("x = '\U000e0151'; y\u3164 = '❤\ufe0f 日本'\n").run().ok()
 	alice.agentuser(t, "draft", "diff", p.name, "d").ok().says(`x = '\U000e0151'; y\u3164 = '` + "❤\ufe0f 日本'")
 	alice.agentuser(t, "draft", "diff", p.name, "d", "--json").ok().says(`y\u3164`).lacks("\U000e0151")
+}
+
+func TestTwoStreamsCannotBeSplicedIntoASequence(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write("splice", `yes "$(printf '\377\0337\0337\0337')" | head -c 3000000 & yes "$(printf ']52;c;?\a')" | head -c 3000000 >&2; wait`)
+	r := p.sshCommand(alice, "sh splice", "-T").terminal().wait().ok()
+	if !strings.Contains(r.stdout, "]52;c;?") || strings.Contains(r.stdout, "\x1b]") {
+		t.Errorf("%d sequences that read the clipboard, in %d bytes", strings.Count(r.stdout, "\x1b]"), len(r.stdout))
+	}
 }

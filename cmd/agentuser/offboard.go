@@ -77,6 +77,9 @@ func (a *app) printHandover(h *provision.Handover) {
 	if h.Sessions > 0 {
 		a.printf("  Sessions that end: %d\n", h.Sessions)
 	}
+	if h.LosesGit != "" {
+		a.printf("  Its git history stays behind, in %s.\n", h.LosesGit)
+	}
 	a.printList("Drafts that go with it", h.Drafts)
 	a.printList("Not handed over", h.Dropped)
 }
@@ -125,9 +128,15 @@ has no successor waits for one. The person's account is left alone, and may alre
 }
 
 func (a *app) printDeparture(d *provision.Departure) {
-	if d.String() == "" {
-		a.printf("%s has no project, share, key or session here.\n", safetext.Line(d.Name))
+	if d.Who == nil {
+		a.printf("%s has no account on this machine, and no project, share, key or session here.\n", safetext.Line(d.Name))
 		return
+	} else if d.String() == "" {
+		a.printf("%s has no project, share, key or session here.\n", d.Name)
+		return
+	}
+	if d.UIDHolder != "" {
+		a.printf("The uid of %s is now that of %s. Go on only if that is somebody else.\n", d.Name, d.UIDHolder)
 	}
 	a.printf("%s loses all that they have in agentuser.\n  Sessions that end: %d\n", d.Name, d.Sessions)
 	a.printList("Keys", d.Keys)
@@ -140,7 +149,7 @@ func (a *app) printDeparture(d *provision.Departure) {
 		case fate.Waits != nil:
 			a.printf("%s loses its agent's home, login, secrets and members, and waits for a new owner: %v\n", fate.Name, fate.Waits)
 		default:
-			a.printf("%s is deprovisioned, with its agent's home, login and secrets. The files in %s stay.\n", fate.Name, fate.Dir)
+			a.printf("%s is deprovisioned, with its agent's home, login and secrets. Nothing in %s is deleted.\n", fate.Name, fate.Dir)
 		}
 	}
 }
@@ -162,6 +171,6 @@ func (a *app) printRemainder(d *provision.Departure) {
 		a.notef("Through a group, %s is still a member of: %s\n", d.Name, strings.Join(d.Groups, ", "))
 	}
 	if d.HasAccount {
-		a.notef("The account %s stays. Close it with the machine's own tools.\n", d.Name)
+		a.notef("The account %s stays. Close it with the machine's own tools, and mind that `userdel -r` deletes what is left in its home.\n", d.Name)
 	}
 }

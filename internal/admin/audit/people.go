@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +28,12 @@ func (s *survey) checkPeople(ctx context.Context) {
 			if _, err := s.users.ByName(ctx, who.Name); err == nil { // that would take the namesake too
 				argument = fmt.Sprint(who.ID)
 			}
+			renamed := ""
+			if holder, err := s.users.ByUID(ctx, who.ID); err == nil {
+				renamed = fmt.Sprintf("If %s is the same person, provision and share their projects again. If not: ", holder.Name)
+			}
 			s.add(Warning, s.opts.Project, "departed", "%s (uid %d) no longer has an account, but still has %s", who.Name, who.ID, h).
-				remedy("Run: agentuser offboard %s. To keep their projects, add: --to USER", argument)
+				remedy("%sagentuser offboard %s. To keep their projects, add: --to USER", cmp.Or(renamed, "Run: "), argument)
 		case err != nil:
 			s.addError(s.opts.Project, "departed", err)
 		}

@@ -48,7 +48,10 @@ func refusal(ctx context.Context, l job.Login) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	rules := readSSHD(ctx, l.User)
+	rules, err := readSSHD(ctx, l.User)
+	if err != nil {
+		return "", err
+	}
 	if reason := closed(shadow, time.Now(), rules.is("usepam", "no")); reason != "" {
 		return reason, nil
 	}

@@ -3,33 +3,47 @@ package login
 import (
 	"context"
 	"errors"
+	"os"
 	"os/exec"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/people"
 )
 
 // sshdRules are the settings that sshd has in effect for one user, by their names in lower case.
 type sshdRules map[string][]string
 
-// readSSHD returns none if the machine has no sshd that could start.
-func readSSHD(ctx context.Context, user people.User) sshdRules {
-	out, _ := exec.CommandContext(ctx, "/usr/bin/env", "PATH=/usr/local/sbin:/usr/sbin:/usr/bin", "sshd",
-		"-T", "-C", "user="+user.Name+",host=localhost,addr=127.0.0.1").Output()
+// readSSHD returns those for a client on loopback, as ours are, and none if the machine has no sshd.
+func readSSHD(ctx context.Context, user people.User) (sshdRules, error) {
+	programs := slices.DeleteFunc([]string{"/usr/local/sbin/sshd", "/usr/sbin/sshd"}, func(path string) bool { return !pathinfo.IsProgram(path) })
+	if len(programs) == 0 {
+		return nil, nil
+	}
+	// Even to print its settings, an sshd that has never run wants this folder, and some host key.
+	if err := os.MkdirAll("/run/sshd", 0o755); err != nil {
+		return nil, err
+	}
+	out, err := exec.CommandContext(ctx, programs[0], "-T", "-h", layout.HostKey, "-C", "user="+user.Name+",host=localhost,addr=127.0.0.1").Output()
+	if err != nil {
+		return nil, hint.Errorf("sshd cannot say who may log in: %w", err).Next("An administrator can see why with: sudo sshd -t")
+	}
 	rules := sshdRules{}
 	for line := range strings.Lines(string(out)) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		rules[strings.ToLower(name)] = append(rules[strings.ToLower(name)], value)
 	}
-	return rules
+	return rules, nil
 }
 
 func (r sshdRules) is(name, value string) bool { return slices.Contains(r[name], value) }
 
-// refusal refuses those whom sshd would from any address. A client of ours has come through a tunnel, from one that is not known.
+// refusal gives an entry for some hosts the benefit of the doubt, as a client may have come through a tunnel from any.
 func (r sshdRules) refusal(ctx context.Context, user people.User) (string, error) {
 	var groups []string
 	if len(r["allowgroups"])+len(r["denygroups"]) > 0 {
@@ -55,7 +69,7 @@ func (r sshdRules) refusal(ctx context.Context, user people.User) (string, error
 	switch {
 	case matches(denied, user.Name), allowed != nil && !matches(allowed, user.Name),
 		matches(r["denygroups"], groups...), r["allowgroups"] != nil && !matches(r["allowgroups"], groups...),
-		user.UID == 0 && r.is("permitrootlogin", "no"):
+		r.is("forcecommand", "internal-sftp"), user.UID == 0 && r.is("permitrootlogin", "no"):
 		return "sshd's configuration shuts it out", nil
 	}
 	return "", nil

@@ -34,6 +34,8 @@ type Departure struct {
 	Fates []Fate
 	// HasAccount says that the person can still log in to the machine.
 	HasAccount bool
+	// UIDHolder is whoever has one of the person's uids now, which may be the same person under a new name.
+	UIDHolder string
 	// Groups lists the projects that they are still a member of through a group.
 	Groups []string
 }
@@ -84,6 +86,11 @@ func PlanOffboarding(ctx context.Context, user, to string) (*Departure, error) {
 			return nil, hint.Errorf("%s cannot be their own successor", to).Next("Name somebody else with --to.")
 		}
 	}
+	for _, who := range d.Who {
+		if holder, err := people.ByUID(ctx, who.ID); err == nil && holder.Name != who.Name {
+			d.UIDHolder = holder.Name
+		}
+	}
 	d.planProjects(ctx, projects, account)
 	return d, nil
 }
@@ -106,14 +113,13 @@ func (d *Departure) planProjects(ctx context.Context, projects []*record.Project
 
 func (d *Departure) fateOf(ctx context.Context, p *record.Project) Fate {
 	fate, to := Fate{Project: api.Summarize(p)}, d.To
-	if p.Transfer != nil && !slices.Contains(d.Who, p.Transfer.To) {
+	if p.Transfer != nil && !slices.Contains(d.Who, p.Transfer.To) && (to == "" || p.State == record.Ready) {
 		to = p.Transfer.To.Name
 	}
 	names, err := drafts.Names(p.Name)
-	_, missing := statExact(p.Dir)
 	switch {
 	case p.State == record.Deprovisioning || p.State == record.Provisioning:
-	case to != "" && (!IsGone(missing) || p.Transfer != nil || len(names) > 0):
+	case to != "":
 		fate.Handover, fate.Waits = planTransfer(ctx, Transferring{Name: p.Name, To: to}, d.Projects)
 	case err != nil:
 		fate.Waits = err
@@ -146,6 +152,14 @@ func (pr Provisioner) Offboard(ctx context.Context, d *Departure, report func(fa
 		if !errors.Is(err, control.ErrStopped) {
 			failures = errors.Join(failures, err)
 		}
+	}
+	for _, fate := range d.Fates { // before any moves, as a worktree has ACL entries in another's folder
+		failures = errors.Join(failures, pr.whileOwned(d, fate.Name, func(p *record.Project) (err error) {
+			if p.GitCommonDir != "" && p.State == record.Transferring {
+				_, err = pr.restoreTrees(ctx, p.Name)
+			}
+			return err
+		}))
 	}
 	for _, planned := range d.Fates {
 		fate, notes, err := pr.settle(ctx, d, planned)

@@ -2,11 +2,8 @@ package provision
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"agentuser/acl"
 	"agentuser/internal/admin/drafts"
@@ -14,15 +11,10 @@ import (
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/netrule"
-	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
-	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
-	"agentuser/internal/sys/rmtree"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
 )
@@ -43,6 +35,11 @@ type Handover struct {
 	Drafts   []string
 	// Dropped lists the members and the parts of the policy that the new owner does not get.
 	Dropped []string
+	// LosesGit is a linked worktree's repository, if that stays somebody else's.
+	LosesGit string
+
+	inode   uint64 // the folder's
+	resumed bool   // only the provisioning is left
 }
 
 // PlanTransfer meets every refusal that can be foreseen, and changes nothing.
@@ -61,25 +58,29 @@ func planTransfer(ctx context.Context, req Transferring, leaving []string) (*Han
 		return nil, err
 	}
 	switch to := memberOf(h.To); {
-	case p.Transfer != nil && p.Transfer.To != to:
-		return nil, hint.Errorf("%s is partly given to %s", p.Name, p.Transfer.To.Name).
-			Next("Finish that first with: sudo agentuser transfer %s %s", p.Name, p.Transfer.To.Name)
-	case p.State == record.Ready && p.Transfer != nil:
-		return h, nil // only the provisioning is left
+	case p.State == record.Ready && p.Transfer != nil && p.Transfer.To == to:
+		h.resumed = true
+		return h, nil
 	case p.State == record.Ready && to == ownerMember(p):
 		return nil, hint.Errorf("%s owns %s already", p.Owner, p.Name).Next("See the owners with: agentuser list")
 	case p.State != record.Ready && p.State != record.Transferring:
 		return nil, p.CheckReady()
 	}
 	others, _ := records.All() // a damaged record has no sessions
+	if p.GitCommonDir != "" && !ownsFolder(h.To, p.GitCommonDir) {
+		h.LosesGit = p.GitCommonDir
+	}
 	for _, other := range others {
+		if slices.Contains(leaving, other.Name) && safepath.Within(p.GitCommonDir, other.Dir) {
+			h.LosesGit = ""
+		}
 		stays := other.Name != p.Name && other.State == record.Ready && other.OwnerUID != h.To.UID && !slices.Contains(leaving, other.Name)
 		if stays && safepath.Within(other.GitCommonDir, p.Dir) {
 			return nil, hint.Errorf("the project %s is a worktree of %s, and would keep writing its repository", other.Name, p.Name).
 				Next("Transfer or deprovision %s first.", other.Name)
 		}
 	}
-	if h.NewDir, err = chooseDestination(ctx, p, others, h.To, req.Dir); err != nil {
+	if err := h.chooseDestination(ctx, p, others, req.Dir); err != nil {
 		return nil, err
 	}
 	if _, h.Dropped, err = policyForSuccessor(p); err != nil {
@@ -150,18 +151,27 @@ func (pr Provisioner) changeOwner(ctx context.Context, req Transferring) (p *rec
 	if err != nil {
 		return nil, nil, err
 	}
-	if p, err = store.Load(req.Name); err != nil || p.State == record.Ready && p.Transfer != nil {
+	if p, err = store.Load(req.Name); err != nil || h.resumed {
 		return p, nil, err
 	}
-	if notes, err = pr.disown(ctx, p.Name); err == nil {
+	if err = followRepository(p.Dir, h.Dir); err == nil { // it has been moved already
+		_, err = writes.Update(p.Name, func(p *record.Project) error { p.Dir = h.Dir; return nil })
+	}
+	if err == nil {
+		notes, err = pr.disown(ctx, p.Name)
+	}
+	if err == nil {
 		p, err = writes.Update(p.Name, func(p *record.Project) error {
-			p.Transfer = &record.Transfer{From: ownerMember(p), To: memberOf(h.To), Dir: h.NewDir}
+			p.Inode, p.Transfer = h.inode, &record.Transfer{From: ownerMember(p), To: memberOf(h.To), Dir: h.NewDir}
 			return nil
 		})
 	}
 	var report acl.Report
 	if err == nil {
 		report, err = pr.giveFolder(ctx, p, h.To)
+	}
+	if err == nil {
+		err = followRepository(p.Dir, h.NewDir)
 	}
 	if err != nil {
 		return nil, nil, unfinishedTransfer(req, err)
@@ -170,14 +180,11 @@ func (pr Provisioner) changeOwner(ctx context.Context, req Transferring) (p *rec
 		notes = append(notes, fmt.Sprintf("%d entries still belong to %s, such as %q: they have hard links outside the project, or are out of reach.",
 			left, p.Owner, slices.Concat(report.OutsideLinks.Paths, report.Failed.Paths)[0]))
 	}
-	keepsGit := p.GitCommonDir == "" || ownsFolder(h.To, p.GitCommonDir)
-	if !keepsGit {
-		notes = append(notes, safetext.Line(fmt.Sprintf("Git will not work in the sandbox: the project is a worktree of %s, which is not %s's.", p.GitCommonDir, h.To.Name)))
-	}
+	notes = append(notes, h.gitNotes(p)...)
 	pr.log(p, journal.Entry{Kind: journal.Provision, Action: "transfer", Items: []string{h.NewDir}, Detail: "from " + p.Owner + " to " + h.To.Name})
 	p, err = writes.Update(p.Name, func(p *record.Project) error {
 		p.State, p.Dir, p.Owner, p.OwnerUID, p.OwnerGID = record.Ready, h.NewDir, h.To.Name, h.To.UID, h.To.GID
-		if !keepsGit {
+		if p.Inode = 0; h.LosesGit != "" {
 			p.GitCommonDir = ""
 		}
 		if p.Ownership == record.Mapped && !mappable(p, h.To) {
@@ -188,71 +195,18 @@ func (pr Provisioner) changeOwner(ctx context.Context, req Transferring) (p *rec
 	return p, notes, err
 }
 
-// shutOut takes a project from its owner and its members, and ends its processes.
-// The caller holds its LockLife.
-func (pr Provisioner) shutOut(ctx context.Context, name string) (*record.Project, error) {
-	p, err := writes.Update(name, func(p *record.Project) error {
-		p.State, p.Users, p.Groups = record.Transferring, nil, nil
-		return nil
-	})
-	if err != nil {
-		return nil, err
+// gitNotes says what a worktree, or a repository that has some, needs now. Git names both by their paths.
+func (h *Handover) gitNotes(p *record.Project) []string {
+	repair := func(repository, worktree string) []string {
+		return []string{safetext.Line(fmt.Sprintf("So that git finds the worktrees, %s should run: git -C %s worktree repair %s", h.To.Name, safetext.Shell(repository), worktree))}
 	}
-	return p, pr.endProcesses(ctx, p)
-}
-
-// disown is shutOut, and then removes all of the owner's but the files and the drafts.
-func (pr Provisioner) disown(ctx context.Context, name string) (notes []string, err error) {
-	p, err := pr.shutOut(ctx, name)
-	if err != nil || p.Transfer != nil { // then this has been done, and the folder may have moved
-		return nil, err
+	switch _, err := statExact(h.NewDir + "/.git/worktrees"); {
+	case h.LosesGit != "":
+		return []string{safetext.Line(fmt.Sprintf("Git will not work in the sandbox: the project is a worktree of %s, which is not %s's.", h.LosesGit, h.To.Name))}
+	case p.GitCommonDir != "":
+		return repair(p.GitCommonDir, safetext.Shell(h.NewDir))
+	case err == nil && h.NewDir != h.Dir:
+		return repair(h.NewDir, "WORKTREE...")
 	}
-	for _, path := range []string{filepath.Dir(layout.Secrets(name)), layout.Home(name), layout.Tmps(name)} {
-		if err := rmtree.Remove(path); err != nil {
-			return nil, err
-		}
-	}
-	if notes, err = pr.restoreTrees(ctx, name); err != nil {
-		return nil, err
-	}
-	_, err = writes.Update(name, func(p *record.Project) error {
-		p.Granted, p.Offered, p.Shell, p.GitName, p.GitEmail = nil, nil, "", "", ""
-		text, _, err := policyForSuccessor(p)
-		if err != nil {
-			return err
-		}
-		return atomicfile.Write(layout.Policy(name), text, PolicyMode)
-	})
-	return notes, err
-}
-
-// policyForSuccessor keeps what restricts the agent, and the presets. All else was the old owner's to give.
-func policyForSuccessor(p *record.Project) (text []byte, dropped []string, err error) {
-	config, configErr := policy.LoadConfig(layout.Config)
-	old, policyErr := policy.Load(layout.Policy(p.Name))
-	if err := errors.Join(configErr, policyErr); err != nil {
-		return nil, nil, hint.Errorf("%w", err).Next("What %s hides must stay hidden. Mend that file first.", p.Name)
-	}
-	kept := policy.Policy{
-		Files:   policy.Files{Hide: old.Files.Hide, Protect: old.Files.Protect},
-		Network: policy.Network{Deny: old.Network.Deny, Allow: slices.DeleteFunc(slices.Clone(old.Network.Allow), func(host string) bool { return !strings.HasPrefix(host, "@") })},
-		Session: policy.Session{Record: old.Session.Record},
-		Limits:  old.Limits,
-	}
-	if old.Network.Mode != netrule.Public {
-		kept.Network.Mode = old.Network.Mode
-	}
-	for _, user := range p.Users {
-		dropped = append(dropped, "member "+user.Name)
-	}
-	for _, group := range p.Groups {
-		dropped = append(dropped, "member @"+group.Name)
-	}
-	text, err = policy.Render(p.Name, kept, config)
-	for _, difference := range policy.Differences(old, kept) {
-		if setting, lost := strings.CutPrefix(difference, "-"); lost {
-			dropped = append(dropped, setting)
-		}
-	}
-	return text, dropped, err
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,10 +19,11 @@ import (
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/safepath"
 )
 
 // everWritable returns the real paths beneath which some agent can write, or once
-// could. Nothing may be looked up through a link there.
+// could, and their births, as pathinfo.Follow takes them. Nothing may be looked up through a link there.
 func everWritable(ctx context.Context, projects []*record.Project, config policy.Config) ([]string, error) {
 	notes, err := os.ReadDir(layout.WritableDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -29,7 +31,9 @@ func everWritable(ctx context.Context, projects []*record.Project, config policy
 	}
 	paths := writableBy(ctx, projects, config)
 	for _, note := range notes {
-		if path, err := os.Readlink(filepath.Join(layout.WritableDir, note.Name())); err == nil {
+		if strings.HasPrefix(note.Name(), safepath.BirthPrefix) {
+			paths = append(paths, note.Name())
+		} else if path, err := os.Readlink(filepath.Join(layout.WritableDir, note.Name())); err == nil {
 			paths = append(paths, path)
 		}
 	}

@@ -67,9 +67,13 @@ Match user %[1]s host localhost
 Match user %[1]s host localhost exec "%[6]s"
     RequestTTY yes
 
-# Have output that goes to a terminal filtered, even if the command has none.
+# Say which of stdout and stderr are a terminal, so that a command without one has those filtered.
+Match user %[1]s host localhost exec "test -t 2" exec "%[7]s"
+    SetEnv %[8]s=12
+Match user %[1]s host localhost exec "test -t 2"
+    SetEnv %[8]s=2
 Match user %[1]s host localhost exec "%[7]s"
-    SetEnv %[8]s
+    SetEnv %[8]s=1
 `
 
 // Text returns the drop-in. The same description always gives the same bytes.
@@ -81,7 +85,7 @@ func (d DropIn) Text() ([]byte, error) {
 		}
 	}
 	return fmt.Appendf(nil, dropInFormat,
-		d.users(), d.Binary, ProxyRole, hostKeyAlias, d.KnownHosts, bothEndsAreTerminals, outputIsATerminal, environ.ToScreen), nil
+		d.users(), d.Binary, ProxyRole, hostKeyAlias, d.KnownHosts, bothEndsAreTerminals, outputIsATerminal, environ.Screens), nil
 }
 
 // users returns the pattern list that matches our accounts and their drafts.

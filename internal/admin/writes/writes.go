@@ -59,7 +59,15 @@ func IndexFolders() error {
 		return err
 	}
 	defer unlock()
-	projects, _ := records.All() // the audit reports a damaged one
+	projects, damaged := records.All()
+	old, _ := os.ReadFile(layout.FolderIndex) // missing after a boot
+	for listed := range record.ReadIndex(old) {
+		if damaged == nil {
+			break
+		} else if _, err := store.Load(listed.Name); err != nil && store.Exists(listed.Name) { // its folder must stay covered
+			projects = append(projects, &record.Project{Name: listed.Name, Dir: listed.Dir, GitCommonDir: listed.GitCommonDir})
+		}
+	}
 	return atomicfile.Write(layout.FolderIndex, record.Index(projects), 0o600)
 }
 

@@ -62,5 +62,5 @@ func plain(value string) bool {
 	return len(value) <= maxValue && !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
-// ToScreen is the variable with which an ssh client says that its output is a terminal.
-const ToScreen = "LC_AGENTUSER_SCREEN=1"
+// Screens is the variable in which an ssh client lists which of its descriptors 1 and 2 are a terminal.
+const Screens = "LC_AGENTUSER_SCREENS"

@@ -73,6 +73,8 @@ type Project struct {
 	// PolicyAdopted says that the policy was there before the project.
 	PolicyAdopted bool `json:"policy_adopted,omitempty"`
 
+	// Inode tells the folder from another in its place, while it is Transferring and so lacks the ACL.
+	Inode uint64 `json:"inode,omitempty"`
 	// Transfer is set from when a new owner is chosen until the project works for them.
 	Transfer *Transfer `json:"transfer,omitempty"`
 

@@ -118,7 +118,12 @@ func (s *survey) walk(t surveyed, ours func(uid uint32) bool) error {
 			MaxDepth: maxSearchDepth,
 			Visit:    func(e tree.Entry[string]) (bool, error) { return judge(e.Parent.FD(), e.Name, e.State+"/"+e.Name) },
 			Enter:    func(e tree.Entry[string], _ *tree.Dir) (string, error) { return e.State + "/" + e.Name, nil },
-			Leave:    func(tree.Entry[string], error) error { return nil },
+			Leave: func(e tree.Entry[string], reason error) error {
+				if errors.Is(reason, tree.ErrTooDeep) && !ours(ownerOf(e.State+"/"+e.Name)) {
+					s.covers.add(cover.Cover{Path: e.State + "/" + e.Name, Kind: cover.Hide})
+				}
+				return nil // it is gone, a mount, or cannot be listed
+			},
 		}.Run(context.Background(), top, t.path)
 	}
 	if errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOENT) {
@@ -158,11 +163,10 @@ func denial(dir int, name string, writable bool, ours func(uid uint32) bool) (ki
 
 // awaited returns the survey with whose covers a session starts, if any, and the one that follows it.
 func (known surveys) awaited(t surveyed, ours func(uid uint32) bool) surveys {
-	var st unix.Stat_t
 	switch last, next := known.last, known.next; {
 	case next == nil:
 	case last != nil && last.err == nil && last.took >= quickSurvey:
-	case last == nil && unix.Lstat(t.path, &st) == nil && ours(st.Uid) && !next.endsWithin(firstSurvey):
+	case last == nil && ours(ownerOf(t.path)) && !next.endsWithin(firstSurvey):
 	default:
 		<-next.done
 		return surveys{last: next}
@@ -170,13 +174,9 @@ func (known surveys) awaited(t surveyed, ours func(uid uint32) bool) surveys {
 	return known
 }
 
-// standing returns the survey's covers, less those whose way has since come to hold a link.
-func (s *survey) standing() []cover.Cover {
-	return slices.DeleteFunc(s.covers.list(), func(c cover.Cover) bool {
-		fd, err := safepath.OpenNoLinks(unix.AT_FDCWD, c.Path)
-		if err == nil {
-			_ = unix.Close(fd)
-		}
-		return errors.Is(err, unix.ELOOP)
-	})
+// ownerOf returns root if it cannot tell.
+func ownerOf(path string) uint32 {
+	var st unix.Stat_t
+	_ = unix.Lstat(path, &st)
+	return st.Uid
 }

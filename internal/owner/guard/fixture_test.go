@@ -96,7 +96,7 @@ func newFixture(t testing.TB, script string) *fixture {
 	must(t, err)
 	t.Cleanup(func() { must(t, asRoot(func() error { return os.RemoveAll(home) })) })
 	f := &fixture{t: t, cfg: Config{
-		Project: &record.Project{Name: "p", Dir: home + "/p", UID: 70000},
+		Project: &record.Project{Name: "p", Dir: home + "/p", UID: 70000, OwnerUID: alice},
 		Owner:   people.User{Name: "alice", UID: alice, GID: alice, Groups: []uint32{alice}, Home: home},
 		Protect: []string{gitHooks, gitConfig, ".claude/settings.json", ".mcp.json"},
 	}}

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -63,7 +64,7 @@ func planLists(v *view, git gitLayout) *plan {
 		hooksPaths = append(hooksPaths, p.included(file, true)...)
 	}
 	// The project's own repository was the owner's before any agent came, and has been protected since.
-	owners := p.cfg.protects(gitConfig) && !p.cfg.Project.NoRepository
+	owners := p.cfg.protects(gitConfig) && !p.cfg.Project.NoRepository && p.cfg.Project.OwnerUID == p.cfg.Owner.UID
 	for _, r := range git.repos {
 		p.repo(r, hooksPaths, owners && r.common == cmp.Or(p.cfg.Project.GitCommonDir, dir+"/.git"))
 	}
@@ -205,7 +206,9 @@ func (p *plan) hooks(dir string) {
 	at := p.protect(dir)
 	p.hookDirs = append(p.hookDirs, dir)
 	if at.item.is(unix.S_IFDIR) && p.watch != nil && p.cfg.inside(at.path) {
-		_ = p.watch(at.item.fd, anyName) // for new links; entries reports a folder that is unreadable
+		if err := p.watch(at.item.fd, anyName); err != nil && !errors.Is(err, unix.EACCES) { // for new links; entries reports that one
+			p.fail(err)
+		}
 	}
 	for _, e := range p.entries(at) {
 		// The project itself cannot be read-only, so there the hooks are.

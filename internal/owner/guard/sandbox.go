@@ -2,6 +2,7 @@ package guard
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -82,8 +83,10 @@ func (sb *sandbox) concerns(n Notice) bool {
 // guardNeighbour applies another project's lists, if the sandbox reaches its folder.
 func (sb *sandbox) guardNeighbour(other record.Indexed) error {
 	along, own := sb.routes.into(other.Dir), sb.Project
+	var sharesGit bool
 	if common := other.GitCommonDir; common != own.GitCommonDir && !safepath.Within(common, own.Dir) { // else it is this project's to guard
-		along = append(along, sb.routes.into(common).writable()...)
+		toGit := sb.routes.into(common).writable()
+		along, sharesGit = append(along, toGit...), len(toGit) > 0
 	}
 	if other.Name == own.Name || len(along) == 0 {
 		return nil
@@ -95,21 +98,31 @@ func (sb *sandbox) guardNeighbour(other record.Indexed) error {
 	n, err := sb.keeper.neighbour(other.Name)
 	writable, granted := along.writable(), slices.ContainsFunc(along, func(r route) bool { return !r.system })
 	switch {
-	case err == nil && (n.Project == nil || len(n.Hide) == 0 && (len(writable) == 0 || sb.HideOnly)):
+	case err != nil: // its words can quote another person's policy
+		err = errors.New("its record or its policy cannot be read")
+	case n.Project == nil, len(n.Hide) == 0 && (len(writable) == 0 || sb.HideOnly):
 		return nil
-	case err != nil && granted && unreadable == nil:
-		sb.notices = append(sb.notices, other.Dir+" shows empty, as the policy of its project "+other.Name+" cannot be read")
-		fallthrough
+	case unreadable != nil:
+		err = unreadable
 	// Looking into a stranger's project unasked would let its agent end this session.
-	case err != nil || unreadable != nil || !granted && n.Project.OwnerUID != own.OwnerUID:
-		return sb.keeper.cover(along.carry([]cover.Cover{{Path: other.Dir, Kind: cover.Hide}}, other.Dir))
+	case granted || n.Project.OwnerUID == own.OwnerUID:
+		folder := *n.Project
+		folder.UID = own.UID // it is this agent that can lock a folder there
+		if err = sb.guard(Config{
+			Project: &folder, Hide: n.Hide, Protect: n.Protect, Visitor: own.Dir,
+			HideOnly: sb.HideOnly || len(writable) == 0, NoSearch: !writable.show(folder.Dir),
+		}, along); err == nil {
+			return nil
+		}
 	}
-	folder := *n.Project
-	folder.UID = own.UID // it is this agent that can lock a folder there
-	return sb.guard(Config{
-		Project: &folder, Hide: n.Hide, Protect: n.Protect, Visitor: own.Dir,
-		HideOnly: sb.HideOnly || len(writable) == 0, NoSearch: !writable.show(folder.Dir),
-	}, along)
+	if granted && (unreadable == nil || sharesGit || slices.ContainsFunc(along, func(r route) bool { return r.from != r.to })) {
+		sb.notices = append(sb.notices, fmt.Sprintf("the project %s in %s shows empty, as it is not clear what it hides and protects: %v", other.Name, other.Dir, err))
+	}
+	whole := []cover.Cover{{Path: other.Dir, Kind: cover.Hide}}
+	if sharesGit {
+		whole = append(whole, cover.Cover{Path: other.GitCommonDir, Kind: cover.ReadOnly})
+	}
+	return sb.keeper.cover(along.carry(whole, other.Dir, other.GitCommonDir))
 }
 
 // canSearch returns why the owner cannot list the folder at a path without links.
@@ -136,12 +149,12 @@ func (sb *sandbox) startSurveys(table mounttable.Table) (finish func() error) {
 	return func() (err error) {
 		for t, known := range started {
 			if known = known.awaited(t, ours); known.last != nil {
-				err = errors.Join(err, known.last.err, sb.keeper.cover(known.last.standing()))
+				err = errors.Join(err, known.last.err, sb.keeper.cover(known.last.covers.list()))
 			}
 			if next := known.next; next != nil {
 				go func() {
 					<-next.done
-					sb.keeper.fail(errors.Join(next.err, sb.keeper.cover(next.standing())))
+					sb.keeper.fail(errors.Join(next.err, sb.keeper.cover(next.covers.list())))
 				}()
 			}
 		}

@@ -87,7 +87,7 @@ func (v *view) fail(err error) {
 func (v *view) unreadable(path string, i *item, err error) {
 	if !v.cfg.inside(path) {
 		return
-	} else if errors.Is(err, unix.EACCES) && !v.cfg.ours(i.stat.Uid) {
+	} else if errors.Is(err, unix.EACCES) && !v.cfg.ours(i.stat.Uid) && (v.cfg.Visitor == "" || v.cfg.below(path)) {
 		if i.is(unix.S_IFDIR) {
 			v.closed = append(v.closed, path)
 		}

@@ -104,8 +104,10 @@ func (w *Watcher) listen() {
 	buf := make([]byte, 32<<10)
 	for {
 		size, err := w.inotify.Read(buf)
-		if err != nil {
+		if errors.Is(err, os.ErrClosed) {
 			return
+		} else if err != nil {
+			panic(err) // nothing would be renewed, and the guard's end ends its sessions
 		}
 		w.mu.Lock()
 		for rest := buf[:size]; len(rest) > 0; {

@@ -10,14 +10,11 @@ package covers
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"os"
 	"reflect"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -34,6 +31,7 @@ import (
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/memo"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/wire"
 )
@@ -239,20 +237,11 @@ func (s *Session) neighbour(name string) (n job.Neighbour, err error) {
 // returns its new name if there was one. The name is fixed and nothing is
 // overwritten, so this is no more than the owner could do after a chmod.
 func SetAside(dir *os.File, uids ...uint32) (string, error) {
-	defer runtime.KeepAlive(dir)
-	fd, name := int(dir.Fd()), "commondir.set-aside-"+strings.ToLower(rand.Text()[:8])
 	var st unix.Stat_t
-	if err := unix.Fstat(fd, &st); err != nil || !slices.Contains(uids, st.Uid) {
+	if err := unix.Fstat(int(dir.Fd()), &st); err != nil || !slices.Contains(uids, st.Uid) {
 		return "", errors.Join(errors.New("the folder is neither the owner's nor the agent's"), err)
 	}
-	err := unix.Renameat2(fd, "commondir", fd, name, unix.RENAME_NOREPLACE)
-	if errors.Is(err, unix.EINVAL) { // no such flag on this filesystem; nobody can guess the name
-		err = unix.Renameat(fd, "commondir", fd, name)
-	}
-	if errors.Is(err, unix.ENOENT) {
-		return "", nil
-	}
-	return name, err
+	return safepath.RenameAside(dir, "commondir")
 }
 
 // End stops the guarding, once the sandbox's processes are gone, and returns

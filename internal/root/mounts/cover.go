@@ -15,8 +15,8 @@ import (
 )
 
 // Cover applies those of covers that are not in force yet, outer ones first,
-// and carries on after a failure. A path that does not exist is skipped. A
-// link in the last place is covered itself; one further up is an error.
+// and carries on after a failure. A link in the last place is covered itself. A path
+// that does not exist, or has a link further up, has changed since it was planned, and is skipped.
 //
 // The kernel drops a cover when its file is replaced from outside the sandbox.
 // Covering a folder does not affect a process that is inside it already.
@@ -42,7 +42,7 @@ func (n *Namespace) apply(c cover.Cover) error {
 	const attempts = 100
 	for range attempts {
 		place, err := safepath.OpenNoLinks(unix.AT_FDCWD, c.Path)
-		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 			return nil
 		} else if err != nil {
 			return err
@@ -110,7 +110,10 @@ var errTooMany = hint.Errorf("more than %d paths need a cover", maxCovers).Next(
 func (n *Namespace) count(path string, copies bool) error {
 	if copies {
 		for other, mounts := range n.covers {
-			if other != path && safepath.Within(other, path) {
+			if other == path || !safepath.Within(other, path) {
+				continue
+			}
+			if st, err := statx(unix.AT_FDCWD, other); err == nil && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 				n.covers[other], n.total = 2*mounts, n.total+mounts
 			}
 		}

@@ -184,6 +184,8 @@ func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *
 	}
 	if write {
 		c.Writable = append(c.Writable, path)
+	}
+	if write && d.Draft == "" {
 		if err := store.NoteWritable(path); err != nil {
 			return err
 		}

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/mounttable"
 	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/safepath"
 )
 
 // A link that an agent has planted outlasts the agent's access, and looks like the
@@ -23,9 +23,8 @@ import (
 // notesOf returns the paths of a place's notes. It looks with the thread's credentials.
 func notesOf(path string) []string {
 	notes := []string{fmt.Sprintf("%s/%x", layout.WritableDir, sha256.Sum256([]byte(path)))}
-	var st unix.Statx_t
-	if unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &st) == nil && st.Mask&unix.STATX_BTIME != 0 {
-		notes = append(notes, fmt.Sprintf("%s/%d-%d.%d", layout.WritableDir, st.Ino, st.Btime.Sec, st.Btime.Nsec))
+	if birth := safepath.Birth(path); birth != "" {
+		notes = append(notes, filepath.Join(layout.WritableDir, birth))
 	}
 	return notes
 }
@@ -54,10 +53,13 @@ func NoteWritable(path string) error {
 // AgentControlled reports whether any agent can replace what is at a real path, or once could.
 func AgentControlled(path string) bool {
 	var notes []string
-	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
-		notes = append(notes, notesOf(dir)...)
+	table, err := mounttable.Read()
+	for _, alias := range table.Aliases(path) { // a bind mount may show just a part of the place
+		for dir := filepath.Dir(alias.Other); dir != "/"; dir = filepath.Dir(dir) {
+			notes = append(notes, notesOf(dir)...)
+		}
 	}
-	return osthread.Run(func() error {
+	return err != nil || osthread.Run(func() error {
 		for _, note := range notes {
 			if _, err := os.Lstat(note); !errors.Is(err, fs.ErrNotExist) {
 				return fs.ErrExist

@@ -44,9 +44,17 @@ func Resolve(path string) (resolved string, steps []Step) {
 }
 
 // Follow returns where an absolute path's links lead. safe is false if the way
-// touches one of the projects' folders, so that an agent has a say in it.
+// touches one of the projects' folders, so that an agent has a say in it. A folder
+// may also be given by its safepath.Birth, and then only the links in it count.
 func Follow(path string, projects []string) (resolved string, safe bool) {
 	resolved, steps := Resolve(path)
+	for _, link := range steps[:len(steps)-1] {
+		for dir := filepath.Dir(link.At); dir != "/"; dir = filepath.Dir(dir) {
+			if birth := safepath.Birth(dir); birth != "" && slices.Contains(projects, birth) {
+				return resolved, false
+			}
+		}
+	}
 	return resolved, !slices.ContainsFunc(steps, func(s Step) bool { return WithinAny(s.At, projects...) })
 }
 

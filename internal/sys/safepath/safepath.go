@@ -4,10 +4,12 @@ package safepath
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -129,4 +131,32 @@ func OpenNoLinks(dir int, path string) (int, error) {
 func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
 	return ok && (rest == "" || rest[0] == '/')
+}
+
+// BirthPrefix starts what Birth returns, and no absolute path.
+const BirthPrefix = "born-"
+
+// Birth names what is at path in a way that lasts through renames: by its inode and
+// its time of birth. It returns "" if it cannot look, or the filesystem keeps no such time.
+func Birth(path string) string {
+	var st unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &st) != nil || st.Mask&unix.STATX_BTIME == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s%d-%d.%d", BirthPrefix, st.Ino, st.Btime.Sec, st.Btime.Nsec)
+}
+
+// RenameAside gives an entry of dir a new name that nobody can guess, and returns
+// that, or "" if there is no such entry. Nothing is overwritten.
+func RenameAside(dir *os.File, name string) (string, error) {
+	defer runtime.KeepAlive(dir)
+	fd, aside := int(dir.Fd()), name+".set-aside-"+strings.ToLower(rand.Text()[:8])
+	err := unix.Renameat2(fd, name, fd, aside, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) { // no such flag on this filesystem
+		err = unix.Renameat(fd, name, fd, aside)
+	}
+	if errors.Is(err, unix.ENOENT) {
+		return "", nil
+	}
+	return aside, err
 }

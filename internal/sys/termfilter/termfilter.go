@@ -7,7 +7,6 @@
 package termfilter
 
 import (
-	"bytes"
 	"io"
 	"slices"
 	"unicode"
@@ -130,27 +129,4 @@ func (w *Writer) dispatch(last byte) {
 	if w.out = append(append(append(w.out, start...), body...), end...); w.Passed != nil {
 		w.Passed(w.out[before:])
 	}
-}
-
-type reader struct {
-	source   io.Reader
-	writer   *Writer
-	filtered bytes.Buffer
-}
-
-// NewReader returns what a Writer passes on of source.
-func NewReader(source io.Reader, level Level) io.Reader {
-	r := &reader{source: source}
-	r.writer = NewWriter(&r.filtered, level)
-	return r
-}
-
-func (r *reader) Read(p []byte) (int, error) {
-	for r.filtered.Len() == 0 && len(p) > 0 {
-		n, err := r.source.Read(p)
-		if _, _ = r.writer.Write(p[:n]); n == 0 { // a buffer does not fail, and source repeats its error
-			return 0, err
-		}
-	}
-	return r.filtered.Read(p)
 }

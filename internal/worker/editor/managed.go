@@ -3,6 +3,7 @@ package editor
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,29 +15,33 @@ import (
 
 // addManaged gives sandboxes the admin's settings for the agents. Where a file
 // of ours has the same name, the admin's keys outrank ours and the rest stay, as
-// an agent may not work without them. A file that cannot be merged is shown as it is.
+// an agent may not work without them. A file that cannot be parsed is shown as it is.
 func addManaged(plan *job.Plan, paths []string) {
 	for _, path := range paths {
 		name := strings.TrimPrefix(path, "/etc/")
 		if ours, clashes := plan.Etc[name]; clashes {
-			merged, err := mergeFile(path, ours)
+			theirs, err := os.ReadFile(path)
+			if err != nil { // nor could the agent
+				continue
+			}
+			merged, err := merge(filepath.Ext(path), []byte(ours), theirs)
 			if plan.Etc[name] = string(merged); err == nil {
 				continue
 			}
 			delete(plan.Etc, name)
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s lacks the settings that an agent needs in a sandbox, as it cannot be parsed: %v", path, err))
 		}
 		plan.Managed = append(plan.Managed, path)
 	}
 }
 
-func mergeFile(path, ours string) ([]byte, error) {
+func merge(extension string, ours, theirs []byte) ([]byte, error) {
 	decode, encode := json.Unmarshal, json.Marshal
-	if filepath.Ext(path) == ".toml" {
+	if extension == ".toml" {
 		decode, encode = toml.Unmarshal, toml.Marshal
 	}
-	theirs, err := os.ReadFile(path)
 	var over, under map[string]any
-	if err := errors.Join(err, decode(theirs, &over), decode([]byte(ours), &under)); err != nil {
+	if err := errors.Join(decode(theirs, &over), decode(ours, &under)); err != nil {
 		return nil, err
 	}
 	return encode(mergeTables(under, over))

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
@@ -33,30 +34,59 @@ func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Pr
 	if err != nil {
 		return nil, shown{err}
 	}
-	return process{session, command.Terminal == nil && slices.Contains(command.Env, environ.ToScreen)}, nil
+	p := process{Session: session, stdout: session.Stdout}
+	if session.Stderr != nil { // else a console filters the output
+		p.stderr = session.Stderr
+		p.filter(command.Env)
+	}
+	return p, nil
 }
 
 // process is a api.Session as an sshgate.Process.
 type process struct {
 	*api.Session
-	// toScreen is set if the output goes to a terminal, and has no console to filter it.
-	toScreen bool
+	stdout, stderr io.ReadCloser
 }
 
 func (p process) Streams() (stdin io.WriteCloser, stdout, stderr io.ReadCloser) {
-	if p.toScreen {
-		return p.Stdin, filtered(p.Stdout), filtered(p.Stderr)
-	} else if p.Stderr != nil {
-		stderr = p.Stderr
-	}
-	return p.Stdin, p.Stdout, stderr
+	return p.Stdin, p.stdout, p.stderr
 }
 
-func filtered(output io.ReadCloser) io.ReadCloser {
-	return struct {
-		io.Reader
-		io.Closer
-	}{termfilter.NewReader(output, termfilter.Live), output}
+// filter filters the streams that go to the client's terminal. If both do they become
+// one, or the client could write a piece of one into the middle of the other's sequence.
+func (p *process) filter(env []string) {
+	switch {
+	case slices.Contains(env, environ.Screens+"=12"):
+		p.stdout, p.stderr = filtered(p.stdout, p.stderr), nil
+	case slices.Contains(env, environ.Screens+"=1"):
+		p.stdout = filtered(p.stdout)
+	case slices.Contains(env, environ.Screens+"=2"):
+		p.stderr = filtered(p.stderr)
+	}
+}
+
+func (p process) Close() error {
+	if _ = p.stdout.Close(); p.stderr != nil {
+		_ = p.stderr.Close()
+	}
+	return p.Session.Close()
+}
+
+// filtered closes each source when that has ended, or the result has been closed.
+func filtered(sources ...io.ReadCloser) io.ReadCloser {
+	result, sink := io.Pipe()
+	var copying sync.WaitGroup
+	for _, source := range sources {
+		copying.Go(func() {
+			_, _ = io.Copy(termfilter.NewWriter(sink, termfilter.Live), source)
+			_ = source.Close()
+		})
+	}
+	go func() {
+		copying.Wait()
+		_ = sink.Close()
+	}()
+	return result
 }
 
 func (p process) Notice() string { return strings.Join(p.Notices, "\n") }
