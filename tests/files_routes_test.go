@@ -152,7 +152,7 @@ func TestAnotherPersonsProjectIsGuardedAndCannotStopASession(t *testing.T) {
 	p.ssh("true").ok()
 	root.sh(t, "cd /usr/local/src/bob; rm a; mv b a; chmod 755 .; chmod -R o+w a").ok()
 
-	p.setPolicy(fmt.Sprintf("[files]\nwrite = [%q]\n", bobs.dir))
+	p.setPolicy(fmt.Sprintf("[files]\nwrite = [%q]\nprotect = []\n", bobs.dir))
 	p.ssh("cd " + bobs.dir + "; cat conf/.env; echo .. >.git/commondir").prints("").says("commondir would have given git")
 	bobs.sh("mkdir .git/modules; cd .git/modules; seq 20001 | xargs touch").ok()
 	p.ssh("ls "+bobs.dir).prints("").says("shows empty", "too many")
