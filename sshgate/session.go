@@ -169,7 +169,9 @@ func (s *session) run(ctx context.Context) {
 			s.tell(forwarding + " forwarding is refused: every program in the session could use it.")
 		}
 	}
-	process, err := s.account.Start(ctx, s.command)
+	command := s.command
+	command.Sole = s.plain.Load()
+	process, err := s.account.Start(ctx, command)
 	if err != nil {
 		s.tell(err.Error())
 		s.finish(StatusFailed)

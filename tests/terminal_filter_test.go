@@ -42,6 +42,9 @@ func TestOnlyWhatStaysOnTheScreenReachesATerminal(t *testing.T) {
 	// What is not the terminal stays exact, and apart.
 	alice.command(t, "sh", "-c", "ssh -T $0 'cat output >&2' 2>$1/err; ssh $0 cat output >$1/out", p.login(), p.dir).terminal().wait().prints("")
 	p.sh("cat err out").prints(all + all)
+	const shared = `ssh -fNM -S $1/master $0; ssh -S $1/master $0 cat output >$1/out; ssh -q -S $1/master -O exit $0`
+	alice.command(t, "sh", "-c", shared, p.login(), p.dir).terminal().wait().ok()
+	p.sh("cat out").prints(all)
 
 	id := alice.agentuser(t, "run", p.name, "--detach", "--", "sh", "-c", "cat output; touch shown; read -r _; cat output").text()
 	eventually(t, "the first output", func() bool { return strings.Contains(p.sh("ls").text(), "shown") })

@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"agentuser/internal/model/environ"
 )
 
 // ProxyRole is the argument that makes the agentuser binary act as the
@@ -36,10 +34,7 @@ const bothEndsAreTerminals = `exec /bin/sh -c 'cd /proc/$PPID/fd 2>/dev/null` +
 	` && [ -c 0 ] && [ -c 1 ] && [ ! 0 -ef /dev/null ] && [ ! 1 -ef /dev/null ]` +
 	` && { [ 0 -ef 1 ] || [ 0 -ef /dev/tty ] || [ 1 -ef /dev/tty ]; }'`
 
-// outputIsATerminal is like that, for stdout alone.
-const outputIsATerminal = `exec /bin/sh -c 'cd /proc/$PPID/fd 2>/dev/null && [ -c 1 ] && [ ! 1 -ef /dev/null ]'`
-
-// dropInFormat uses only options that OpenSSH 7.8, the first with SetEnv,
+// dropInFormat uses only options that OpenSSH 7.3, the first with Include,
 // knows: an unknown one would break every ssh command on the machine.
 const dropInFormat = `# Written by "agentuser setup", which replaces it. To change an option, set it
 # in ~/.ssh/config, which ssh reads first.
@@ -66,14 +61,6 @@ Match user %[1]s host localhost
 # Give a command a terminal if ssh's stdin and stdout are both one. -T still wins.
 Match user %[1]s host localhost exec "%[6]s"
     RequestTTY yes
-
-# Say which of stdout and stderr are a terminal, so that a command without one has those filtered.
-Match user %[1]s host localhost exec "test -t 2" exec "%[7]s"
-    SetEnv %[8]s=12
-Match user %[1]s host localhost exec "test -t 2"
-    SetEnv %[8]s=2
-Match user %[1]s host localhost exec "%[7]s"
-    SetEnv %[8]s=1
 `
 
 // Text returns the drop-in. The same description always gives the same bytes.
@@ -85,7 +72,7 @@ func (d DropIn) Text() ([]byte, error) {
 		}
 	}
 	return fmt.Appendf(nil, dropInFormat,
-		d.users(), d.Binary, ProxyRole, hostKeyAlias, d.KnownHosts, bothEndsAreTerminals, outputIsATerminal, environ.Screens), nil
+		d.users(), d.Binary, ProxyRole, hostKeyAlias, d.KnownHosts, bothEndsAreTerminals), nil
 }
 
 // users returns the pattern list that matches our accounts and their drafts.

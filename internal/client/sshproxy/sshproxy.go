@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 
+	"agentuser/internal/model/screens"
+
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 )
 
 // ErrStopped means that nothing listens on the service's socket.
@@ -29,8 +32,21 @@ func Proxy(path string, reply int) error {
 	case err != nil:
 		return fmt.Errorf("connect to %s: %w", path, err)
 	}
+	if s := (screens.Screens{Stdout: sshWritesToATerminal(), Stderr: term.IsTerminal(unix.Stderr)}); s.Stdout || s.Stderr {
+		if _, err := unix.Write(fd, s.Line()); err != nil {
+			return fmt.Errorf("write to %s: %w", path, err)
+		}
+	}
 	if err := unix.Sendmsg(reply, []byte{0}, unix.UnixRights(fd), nil, 0); err != nil {
 		return fmt.Errorf("pass the connection to ssh, which runs this command with ProxyUseFdpass: %w", err)
 	}
 	return nil
+}
+
+// sshWritesToATerminal looks at the parent's stdout without opening it, which could block.
+func sshWritesToATerminal() bool {
+	const memoryDevices = 1 // such as /dev/null
+	var st unix.Stat_t
+	err := unix.Stat(fmt.Sprintf("/proc/%d/fd/1", unix.Getppid()), &st)
+	return err == nil && st.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Major(st.Rdev) != memoryDevices
 }

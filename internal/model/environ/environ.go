@@ -61,6 +61,3 @@ func plain(value string) bool {
 	const maxValue = 256
 	return len(value) <= maxValue && !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' })
 }
-
-// Screens is the variable in which an ssh client lists which of its descriptors 1 and 2 are a terminal.
-const Screens = "LC_AGENTUSER_SCREENS"

@@ -8,6 +8,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/screens"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
@@ -25,8 +26,9 @@ type door struct {
 	// TCP says that the client must prove a key.
 	TCP bool
 
-	line *wire.Conn
-	shut chan struct{}
+	start []byte // the first bytes that a local client has sent
+	line  *wire.Conn
+	shut  chan struct{}
 }
 
 // errBadArrival means that one client was lost, for want of descriptors
@@ -53,12 +55,28 @@ func nextDoor(feed *wire.Conn) (*door, error) {
 		return nil, errors.Join(errBadArrival, err, conn.Close())
 	}
 	d := &door{Conn: conn, TCP: arrival.TCP, line: line, shut: make(chan struct{})}
-	d.Connect = d.connect
+	if d.Connect = d.connect; !d.TCP {
+		d.Conn = overheard{conn, &d.start}
+	}
 	go func() {
 		defer close(d.shut)
 		_ = line.Receive(nil) // the monitor says nothing on a door
 	}()
 	return d, nil
+}
+
+// overheard keeps as many of a connection's first bytes as a screens.Line has.
+type overheard struct {
+	net.Conn
+	start *[]byte
+}
+
+func (c overheard) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if missing := screens.LineSize - len(*c.start); missing > 0 {
+		*c.start = append(*c.start, p[:min(n, missing)]...)
+	}
+	return n, err
 }
 
 // connect makes a connection and hands its other end through the door.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/screens"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safetext"
@@ -50,7 +51,7 @@ func (e *entrance) Login(ctx context.Context, user string, key ssh.PublicKey) (s
 	if err := cmp.Or(badName, err); err != nil {
 		return nil, shown{err}
 	}
-	return account{monitor: e.door.Client, uid: uid}, nil
+	return account{monitor: e.door.Client, uid: uid, screens: screens.Parse(e.door.start)}, nil
 }
 
 // reportKeyless has the monitor refuse, and so log, a TCP client that left

@@ -3,13 +3,12 @@ package gateway
 import (
 	"context"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/environ"
+	"agentuser/internal/model/screens"
 	"agentuser/internal/sys/termfilter"
 	"agentuser/sshgate"
 )
@@ -18,6 +17,7 @@ import (
 type account struct {
 	monitor control.Client
 	uid     uint32
+	screens screens.Screens // of the ssh that has made the connection
 }
 
 func (a account) Person() uint32 { return a.uid }
@@ -37,7 +37,9 @@ func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Pr
 	p := process{Session: session, stdout: session.Stdout}
 	if session.Stderr != nil { // else a console filters the output
 		p.stderr = session.Stderr
-		p.filter(command.Env)
+		if command.Sole { // else it may be another ssh's, such as scp's
+			p.filter(a.screens)
+		}
 	}
 	return p, nil
 }
@@ -54,13 +56,13 @@ func (p process) Streams() (stdin io.WriteCloser, stdout, stderr io.ReadCloser) 
 
 // filter filters the streams that go to the client's terminal. If both do they become
 // one, or the client could write a piece of one into the middle of the other's sequence.
-func (p *process) filter(env []string) {
+func (p *process) filter(s screens.Screens) {
 	switch {
-	case slices.Contains(env, environ.Screens+"=12"):
+	case s.Stdout && s.Stderr:
 		p.stdout, p.stderr = filtered(p.stdout, p.stderr), nil
-	case slices.Contains(env, environ.Screens+"=1"):
+	case s.Stdout:
 		p.stdout = filtered(p.stdout)
-	case slices.Contains(env, environ.Screens+"=2"):
+	case s.Stderr:
 		p.stderr = filtered(p.stderr)
 	}
 }
