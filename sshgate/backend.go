@@ -87,9 +87,6 @@ type Command struct {
 	Env []string
 	// Terminal is nil if the client asked for none.
 	Terminal *Terminal
-	// Sole says that the client has promised to start no other session on its
-	// connection, as OpenSSH's does unless it is a ControlMaster.
-	Sole bool
 }
 
 // Terminal is the pseudo-terminal that a client asked for.

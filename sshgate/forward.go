@@ -39,6 +39,8 @@ func (c *connection) serveDial(ctx context.Context, opening ssh.NewChannel) {
 func (c *connection) requestHandlers(ctx context.Context) map[string]glider.RequestHandler {
 	return map[string]glider.RequestHandler{
 		"tcpip-forward": func(_ glider.Context, _ *glider.Server, request *ssh.Request) (bool, []byte) {
+			c.promise.listened.Add(1)
+			defer c.promise.listened.Add(1)
 			return c.listen(ctx, request), nil
 		},
 		"cancel-tcpip-forward": func(_ glider.Context, _ *glider.Server, request *ssh.Request) (bool, []byte) {

@@ -148,6 +148,7 @@ type connection struct {
 	channels slots       // shared with the person's other connections
 	refusals slots       // refusals of a channel that are being sent
 	plain    atomic.Bool // the client is OpenSSH's, and not a ControlMaster
+	promise  promise
 
 	listeningMu sync.Mutex
 	listening   map[endpoint][]net.Listener // nil once the connection has ended

@@ -56,7 +56,7 @@ func (c *connection) serveSession(ctx context.Context, opening ssh.NewChannel) {
 		stopOutput: make(chan struct{}, 1),
 	}
 	// The context ends with this channel, not with the whole connection.
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, connectionKey{}, c))
 	var running sync.WaitGroup
 	for request := range requests {
 		wasStarted := s.started
@@ -169,9 +169,7 @@ func (s *session) run(ctx context.Context) {
 			s.tell(forwarding + " forwarding is refused: every program in the session could use it.")
 		}
 	}
-	command := s.command
-	command.Sole = s.plain.Load()
-	process, err := s.account.Start(ctx, command)
+	process, err := s.account.Start(ctx, s.command)
 	if err != nil {
 		s.tell(err.Error())
 		s.finish(StatusFailed)

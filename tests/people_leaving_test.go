@@ -236,3 +236,22 @@ func TestARepositoryAndItsWorktreeGoToASuccessorTogether(t *testing.T) {
 		root.agentuser(t, "audit", p.name).ok()
 	}
 }
+
+func TestTransferEndsOtherProjectsSessionsThatReachTheFolder(t *testing.T) {
+	t.Parallel()
+	leaver, heir := newPerson(t), newPerson(t)
+	p := newFolderAt(t, leaver, leaver.home()+"/src/lib")
+	p.provision().ok()
+	sessions := map[string]heldShell{}
+	for _, grant := range []string{"write = ['~/src/lib']", "read = ['~/src']", "read = []"} {
+		other := newFolder(t, leaver)
+		other.provision().ok()
+		other.setPolicy("[files]\n" + grant)
+		sessions[grant] = holdShell(other)
+		other.setPolicy("")
+	}
+	root.agentuser(t, "transfer", p.name, string(heir)).ok().says("whose sessions reach it")
+	sessions["write = ['~/src/lib']"].wait().fails("stopped by")
+	sessions["read = ['~/src']"].wait().fails("stopped by")
+	sessions["read = []"].end()
+}

@@ -27,6 +27,7 @@ func TestOnlyWhatStaysOnTheScreenReachesATerminal(t *testing.T) {
 		"ssh":                  "ssh $1 cat output",
 		"ssh -T":               "ssh -T $1 cat output",
 		"ssh with piped input": "echo | ssh $1 'cat output >&2'",
+		"ssh with forwards":    "ssh -n -R 9000:localhost:9 -R 9001:localhost:9 $1 cat output",
 		"ssh into a file":      "ssh $1 'cat output >&2' >/dev/null",
 		"ssh without errors":   "ssh -T $1 cat output 2>/dev/null",
 		"run":                  "agentuser run $2 -- cat output",

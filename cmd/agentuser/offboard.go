@@ -77,6 +77,7 @@ func (a *app) printHandover(h *provision.Handover) {
 	if h.Sessions > 0 {
 		a.printf("  Sessions that end: %d\n", h.Sessions)
 	}
+	a.printList("Other projects whose sessions reach it, and end", h.Visitors)
 	if h.LosesGit != "" {
 		a.printf("  Its git history stays behind, in %s.\n", h.LosesGit)
 	}

@@ -2,6 +2,7 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,6 +34,8 @@ type Handover struct {
 	NewDir   string
 	Sessions int
 	Drafts   []string
+	// Visitors are the other projects whose sessions reach the folder, and end too.
+	Visitors []string
 	// Dropped lists the members and the parts of the policy that the new owner does not get.
 	Dropped []string
 	// LosesGit is a linked worktree's repository, if that stays somebody else's.
@@ -87,6 +90,9 @@ func planTransfer(ctx context.Context, req Transferring, leaving []string) (*Han
 		return nil, err
 	}
 	if h.Drafts, err = drafts.Names(p.Name); err != nil {
+		return nil, err
+	}
+	if h.Visitors, err = visitors(p, h.Dir); err != nil {
 		return nil, err
 	}
 	h.Sessions = len(store.Running.List(p.Name))
@@ -154,7 +160,8 @@ func (pr Provisioner) changeOwner(ctx context.Context, req Transferring) (p *rec
 	if p, err = store.Load(req.Name); err != nil || h.resumed {
 		return p, nil, err
 	}
-	if err = followRepository(p.Dir, h.Dir); err == nil { // it has been moved already
+	earlier := p.Dir
+	if err = followRepository(earlier, h.Dir); err == nil { // it has been moved already
 		_, err = writes.Update(p.Name, func(p *record.Project) error { p.Dir = h.Dir; return nil })
 	}
 	if err == nil {
@@ -171,7 +178,7 @@ func (pr Provisioner) changeOwner(ctx context.Context, req Transferring) (p *rec
 		report, err = pr.giveFolder(ctx, p, h.To)
 	}
 	if err == nil {
-		err = followRepository(p.Dir, h.NewDir)
+		err = errors.Join(followRepository(p.Dir, h.NewDir), pr.stopVisitors(ctx, p, earlier, h.NewDir))
 	}
 	if err != nil {
 		return nil, nil, unfinishedTransfer(req, err)

@@ -98,8 +98,7 @@ func (sb *sandbox) guardNeighbour(other record.Indexed) error {
 	n, err := sb.keeper.neighbour(other.Name)
 	writable, granted := along.writable(), slices.ContainsFunc(along, func(r route) bool { return !r.system })
 	switch {
-	case err != nil: // its words can quote another person's policy
-		err = errors.New("its record or its policy cannot be read")
+	case err != nil:
 	case n.Project == nil, len(n.Hide) == 0 && (len(writable) == 0 || sb.HideOnly):
 		return nil
 	case unreadable != nil:

@@ -202,8 +202,9 @@ func (s *Session) serve(apply func([]cover.Cover) error) (r job.GuardRequest, er
 		}
 		reply.Failure = hint.Pack(apply(covers))
 	case r.Neighbour != "":
-		neighbour, err := s.neighbour(r.Neighbour)
-		reply = job.GuardReply{Neighbour: neighbour, Failure: hint.Pack(err)}
+		if reply.Neighbour, err = s.neighbour(r.Neighbour); err != nil { // its words can quote another person's policy
+			reply.Failure = &hint.Failure{Message: "its record or its policy cannot be read"}
+		}
 	case r.SetAside && len(files) == 1:
 		name, err := SetAside(files[0], s.uids...)
 		reply = job.GuardReply{Renamed: name, Failure: hint.Pack(err)}

@@ -37,7 +37,7 @@ func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Pr
 	p := process{Session: session, stdout: session.Stdout}
 	if session.Stderr != nil { // else a console filters the output
 		p.stderr = session.Stderr
-		if command.Sole { // else it may be another ssh's, such as scp's
+		if a.screens != (screens.Screens{}) && sshgate.IsSole(ctx) { // else it may be another ssh's, such as scp's
 			p.filter(a.screens)
 		}
 	}
