@@ -190,7 +190,9 @@ func (s lifeStep) wantOutcome(victim string, r result) {
 	case s.stage == notStarted:
 	case victim == "keeper":
 		r.require(r.status != 0 && r.status != 7, "a failure").says("agentuser: ")
-	case s.stage == started && (victim == "guard" || victim == "tty"):
+	case s.stage == started && victim == "guard":
+		r.exits(137).says("could not be kept covered: the helper that guards")
+	case s.stage == started && victim == "tty":
 		r.exits(137).says("agentuser: the helper that")
 	case victim == "init":
 		r.exits(137)
