@@ -86,7 +86,8 @@ func FuzzWriter(f *testing.F) {
 			f.Add("\x1b[1m"+sample, sample)
 		}
 	}
-	drawing := regexp.MustCompile(`\x1b([78DEM]|\([0B]|\[(4|\?[0-9;:]*)[hl]|\[[0-9;:]*[@A-HJ-MPSTXZ\x60abd-fmrsu])|[\x08-\r]`)
+	f.Add("\x1b[0", "4h")
+	drawing := regexp.MustCompile(`\x1b([78DEM]|\([0B]|\[(0*4|\?[0-9;:]*)[hl]|\[[0-9;:]*[@A-HJ-MPSTXZ\x60abd-fmrsu])|[\x08-\r]`)
 	f.Fuzz(func(t *testing.T, first, second string) {
 		if out := filter(Drawing, first, second); strings.ContainsFunc(drawing.ReplaceAllString(out, ""), unicode.IsControl) {
 			t.Errorf("passed on %q", out)
