@@ -10,7 +10,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+
+	"agentuser/internal/sys/safepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,7 +35,7 @@ const (
 type Info struct {
 	Kind     Kind
 	Mode     uint32 // with the setuid, setgid and sticky bits
-	GID      uint32
+	UID, GID uint32
 	Size     int64
 	Disk     int64
 	Inode    uint64
@@ -66,6 +69,16 @@ func OpenPath(path string) (*Dir, error) {
 	return &Dir{fd}, nil
 }
 
+// OpenExact opens a folder by a path that holds no link. It does not work in a sandbox.
+func OpenExact(path string) (*Dir, error) {
+	f, err := safepath.OpenExact(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return Open(f)
+}
+
 // FD is the folder's descriptor, valid until Close. It may be an O_PATH one.
 func (d *Dir) FD() int { return d.fd }
 
@@ -97,7 +110,7 @@ func stat(at int, name string) (Info, error) {
 	}
 	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
 	info := Info{
-		Kind: kindOf(st.Mode), Mode: uint32(st.Mode) &^ unix.S_IFMT, GID: st.Gid, Inode: st.Ino,
+		Kind: kindOf(st.Mode), Mode: uint32(st.Mode) &^ unix.S_IFMT, UID: st.Uid, GID: st.Gid, Inode: st.Ino,
 		Size: int64(st.Size), Disk: int64(st.Blocks) * 512,
 		Modified: nanos(st.Mtime), Changed: nanos(st.Ctime),
 	}
@@ -217,6 +230,19 @@ func (d *Dir) Read(path string) (f *os.File, err error) {
 		return nil
 	})
 	return f, err
+}
+
+// Chmod changes the mode of the entry name, unless it is a link. It needs /proc.
+func (d *Dir) Chmod(name string, mode uint32) error {
+	fd, err := unix.Openat(d.fd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if info, err := stat(fd, ""); err != nil || info.Kind != File && info.Kind != Folder {
+		return errors.Join(err, unix.EOPNOTSUPP)
+	}
+	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode)
 }
 
 // Target reads the link name.
