@@ -15,6 +15,7 @@ import (
 )
 
 // newTree makes a folder of alice's with that many files, a hundred to a subfolder.
+// A # in content stands for each file's number.
 func newTree(t *testing.T, files int, content string) *project {
 	p := newFolder(t, alice)
 	own := func(path string) { must(t, os.Chown(path, workstation.AliceUID, workstation.AliceUID)) }
@@ -26,7 +27,7 @@ func newTree(t *testing.T, files int, content string) *project {
 			own(filepath.Dir(dir))
 		}
 		file := filepath.Join(dir, fmt.Sprint("f", i%100))
-		must(t, os.WriteFile(file, []byte(content), 0o644))
+		must(t, os.WriteFile(file, []byte(strings.ReplaceAll(content, "#", fmt.Sprint(i))), 0o644))
 		own(file)
 	}
 	syscall.Sync()
@@ -55,19 +56,23 @@ func benchProvision(t *testing.T, r *benchTable) {
 	r.compare("`provision`, 100,000 files", inSeconds, s[0], "`setfacl -R`", s[1], atMost(1.5))
 }
 
-func benchMillion(t *testing.T, r *benchTable) {
-	small, large := newTree(t, 100_000, ""), newTree(t, 1_000_000, "")
-	s := interleave(3, func() float64 { return provisionTime(large) }, func() float64 { return provisionTime(small) })
-	r.compare("`provision`, 1,000,000 files", inSeconds, s[0], "100,000 files", s[1], tenfold)
-
-	// Watching takes time, so memory has a run of its own.
-	var peak float64
-	run := root.command(t, "agentuser", "provision", large.name, "--dir", large.dir, "--owner", "alice").start()
+// peakMemory is for a run of its own, as watching takes time.
+func peakMemory(c *command) (peak float64) {
+	run := c.timeout(10 * time.Minute).start()
 	for run.running() {
 		peak = max(peak, memoryInUse())
 		time.Sleep(20 * time.Millisecond)
 	}
 	run.wait().ok()
+	return peak
+}
+
+func benchMillion(t *testing.T, r *benchTable) {
+	small, large := newTree(t, 100_000, ""), newTree(t, 1_000_000, "")
+	s := interleave(3, func() float64 { return provisionTime(large) }, func() float64 { return provisionTime(small) })
+	r.compare("`provision`, 1,000,000 files", inSeconds, s[0], "100,000 files", s[1], tenfold)
+
+	peak := peakMemory(root.command(t, "agentuser", "provision", large.name, "--dir", large.dir, "--owner", "alice"))
 	r.bound("its peak memory (PSS), with the service", inMegabytes, benchSample{peak}, 100e6)
 	elapsed(root.command(t, "agentuser", "deprovision", large.name, "--yes"))
 }

@@ -61,18 +61,21 @@ func TestDraftConflictsAreNamedAndNoFileChanges(t *testing.T) {
 		p.gitInit()
 		provision()
 		p.draft("fix").ssh(`sed -i s/5/agent/ list; echo changed > README; touch other; git add -A; ` + draftCommit + ` -m work`).ok()
-		p.sh(`sed -i s/1/owner/ list`).ok()
+		p.sh(`sed -i s/5/owner/ list`).ok()
 		const state = `git rev-parse HEAD; git status --short; ` + draftTreeScript
 		before := p.sh(state).text()
 
 		p.drafts("diff", "fix").ok().says("Conflicts:\n  modified  list")
-		p.drafts("apply", "fix", "--yes").fails("list (changed in the project", "no file was changed", "git merge agent/fix")
+		p.drafts("apply", "fix", "--yes").fails("list (changed in the project too", "no file was changed", "git merge agent/fix")
 		p.sh(state).prints(before)
 
 		p.drafts("apply", "fix", "README").ok().says("No fast-forward")
 		p.sh(`git status --short`).prints("M README\n M list")
 		p.drafts("apply", "fix", "--skip-conflicts").ok().says("Left 1 file")
-		p.sh(`git add -A; git commit -qm mine; git merge -q agent/fix >/dev/null; cat list`).ok().prints("owner\n2\n3\n4\nagent")
+		p.sh(`sed -i 's/owner/5/; s/1/owner/' list`).ok()
+		p.drafts("diff", "fix").ok().says("will be merged:\n  modified  list").lacks("-owner")
+		p.drafts("apply", "fix").ok().says("Merged list")
+		p.sh(`cat list`).prints("owner\n2\n3\n4\nagent")
 	})
 }
 

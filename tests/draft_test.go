@@ -107,7 +107,7 @@ func TestDraftOutlivesARestartOfTheService(t *testing.T) {
 	p.sh("cat README shared").prints("work\nowner")
 }
 
-func TestDraftsHaveTheirOwnNetworkAndTmpAndShareTheHome(t *testing.T) {
+func TestDraftsHaveTheirOwnNetworkTmpAndHome(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	const serve = `echo %[1]s > who && echo %[1]s > /tmp/who && echo %[1]s >> ~/who && (python3 -m http.server 3000 -b 127.0.0.1 >/dev/null 2>&1 &)`
@@ -116,9 +116,9 @@ func TestDraftsHaveTheirOwnNetworkAndTmpAndShareTheHome(t *testing.T) {
 		defer endDraftSession(p.draftSession(name, fmt.Sprintf(serve, name)))
 	}
 	for _, name := range names {
-		p.draft(name).ssh(`curl -s --retry 30 --retry-delay 1 --retry-connrefused 127.0.0.1:3000/who; cat who /tmp/who`).prints(strings.Repeat(name+"\n", 2) + name)
+		p.draft(name).ssh(`curl -s --retry 30 --retry-delay 1 --retry-connrefused 127.0.0.1:3000/who; cat who /tmp/who ~/who`).prints(strings.Repeat(name+"\n", 3) + name)
 	}
-	p.ssh(`curl -s 127.0.0.1:3000; ls /tmp/who who 2>/dev/null; cat ~/who`).prints("a\nb\nc")
+	p.ssh(`curl -s 127.0.0.1:3000; ls /tmp/who who ~/who 2>/dev/null; true`).prints("")
 }
 
 func TestDraftCannotWriteThePolicysWritePaths(t *testing.T) {

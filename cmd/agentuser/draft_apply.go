@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -21,9 +22,10 @@ func draftApplyCommand(a *app) *cobra.Command {
 		Long: `Bring a draft's files into its project, and its commits onto the branch
 agent/DRAFT. The current branch fast-forwards where it can.
 
-If the project has changed where the draft has, no file is changed. Git's hooks
-and configuration never arrive, and other files that can run on the owner's side
-need a confirmation. After an interruption, run the command again.`,
+Changes of both sides to one text file are merged. After any other conflict, no file
+is changed. Git's hooks and configuration never arrive. Other files that can run on
+the owner's side, and deletions of files that git ignores, need a confirmation.
+The project is saved first, for agentuser undo. After an interruption, run the command again.`,
 		Args:              cobra.MinimumNArgs(2),
 		ValidArgsFunction: a.completeDraft,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -31,13 +33,14 @@ need a confirmation. After an interruption, run the command again.`,
 			if req.OnlyCommits && len(args) > 2 {
 				return usageError{hint.Errorf("--commits takes no paths").Next("Leave out one or the other.")}
 			}
-			if req.Paths, err = a.draftPaths(cmd.Context(), args[0], args[2:]); err != nil {
+			if req.Paths, err = a.projectPaths(cmd.Context(), args[0], args[2:]); err != nil {
 				return err
 			}
 			return a.applyDraft(cmd.Context(), req)
 		},
 	}
-	cmd.Flags().BoolVarP(&req.ConfirmAll, "yes", "y", false, "confirm the files that can run on the owner's side")
+	cmd.Flags().BoolVarP(&req.ConfirmAll, "yes", "y", false, "confirm the files that can run on the owner's side, and the deletion of git-ignored ones")
+	cmd.Flags().BoolVar(&req.KeepIgnored, "keep-ignored", false, "delete none of the project's git-ignored files that no tool would make again")
 	cmd.Flags().BoolVar(&req.SkipProtected, "skip-protected", false, "leave the files that can run on the owner's side in the draft")
 	cmd.Flags().BoolVar(&req.SkipConflicts, "skip-conflicts", false, "leave the files that conflict in the draft")
 	cmd.Flags().BoolVar(&req.SkipIgnored, "skip-ignored", false, "leave the files that git ignores in the draft")
@@ -57,21 +60,42 @@ func (a *app) applyDraft(ctx context.Context, req change.DraftApply) error {
 		case outcome.Conflicts.Count > 0 && !req.SkipConflicts:
 			return a.explainConflicts(req, outcome)
 		}
-		a.notef("These can run on the owner's side:\n")
-		for _, c := range outcome.Unconfirmed {
-			a.notef("  %-8s  %s\n", safetext.Line(string(c.Status)), render.Name(c))
-			req.Confirmed = append(req.Confirmed, c.Token())
+		if len(outcome.Unconfirmed) > 0 {
+			err = a.confirmProtected(&req, outcome.Unconfirmed)
 		}
-		if !isTerminal(a.in) {
-			return hint.Errorf("nothing was applied: those files need a confirmation").
-				Next("Read them with: agentuser draft diff %s %s\nThen confirm with --yes, or leave them in the draft with --skip-protected.", req.Project, req.Draft)
+		if outcome.AskDeletions && (err == nil || !isTerminal(a.in)) {
+			err = errors.Join(err, a.confirmDeletions(&req, outcome.IgnoredDeletions))
 		}
-		agreed, err := a.confirm("Apply them too? Otherwise only the rest is applied.")
 		if err != nil {
 			return err
 		}
-		req.SkipProtected = !agreed
 	}
+}
+
+func (a *app) confirmProtected(req *change.DraftApply, changes []change.Change) error {
+	a.notef("These can run on the owner's side:\n")
+	for _, c := range changes {
+		a.notef("  %-8s  %s\n", safetext.Line(string(c.Status)), render.Name(c))
+		req.Confirmed = append(req.Confirmed, c.Token())
+	}
+	if !isTerminal(a.in) {
+		return hint.Errorf("nothing was applied: those files need a confirmation").
+			Next("Read them with: agentuser draft diff %s %s\nThen confirm with --yes, or leave them in the draft with --skip-protected.", req.Project, req.Draft)
+	}
+	agreed, err := a.confirm("Apply them too? Otherwise only the rest is applied.")
+	req.SkipProtected = !agreed
+	return err
+}
+
+func (a *app) confirmDeletions(req *change.DraftApply, deletions []change.Fold) error {
+	a.notef("The draft deletes these, which git ignores and so cannot bring back:\n%s", render.Deletions(deletions))
+	req.Confirmed = append(req.Confirmed, change.DeletionsToken(deletions))
+	if !isTerminal(a.in) {
+		return hint.Errorf("nothing was applied: deleting those files needs a confirmation").Next("Confirm with --yes, or keep them with --keep-ignored.")
+	}
+	agreed, err := a.confirm("Delete them from the project? Otherwise only the rest is applied.")
+	req.KeepIgnored = !agreed
+	return err
 }
 
 // printSample lists changes, each with the reason that it has.
@@ -112,6 +136,12 @@ func (a *app) printApplied(req change.DraftApply, o change.Outcome) {
 	case o.Branch == "":
 		a.printf("Nothing to apply.\n")
 	}
+	for _, c := range o.Merged.Changes {
+		a.printf("Merged %s, which both sides had changed.\n", render.Name(c))
+	}
+	if len(o.IgnoredDeletions) > 0 {
+		a.printf("Deleted these git-ignored files:\n%s", render.Deletions(o.IgnoredDeletions))
+	}
 	if o.Skipped > 0 {
 		a.printf("Left %s in the draft.\n", render.Plural(o.Skipped, "file"))
 	}
@@ -129,5 +159,8 @@ func (a *app) printApplied(req change.DraftApply, o change.Outcome) {
 	}
 	for _, note := range o.Notes {
 		a.notef("%s\n", safetext.Line(note))
+	}
+	if o.Checkpoint != "" {
+		a.notef("To take this back: agentuser undo %s --to %s\n", req.Project, o.Checkpoint)
 	}
 }

@@ -23,7 +23,7 @@ func transferCommand(a *app) *cobra.Command {
 		Use:   "transfer NAME USER",
 		Short: "Give a project a new owner",
 		Long: `Give a project, with its files and drafts, to another person. Its sessions end. The agent's home with its
-login, the secrets, the members and what the old owner had granted are removed.
+login, the secrets, the checkpoints, the members and what the old owner had granted are removed.
 
 A folder in the old owner's home moves to the new owner's. At a terminal the command asks first.`,
 		Args:              cobra.ExactArgs(2),

@@ -99,7 +99,7 @@ func deprovisionCommand(a *app) *cobra.Command {
 		Use:   "deprovision NAME",
 		Short: "Remove a project's agent, and restore its folder",
 		Long: `End the project's sessions, give its files back the modes and ACLs that they had, and remove
-the account with its home, drafts, secrets and policy. The project's files and its log stay.`,
+the account with its home, drafts, checkpoints, secrets and policy. The project's files and its log stay.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeProject,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -147,6 +147,9 @@ func (a *app) printLosses(p *provision.Deprovisioned) {
 	}
 	if len(p.Drafts) > 0 {
 		a.printf("Unapplied drafts of %s that will be lost: %s\n", p.Name, strings.Join(p.Drafts, ", "))
+	}
+	if p.Checkpoints {
+		a.printf("The checkpoints of %s are deleted with it, so nothing can be undone afterwards.\n", p.Name)
 	}
 }
 

@@ -5,16 +5,20 @@ import (
 	"slices"
 
 	"agentuser/bwrap"
+	"agentuser/internal/admin/checkpoints"
 	"agentuser/internal/admin/commands"
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/login"
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/sshconfig"
+	"agentuser/internal/agent/gitstate"
+	"agentuser/internal/agent/logins"
 	"agentuser/internal/agent/plant"
 	"agentuser/internal/agent/reader"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/owner/discover"
 	"agentuser/internal/owner/guard"
+	"agentuser/internal/owner/history"
 	"agentuser/internal/owner/seed"
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/keeper"
@@ -64,12 +68,12 @@ func children() []child.Handler {
 	return slices.Concat(
 		// As root.
 		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime}), login.Handler()},
-		commands.Handlers(), provision.Handlers(), provision.ServiceHandlers(), drafts.Handlers(),
+		commands.Handlers(), provision.Handlers(), provision.ServiceHandlers(), drafts.Handlers(), checkpoints.Handlers(),
 		// As a service account.
 		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler(), logwriter.Handler(), netsetup.Handler()},
 		editor.Handlers(),
 		// As the owner, or the agent.
-		[]child.Handler{discover.Handler(), seed.Handler(), writer.Handler(), plant.Handler()},
-		guard.Handlers(),
+		[]child.Handler{discover.Handler(), seed.Handler(), writer.Handler(), plant.Handler(), gitstate.Handler(), logins.Handler()},
+		guard.Handlers(), history.Handlers(),
 	)
 }

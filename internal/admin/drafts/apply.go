@@ -7,24 +7,28 @@ import (
 	"io"
 	"os"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/draftjob"
+	"agentuser/internal/model/savejob"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
 
+// maxRounds bounds a chain of folders, each renamed to the old name of the next.
+const maxRounds = 100
+
 // apply joins a confined reader to a writer that runs as the owner, and returns
 // the writer's change.Outcome. It calls log if the project may have changed.
 func (r *review) apply(ctx context.Context, name string, args json.RawMessage, log func(summary string)) (json.RawMessage, error) {
-	if err := r.copyRenamed(ctx, name); err != nil {
-		return nil, err
+	applied, err := r.round(ctx, name, args, nil)
+	for rounds := 1; err == nil && applied.Untie.Any(); rounds++ {
+		if rounds == maxRounds {
+			err = hint.Errorf("the draft keeps renaming folders").Next("Wait until it is quiet, then apply it again.")
+		} else if err = r.untie(name, applied.Untie); err == nil {
+			applied, err = r.round(ctx, name, args, applied.Progress)
+		}
 	}
-	v, err := r.view(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	applied, err := r.transfer(ctx, v, args)
-	v.Close()
 	if err != nil {
 		log("did not finish: " + err.Error())
 		return nil, err
@@ -40,19 +44,22 @@ func (r *review) apply(ctx context.Context, name string, args json.RawMessage, l
 	return applied.Outcome, nil
 }
 
-func (r *review) copyRenamed(ctx context.Context, name string) error {
-	if err := r.begin(ctx); err != nil {
-		return err
-	}
+func (r *review) untie(name string, untie draftjob.Untie) error {
 	lowers, err := r.bubblewrap.OpenTrees(r.Project, r.Owner)
 	if err != nil {
 		return err
 	}
 	defer lowers.Close()
-	return r.store.CopyRenamed(name, lowers)
+	return r.store.Untie(name, lowers, untie, r.Plan.Limits.Disk)
 }
 
-func (r *review) transfer(ctx context.Context, v *View, args json.RawMessage) (applied draftjob.Applied, err error) {
+// round runs the reader and the writer once.
+func (r *review) round(ctx context.Context, name string, args, progress json.RawMessage) (applied draftjob.Applied, err error) {
+	v, err := r.view(ctx, name, true)
+	if err != nil {
+		return applied, err
+	}
+	defer v.Close()
 	inventory, err := v.Inventory()
 	if err != nil {
 		return applied, err
@@ -64,7 +71,15 @@ func (r *review) transfer(ctx context.Context, v *View, args json.RawMessage) (a
 	if err != nil {
 		return applied, err
 	}
-	applied, err = draftjob.ApplyDraft.Run(ctx, child.As(r.Owner), r.request(v, "", args), child.Options{Files: []*os.File{reader.Stdout, inventory}})
+	request := r.request(v, "", args)
+	request.Progress = progress
+	applied, err = draftjob.ApplyDraft.Run(ctx, child.As(r.Owner), request, child.Options{
+		Files: []*os.File{reader.Stdout, inventory},
+		Answer: func(_ json.RawMessage, doomed []*os.File) (any, *os.File, error) {
+			saved, err := r.store.Checkpoints.Save(ctx, savejob.Task{Occasion: api.BeforeApply, Detail: name}, doomed...)
+			return saved.Saved, nil, err
+		},
+	})
 	// The writer often needs only the start of an export. The reader's failure
 	// counts only if that is what stopped the writer.
 	cutShort := errors.Is(err, draftjob.ErrCutShort) || err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)
@@ -82,7 +97,7 @@ func (r *review) reconcile(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, diffLimit)
 	defer cancel()
 	AwaitTick()
-	v, err := r.view(ctx, name)
+	v, err := r.view(ctx, name, false)
 	if err != nil {
 		return err
 	}
@@ -98,5 +113,5 @@ func (r *review) reconcile(ctx context.Context, name string) error {
 	if _, err := found.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	return v.Reconcile(found)
+	return v.Reconcile(ctx, found)
 }

@@ -2,6 +2,7 @@ package drafts_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -14,69 +15,6 @@ import (
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/tree"
 )
-
-func TestConflicts(t *testing.T) {
-	const base = `echo base > f; mkdir d old; echo base > d/f; echo other > old/f`
-	for _, c := range []struct {
-		name string
-		// Steps are the owner's (O), a whole session's (A), or inside one session (a).
-		steps    []string
-		conflict string
-	}{
-		{"both edit", []string{"A echo agent > f", "O echo owner > f"}, "f"},
-		{"the owner restores the time", []string{"A echo agent > f", "O cp -p f g; echo mine > f; touch -r g f"}, "f"},
-		{"the owner edits between two saves", []string{"A sed -i s/base/one/ f", "O echo owner > f", "A sed -i s/one/two/ f"}, "f"},
-		{"the owner edits after the agent has read", []string{"a cat f", "O echo owner > f", "a echo agent > f"}, "f"},
-		{"both create", []string{"A echo agent > new", "O echo owner > new"}, "new"},
-		{"the agent deletes", []string{"A rm f", "O echo owner > f"}, "f"},
-		{"the owner deletes", []string{"A echo agent > f", "O rm f"}, "f"},
-		{"the owner deletes a tracked file during the session", []string{"O git init -q; git add -A; git commit -qm x", "a sed -i s/base/one/ f", "O rm f"}, "f"},
-		{"the owner adds to a deleted folder", []string{"A rm -r d", "O echo owner > d/new"}, "d/new"},
-		{"the agent deletes the folder of an old edit", []string{"A echo agent > d/f", "O echo owner > d/f", "A rm -r d"}, "d/f"},
-		{"the owner swaps a folder", []string{"A echo agent > d/f", "O mv d gone; mv old d; touch d/x"}, "d/f"},
-		{"the owner swaps a folder during the session", []string{"a echo agent > d/f", "O mv d gone; mv old d"}, "d/f"},
-		{"the owner moves a folder into a deleted one", []string{"A rm -r d", "O mv old d/"}, "d/old/f"},
-		{"the owner swaps a folder for a link", []string{"A echo agent > d/new", "O rm -r d; ln -s old d"}, "d"},
-		{"both change a folder's mode", []string{"A chmod 750 d", "O chmod 700 d"}, "d"},
-
-		{"different files", []string{"A echo agent > f", "O echo owner > d/f; touch new"}, ""},
-		{"the same edit", []string{"A echo same > f", "O echo same > f"}, ""},
-		{"the owner edits before the session that does", []string{"A echo agent > d/f", "O echo owner > f", "A echo agent >> f"}, ""},
-		{"both make a folder", []string{"A mkdir new; touch new/a", "O mkdir new; touch new/b"}, ""},
-		{"the owner changes the mode of a folder with an edit", []string{"A echo agent > d/f", "O chmod 700 d"}, ""},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			r := newRig(t)
-			r.owner(base)
-			var open *session
-			for _, step := range c.steps {
-				switch script := step[2:]; step[0] {
-				case 'O':
-					r.owner(script)
-				case 'A':
-					r.agent(script)
-				default:
-					if open == nil {
-						open = new(r.enter())
-					}
-					open.run(script)
-				}
-			}
-			if open != nil {
-				open.leave()
-			}
-			before, outcome := r.snapshot(r.dir), r.try(change.Choice{})
-			var got []string
-			for _, conflict := range outcome.Conflicts.Changes {
-				got = append(got, string(conflict.Path))
-			}
-			r.want("conflicts", strings.Join(got, " "), c.conflict)
-			if c.conflict != "" {
-				r.sameTree("the project", before, r.dir)
-			}
-		})
-	}
-}
 
 // overtaking lets the owner act once the writer has made its plan.
 type overtaking struct {
@@ -316,6 +254,9 @@ func TestAConfirmationIsForOneContent(t *testing.T) {
 // The writer gets exports that no honest reader sends.
 func TestTheWriterTrustsNoExport(t *testing.T) {
 	file := change.Side{Kind: tree.File, Mode: 0o644, Size: 4}
+	extent := func(start, length uint64) string {
+		return string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, start), length))
+	}
 	for name, c := range map[string]struct {
 		changes []change.Change
 		written bool
@@ -336,6 +277,7 @@ func TestTheWriterTrustsNoExport(t *testing.T) {
 		top := r.dir
 		r.owner(`mkdir -p outside p/.git/hooks p/hidden p/.husky p/bare/hooks; touch p/bare/HEAD; ln -s ../outside p/out`)
 		r.dir += "/p"
+		r.record.Dir = r.dir
 		r.agent(`true`)
 		r.rules.Hide = []change.Path{"hidden"}
 		_, err := r.applyThrough(change.Choice{}, func(export *bytes.Buffer) io.Reader {
@@ -344,7 +286,7 @@ func TestTheWriterTrustsNoExport(t *testing.T) {
 			r.must(err)
 			part, err := e.Next()
 			r.must(err)
-			_, err = io.WriteString(part, "evil")
+			_, err = io.WriteString(part, extent(0, 4)+"evil"+extent(4, 0))
 			r.must(errors.Join(err, e.Close()))
 			return export
 		})
@@ -369,10 +311,10 @@ func TestStore(t *testing.T) {
 
 	marker := layout.Drafts(r.project) + "/fix/format"
 	r.must(errors.Join(os.Remove(marker), os.Symlink("2", marker)))
-	if _, err := r.uses.Mount(r.name, nil); err == nil || !strings.Contains(err.Error(), "has format 2") {
+	if _, err := r.mount(r.name, nil); err == nil || !strings.Contains(err.Error(), "has format 2") {
 		t.Errorf("entering a later release's draft: %v", err)
 	}
-	if _, err := r.uses.Mount("../fix", nil); err == nil || !strings.Contains(err.Error(), "not a valid name") {
+	if _, err := r.mount("../fix", nil); err == nil || !strings.Contains(err.Error(), "not a valid name") {
 		t.Errorf("entering by a bad name: %v", err)
 	}
 

@@ -22,26 +22,25 @@ func Handlers() []child.Handler {
 	return []child.Handler{task.Handler(job.EnterDraft, enter), task.Handler(job.LeaveDraft, leave), task.Handler(job.ReviewDrafts, answer)}
 }
 
-func enter(_ context.Context, call *task.Call, step job.DraftStep) (bool, error) {
+func enter(ctx context.Context, call *task.Call, step job.DraftStep) (control.None, error) {
 	lowers := draft.Lowers{}
 	for i, layer := range step.Layers {
 		lowers[draft.Layer(layer)] = call.Files[i]
 	}
-	s := Store{Project: step.Project, Helper: NewHelper(step.Helper)}
-	namespace, made, err := s.Enter(step, lowers)
-	if err == nil {
-		_, err = call.Ask(control.None{}, new(control.None), namespace)
-	}
-	return made, err
+	return control.None{}, NewStore(step.Scope).Enter(ctx, step, lowers, func(namespace *os.File, entered job.Entered) error {
+		defer lowers.Close()
+		defer namespace.Close()
+		_, err := call.Ask(entered, new(control.None), namespace)
+		return err
+	})
 }
 
 func leave(_ context.Context, call *task.Call, step job.DraftStep) (control.None, error) {
-	s := Store{Project: step.Project, Helper: NewHelper(step.Helper)}
-	return control.None{}, s.Leave(step, call.Files[0])
+	return control.None{}, NewStore(step.Scope).Leave(step, call.Files[0])
 }
 
 // answer stops at the next safe point when the client hangs up.
-func answer(ctx context.Context, call *task.Call, request job.DraftReview) (json.RawMessage, error) {
+func answer(ctx context.Context, call *task.Call, request job.Review) (json.RawMessage, error) {
 	client, err := wire.FromFile(call.Files[0])
 	if err != nil {
 		return nil, err
@@ -75,28 +74,26 @@ func answer(ctx context.Context, call *task.Call, request job.DraftReview) (json
 		return nil, r.diff(ctx, args.Draft, r.Args, func(pipe *os.File) error { return control.SendItem(client, control.None{}, pipe) })
 	case control.ApplyDraftOp:
 		return r.apply(ctx, args.Draft, r.Args, func(summary string) {
-			call.Report(journal.Entry{Action: "apply", Draft: args.Draft, Items: args.Paths, Detail: summary})
+			call.Report(journal.Entry{Kind: journal.Draft, Action: "apply", Draft: args.Draft, Items: args.Paths, Detail: summary})
 		})
 	case control.DiscardDraftOp:
 		if err = r.store.Discard(args.Draft); err == nil {
-			call.Report(journal.Entry{Action: "discard", Draft: args.Draft})
+			call.Report(journal.Entry{Kind: journal.Draft, Action: "discard", Draft: args.Draft})
 		}
 		return nil, err
 	}
 	return nil, fmt.Errorf("%q is not a request about drafts", r.Op)
 }
 
-func newReview(call *task.Call, request job.DraftReview) (*review, error) {
+func newReview(call *task.Call, request job.Review) (*review, error) {
 	group, err := cgroups.Opened().Make(request.Project.Name) // the keeper's, with its limits
 	if err != nil {
 		return nil, err
 	}
-	hold := func(h job.DraftHold) (use job.DraftUse, overlay *os.File, err error) {
+	store := NewStore(request.Scope)
+	store.Hold = func(h job.DraftHold) (use job.DraftUse, overlay *os.File, err error) {
 		overlay, err = call.Ask(h, &use)
 		return use, overlay, err
 	}
-	return &review{
-		DraftReview: request, unusable: request.Unusable.Err(), bubblewrap: &launch.Bubblewrap{Cgroup: group},
-		store: &Store{Project: request.Project.Name, Helper: NewHelper(request.Helper), Hold: hold},
-	}, nil
+	return &review{Review: request, unusable: request.Unusable.Err(), bubblewrap: &launch.Bubblewrap{Cgroup: group}, store: store}, nil
 }

@@ -46,23 +46,6 @@ func NewHelper(as child.Identity) Helper {
 	}
 }
 
-// The attributes with which overlayfs marks a folder.
-const opaqueMark, renamedMark = "trusted.overlay.opaque", "trusted.overlay.redirect"
-
-// MarksOf tells which of overlayfs's marks an open folder has. It reads no value.
-func MarksOf(dir *os.File) (draftjob.Marks, error) {
-	var failure error
-	has := func(name string) bool {
-		_, err := unix.Fgetxattr(int(dir.Fd()), name, nil)
-		if !errors.Is(err, unix.ENODATA) {
-			failure = errors.Join(failure, err)
-		}
-		return err == nil
-	}
-	marks := draftjob.Marks{Opaque: has(opaqueMark), Renamed: has(renamedMark)}
-	return marks, failure
-}
-
 // Remove deletes one of root's folders, if it exists, with all that agents have put in it.
 func (h Helper) Remove(dir string) error {
 	if _, err := h(dir, draftjob.DraftTask{Op: draftjob.Empty}); err != nil {

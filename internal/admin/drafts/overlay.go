@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/hint"
@@ -24,8 +25,8 @@ import (
 // the others would tie a draft to inodes that the owner is free to replace.
 const (
 	features = "index=off,metacopy=off,xino=off,nfs_export=off"
-	writable = "lowerdir=lower,upperdir=upper,workdir=work,redirect_dir=on," + features
-	readOnly = "lowerdir=upper:lower,redirect_dir=follow," + features
+	writable = "lowerdir=%slower,upperdir=upper,workdir=work,redirect_dir=on," + features
+	readOnly = "lowerdir=upper:%slower,redirect_dir=follow," + features
 )
 
 func mountOverlay(dir string, lowers draft.Lowers, options string) (*draft.Overlay, error) {
@@ -69,7 +70,11 @@ func mountLayer(dir string, lower *os.File, options string) error {
 	if err := mirror("upper", "lower"); err != nil {
 		return fmt.Errorf("copy the project folder's permissions: %w", err)
 	}
-	switch err := unix.Mount("draft", "merged", "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); {
+	var between string
+	if _, err := os.Lstat(draftjob.GitStateLayer); err == nil {
+		between = draftjob.GitStateLayer + ":"
+	}
+	switch err := unix.Mount("draft", "merged", "overlay", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf(options, between)); {
 	case errors.Is(err, unix.ENODEV):
 		return hint.Errorf("this kernel cannot make drafts: it has no overlay filesystem").Next("Load it with: sudo modprobe overlay")
 	case errors.Is(err, unix.EINVAL):

@@ -2,12 +2,13 @@ package drafts_test
 
 import (
 	"bytes"
-	"flag"
+	"context"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,21 +17,8 @@ import (
 	"pgregory.net/rapid"
 
 	"agentuser/internal/model/change"
+	"agentuser/tests/property"
 )
-
-// check runs a property with a fixed seed, unless the command line says otherwise.
-func check(t *testing.T, property func(*rapid.T)) {
-	given := map[string]bool{}
-	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "5", "rapid.checks": "40", "rapid.nofailfile": "true"} {
-		if !given[name] {
-			if err := flag.Set(name, value); err != nil {
-				t.Fatal(err)
-			}
-		}
-	}
-	rapid.Check(t, property)
-}
 
 // Few names make edits meet. Half the paths are drawn from those that exist.
 func drawPath(t *rapid.T, existing map[string]string) string {
@@ -115,7 +103,7 @@ func (r *rig) sameTree(what string, want map[string]string, dir string) {
 // Rounds of edits and applies, of which some are partial, cut short or made
 // while the draft is in use.
 func TestApplyGivesTheSameTreeAsDirectEdits(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	property.Check(t, 30, func(t *rapid.T) {
 		r := newRig(t)
 		direct := r.tempDir()
 		e := &editor{rig: r, t: t, who: "agent"}
@@ -157,36 +145,101 @@ func TestApplyGivesTheSameTreeAsDirectEdits(t *testing.T) {
 	})
 }
 
-// Whatever the two sides do in whatever order, no file that the owner writes
-// after the draft has touched it is lost, and a refused apply changes nothing.
+// script runs a random command, which may fail. Each line that it writes is new.
+func (e *editor) script(dir string) {
+	e.count++
+	command := rapid.SampledFrom([]string{
+		`sed -i 'LINE i TEXT' text`, `sed -i 'LINE i TEXT' text`, `sed -i LINE d text`, `echo TEXT >> x.local`, `mkdir -p data; echo TEXT > data/LINE `,
+		`git add -A`, `git add -A; git commit -qm TEXT`, `git add -A; git commit -qm TEXT`, `git commit -q --amend -am TEXT`,
+		`git stash -q`, `git stash pop -q`, `git reset -q --hard`, `git reset -q --hard HEAD~`, `git clean -qfdx`,
+		`git switch -qc bLINE `, `git switch -q main`, `git mv text b`, `git gc -q`, `touch text .envrc`,
+	}).Draw(e.t, "command")
+	command = strings.NewReplacer("TEXT", fmt.Sprint(e.who, "-", e.count), "LINE ", fmt.Sprint(rapid.IntRange(1, 30).Draw(e.t, "line"))).Replace(command)
+	e.t.Logf("%s: %s: %s", e.who, command, e.sh(dir, "{ "+command+"; } 2>&1 || true"))
+}
+
+func (e *editor) work(dir string) {
+	for range rapid.IntRange(0, 5).Draw(e.t, e.who+"'s steps") {
+		if rapid.Bool().Draw(e.t, "a command") {
+			e.script(dir)
+		} else {
+			e.edit(1, dir)
+		}
+	}
+}
+
+// Both sides edit, rename and use git, in turns. Whatever the apply's flags, all
+// that the owner has written since the draft began stays where it is, and so do the
+// owner's commits, stashes and staged work. A refused apply changes no file, and
+// an undo brings back what any other has replaced.
 func TestApplyNeverLosesWhatTheOwnerWrote(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	property.Check(t, 40, func(t *rapid.T) {
 		r := newRig(t)
-		(&editor{rig: r, t: t, who: "base"}).edit(rapid.IntRange(5, 25).Draw(t, "initial edits"), r.dir)
+		(&editor{rig: r, t: t, who: "base"}).edit(rapid.IntRange(3, 15).Draw(t, "initial edits"), r.dir)
+		r.owner(`seq 30 > text; printf '*.local\ndata\n' > .gitignore; echo base > x.local; git init -qb main; git add -A; git commit -qm first; git commit -qm second --allow-empty`)
 		agent, owner := &editor{rig: r, t: t, who: "agent"}, &editor{rig: r, t: t, who: "owner"}
 		s := r.enter()
-		agent.edit(rapid.IntRange(1, 10).Draw(t, "agent's edits"), s.at)
-		during := rapid.Bool().Draw(t, "during the session")
-		if !during {
-			s.leave()
+		for range rapid.IntRange(1, 3).Draw(t, "turns") {
+			agent.work(s.at)
+			owner.work(r.dir)
 		}
-		owner.edit(rapid.IntRange(1, 6).Draw(t, "owner's edits"), r.dir)
-		if during {
+		if rapid.Bool().Draw(t, "in use") {
+			defer s.leave()
+		} else {
 			s.leave()
+			owner.work(r.dir)
 		}
-
-		before := r.snapshot(r.dir)
-		if !r.try(change.Choice{}).Done {
-			r.sameTree("the project after a refusal", before, r.dir)
-			if outcome := r.try(change.Choice{SkipConflicts: true}); !outcome.Done {
-				t.Fatalf("%+v", outcome)
+		choice := change.Choice{ConfirmAll: true}
+		switch rapid.IntRange(0, 7).Draw(t, "flags") {
+		case 0:
+			choice.ConfirmAll = false
+		case 1:
+			choice.OnlyCommits = true
+		case 2:
+			choice.SkipIgnored = true
+		case 3:
+			choice.SkipProtected = true
+		case 4:
+			choice.KeepIgnored = true
+		case 5:
+			if changes := r.diff().Changes; len(changes) > 0 {
+				choice.Paths = []change.Path{rapid.SampledFrom(changes).Draw(t, "path").Path}
 			}
 		}
-		after := r.snapshot(r.dir)
-		for path, entry := range before {
-			if strings.Contains(entry, "owner") && after[path] != entry {
-				t.Fatalf("%q was %q, and is %q", path, entry, after[path])
+		for _, choice.SkipConflicts = range []bool{false, true} {
+			if r.applyLosingNothing(choice) {
+				break
 			}
 		}
 	})
+}
+
+func (r *rig) applyLosingNothing(choice change.Choice) (done bool) {
+	const history = `git rev-list --all --reflog`
+	before, commits := r.snapshot(r.dir), r.owner(history)
+	staged := strings.Fields(r.owner(`git diff --cached --raw --no-abbrev --no-renames --diff-filter=d | cut -d' ' -f4`))
+	outcome := r.try(choice)
+	if !outcome.Done {
+		r.sameTree("the project after a refusal", before, r.dir)
+	}
+	after, kept := r.snapshot(r.dir), r.owner(`git fsck --no-dangling; git ls-files -s; `+history)
+	for path, entry := range before {
+		for _, word := range regexp.MustCompile(`owner.\d+\n`).FindAllString(entry, -1) {
+			if !strings.Contains(after[path], word) {
+				r.t.Fatalf("%q was %q, and is %q", path, entry, after[path])
+			}
+		}
+	}
+	for _, id := range append(strings.Fields(commits), staged...) {
+		if !strings.Contains(kept, id) {
+			r.t.Fatalf("git has lost %s", id)
+		}
+	}
+	if outcome.Checkpoint != "" {
+		_, _, err := r.store.Checkpoints.Undo(context.Background(), r.json(change.CheckpointQuery{ID: outcome.Checkpoint}))
+		r.must(err)
+		r.sameTree("the project after an undo", before, r.dir)
+		r.owner(`git fsck --no-dangling`)
+	}
+	return outcome.Done
 }

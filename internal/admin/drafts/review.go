@@ -32,7 +32,7 @@ const (
 // review joins the processes that list, compare and apply a project's drafts, for
 // one request. What passes between them, root does not read.
 type review struct {
-	job.DraftReview
+	job.Review
 	store      *Store
 	bubblewrap *launch.Bubblewrap
 	unusable   error
@@ -48,7 +48,7 @@ func (r *review) begin(ctx context.Context) error {
 	return r.unusable
 }
 
-func (r *review) view(ctx context.Context, name string) (*View, error) {
+func (r *review) view(ctx context.Context, name string, renames bool) (*View, error) {
 	if err := r.begin(ctx); err != nil {
 		return nil, err
 	}
@@ -57,14 +57,14 @@ func (r *review) view(ctx context.Context, name string) (*View, error) {
 		return nil, err
 	}
 	defer lowers.Close()
-	return r.store.View(name, lowers)
+	return r.store.View(ctx, name, lowers, renames)
 }
 
 func place(layer draft.Layer) string { return "/run/draft/" + string(layer) }
 
 func (r *review) request(v *View, task draftjob.ReaderTask, args json.RawMessage) draftjob.DraftRequest {
 	return draftjob.DraftRequest{
-		Task: task, Rules: r.rules, Args: args, InUse: v.InUse,
+		Task: task, Rules: r.rules, Args: args, InUse: v.InUse, Shared: v.Shared,
 		Project: draftjob.Trees{Dir: r.Project.Dir, Common: r.Project.GitCommonDir},
 		Draft:   draftjob.Trees{Dir: place(draft.Tree), Common: place(draft.Git)},
 	}
@@ -146,7 +146,7 @@ func (r *review) list(ctx context.Context) ([]api.Draft, error) {
 }
 
 func (r *review) count(ctx context.Context, name string, count *api.DraftCount) error {
-	v, err := r.view(ctx, name)
+	v, err := r.view(ctx, name, false)
 	if err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (r *review) count(ctx context.Context, name string, count *api.DraftCount) 
 	ctx, cancel := context.WithTimeout(ctx, countLimit)
 	defer cancel()
 	var answer bytes.Buffer
-	if err := r.read(ctx, v, draftjob.ReadCount, 1<<10, &answer); err != nil {
+	if err := r.read(ctx, v, draftjob.ReadCount, 16<<10, &answer); err != nil {
 		return err
 	}
 	return json.Unmarshal(answer.Bytes(), count)
@@ -162,7 +162,7 @@ func (r *review) count(ctx context.Context, name string, count *api.DraftCount) 
 
 // diff gives send a pipe from a reader that compares the draft as args ask.
 func (r *review) diff(ctx context.Context, name string, args json.RawMessage, send func(*os.File) error) error {
-	v, err := r.view(ctx, name)
+	v, err := r.view(ctx, name, false)
 	if err != nil {
 		return err
 	}

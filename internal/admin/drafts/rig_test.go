@@ -16,13 +16,22 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/admin/checkpoints"
 	"agentuser/internal/admin/drafts"
+	"agentuser/internal/agent/gitstate"
 	"agentuser/internal/agent/reader"
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/policy"
+	"agentuser/internal/model/record"
+	"agentuser/internal/model/savejob"
+	"agentuser/internal/owner/history"
 	"agentuser/internal/owner/writer"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/detached"
+	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/worker/draftfiles"
 	"agentuser/tests/workstation"
@@ -47,15 +56,40 @@ type rig struct {
 	project, name string
 	dir           string
 	rules         change.Rules
+	record        *record.Project
+	diskLimit     int64
 }
 
 func newRig(t tester) *rig {
 	r := &rig{t: t, project: strings.ToLower(rand.Text()), name: "fix"}
-	r.dir, r.store = r.tempDir(), &drafts.Store{Project: r.project, Helper: inProcess}
-	r.uses = &draft.Uses{Project: r.project, Steps: r.store}
+	r.dir, r.store = r.tempDir(), &drafts.Store{Project: r.project, Helper: inProcess, CopyGit: gitstate.Copy}
+	r.record = &record.Project{Name: r.project, Dir: r.dir}
+	limits := job.Checkpoints{CheckpointLimits: policy.DefaultConfig().Checkpoints}
+	r.store.Checkpoints = checkpoints.Store{Scope: job.Scope{Project: r.record, Checkpoints: limits}, Run: history.Do}
+	r.uses = &draft.Uses{Steps: steps{r.store}}
 	r.store.Hold = (&draft.Holds{Uses: r.uses}).Take
 	return r
 }
+
+// steps does in this process what a keeper has children do.
+type steps struct{ *drafts.Store }
+
+func (s steps) Enter(step job.DraftStep, lowers draft.Lowers) (namespace *os.File, entered job.Entered, err error) {
+	err = s.Store.Enter(context.Background(), step, lowers, func(f *os.File, e job.Entered) error {
+		namespace, entered = f, e
+		return nil
+	})
+	return namespace, entered, err
+}
+
+func (steps) ShareLogins(job.DraftStep, *draft.Overlay, bool) (func(), error) { return func() {}, nil }
+
+func (r *rig) mount(name string, lowers draft.Lowers) (*draft.Handle, error) {
+	return r.uses.Mount(job.DraftStep{Scope: r.store.Checkpoints.Scope, Draft: name}, lowers)
+}
+
+// forgetBases makes the draft like one of release 97d3fbf, which saved none.
+func (r *rig) forgetBases() { r.must(os.RemoveAll(layout.Checkpoints(r.project))) }
 
 func inProcess(dir string, task draftjob.DraftTask, files ...*os.File) (draftjob.DraftResult, error) {
 	return draftfiles.Draft{DraftTask: task, Dir: dir, Marks: drafts.MarksOf}.Do(files)
@@ -116,7 +150,7 @@ func (r *rig) enterAtOnce() session {
 	r.t.Helper()
 	lowers := r.lowers()
 	defer lowers.Close()
-	h, err := r.uses.Mount(r.name, lowers)
+	h, err := r.mount(r.name, lowers)
 	r.must(err)
 	at, detach := r.attach(h.Clone(draft.Tree))
 	return session{r, at, func() { detach(); r.must(h.Close(false)) }}
@@ -149,7 +183,7 @@ func (r *rig) view() *drafts.View {
 	r.t.Helper()
 	lowers := r.lowers()
 	defer lowers.Close()
-	v, err := r.store.View(r.name, lowers)
+	v, err := r.store.View(context.Background(), r.name, lowers, true)
 	r.must(err)
 	return v
 }
@@ -182,7 +216,7 @@ func (r *rig) changes() string {
 		for _, mark := range []struct {
 			text string
 			on   bool
-		}{{"from " + string(c.From), c.From != ""}, {"runs", c.Runs}, {"conflict", c.Conflict != ""}, {"left-out", c.LeftOut != ""}} {
+		}{{"from " + string(c.From), c.From != ""}, {"runs", c.Runs}, {"merged", c.Merged}, {"conflict", c.Conflict != ""}, {"left-out", c.LeftOut != ""}} {
 			if mark.on {
 				words = append(words, mark.text)
 			}
@@ -195,27 +229,51 @@ func (r *rig) changes() string {
 // applyThrough applies the draft, with through between the reader and the writer.
 func (r *rig) applyThrough(choice change.Choice, through func(export *bytes.Buffer) io.Reader) (change.Outcome, error) {
 	r.t.Helper()
-	lowers := r.lowers()
-	defer lowers.Close()
-	r.must(r.store.CopyRenamed(r.name, lowers))
-	v := r.view()
-	export := r.read(v, reader.Query{Task: draftjob.ReadExport, Paths: choice.Paths})
-	stamps := change.Index(r.inventory(v).Stamps)
-	v.Close()
-	outcome, err := writer.Apply(context.Background(), writer.Request{Draft: r.name, Dir: r.dir, Rules: r.rules, Choice: choice}, stamps, through(export))
-	if err != nil || !outcome.Done {
+	var outcome change.Outcome
+	applied, err := r.round(choice, []byte("null"), through)
+	for ; err == nil && applied.Untie.Any(); applied, err = r.round(choice, applied.Progress, through) {
+		lowers := r.lowers()
+		err := r.store.Untie(r.name, lowers, applied.Untie, r.diskLimit)
+		if lowers.Close(); err != nil {
+			return outcome, err
+		}
+	}
+	if err != nil {
 		return outcome, err
+	} else if r.must(json.Unmarshal(applied.Outcome, &outcome)); !outcome.Done {
+		return outcome, nil
 	}
 	drafts.AwaitTick()
-	v = r.view()
+	v := r.view()
 	defer v.Close()
 	found := filepath.Join(r.tempDir(), "found")
-	r.must(os.WriteFile(found, r.read(v, reader.Query{Task: draftjob.ReadReconciliation}).Bytes(), 0o600))
+	r.must(os.WriteFile(found, r.read(v, reader.Query{Task: draftjob.ReadReconciliation, DropsSpent: !v.InUse}).Bytes(), 0o600))
 	file, err := os.Open(found)
 	r.must(err)
 	defer file.Close()
-	r.must(v.Reconcile(file))
+	r.must(v.Reconcile(context.Background(), file))
 	return outcome, nil
+}
+
+func (r *rig) json(value any) []byte {
+	data, err := json.Marshal(value)
+	r.must(err)
+	return data
+}
+
+func (r *rig) round(choice change.Choice, progress []byte, through func(export *bytes.Buffer) io.Reader) (draftjob.Applied, error) {
+	r.t.Helper()
+	v := r.view()
+	export, inventory := r.read(v, reader.Query{Task: draftjob.ReadExport, Paths: choice.Paths}), r.json(r.inventory(v))
+	v.Close()
+	request := draftjob.DraftRequest{
+		Project: draftjob.Trees{Dir: r.dir}, Rules: r.json(r.rules), Progress: progress,
+		Args: r.json(change.DraftApply{DraftName: api.DraftName{Draft: r.name}, Choice: choice}),
+	}
+	return writer.Run(context.Background(), request, through(export), bytes.NewReader(inventory), func(doomed *os.File) (string, error) {
+		saved, err := r.store.Checkpoints.Save(context.Background(), savejob.Task{Occasion: api.BeforeApply}, doomed)
+		return saved.Saved, err
+	})
 }
 
 func (r *rig) try(choice change.Choice) change.Outcome {

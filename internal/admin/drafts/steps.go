@@ -1,6 +1,7 @@
 package drafts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,37 +12,100 @@ import (
 
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/savejob"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/safepath"
 )
 
-// Enter implements draft.Steps.
-func (s *Store) Enter(step job.DraftStep, lowers draft.Lowers) (namespace *os.File, made bool, err error) {
+// smallTree is the most entries of a project whose state every draft's session waits for.
+const smallTree = 5000
+
+// Enter begins a run of sessions, and gives mounted the overlay's namespace. The state
+// of a large project is saved after that, unless the session is patient.
+func (s *Store) Enter(ctx context.Context, step job.DraftStep, lowers draft.Lowers, mounted func(*os.File, job.Entered) error) (err error) {
 	dir := s.dir(step.Draft)
+	var entered job.Entered
+	base, git := savejob.Task{Op: savejob.SaveBase, Draft: step.Draft}, draftjob.GitCopy{}
 	if _, err = created(dir); errors.Is(err, ErrNotFound) {
-		made, err = true, s.create(dir)
+		entered.Made, err = true, s.create(dir)
+	} else if err == nil {
+		earlier, failure := s.Helper(dir, draftjob.DraftTask{Op: draftjob.Prepare})
+		// A draft past the limits must still open. It then keeps all that it has.
+		base.Runs, base.KeepRuns, git.Own, git.KeepAll = earlier.Runs, failure != nil, earlier.OwnGit, failure != nil
 	}
 	if err != nil {
-		return nil, false, err
+		return err
 	}
-	o, err := mountWritable(dir, lowers)
-	if err == nil {
-		return o.Namespace, made, nil
-	} else if made {
-		err = errors.Join(err, s.Helper.Remove(dir))
+	var crashed bool
+	if base.Since, crashed, err = beginRun(dir); err != nil {
+		return err
 	}
-	return nil, false, err
+	base.Late = crashed || !step.Patient && step.Project.Entries > smallTree
+	var saved savejob.Result
+	if !base.Late {
+		if saved, err = s.Checkpoints.Do(ctx, base); err != nil {
+			entered.NoBase = fmt.Sprintf("the project's state was not saved for this draft, so what you change meanwhile cannot be merged: %v", err)
+		}
+	}
+	git.Repositories = saved.Repositories
+	o, err := s.mountWritable(dir, lowers, git)
+	if err != nil && entered.Made {
+		return errors.Join(err, s.Helper.Remove(dir))
+	} else if err != nil {
+		return err
+	}
+	if err = mounted(o.Namespace, entered); err == nil && base.Late {
+		_, err = s.Checkpoints.Do(ctx, base)
+	}
+	return err
 }
 
-func mountWritable(dir string, lowers draft.Lowers) (*draft.Overlay, error) {
-	// A marker that a crash has left stays: an earlier time is the safe one.
-	if err := os.Symlink("-", filepath.Join(dir, "entered")); err != nil && !errors.Is(err, fs.ErrExist) {
+// beginRun returns the time of the run. A marker that a crash has left stays: an earlier time is the safe one.
+func beginRun(dir string) (since int64, crashed bool, err error) {
+	marker := filepath.Join(dir, "entered")
+	if err = os.Symlink("-", marker); err != nil && !errors.Is(err, fs.ErrExist) {
+		return 0, false, err
+	}
+	crashed = err != nil
+	info, err := os.Lstat(marker)
+	if err != nil {
+		return 0, false, err
+	}
+	return info.ModTime().UnixNano(), crashed, nil
+}
+
+func (s *Store) mountWritable(dir string, lowers draft.Lowers, order draftjob.GitCopy) (*draft.Overlay, error) {
+	layer := draft.Tree
+	if order.Common = lowers[draft.Git] != nil; order.Common {
+		layer = draft.Git
+	}
+	if err := s.copyGitState(filepath.Join(dir, string(layer)), lowers[layer], order); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(mergeObjects(dir, draft.Tree, ".git/objects"), mergeObjects(dir, draft.Git, "objects")); err != nil {
 		return nil, err
 	}
 	return mountOverlay(dir, lowers, writable)
+}
+
+func (s *Store) copyGitState(layer string, project *os.File, order draftjob.GitCopy) error {
+	path, top, agent := filepath.Join(layer, draftjob.GitStateDir), filepath.Join(layer, draftjob.GitStateLayer), s.Checkpoints.Project.Agent()
+	if err := os.MkdirAll(top, 0o700); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Lchown(path, int(agent.UID), int(agent.GID)), os.Lchown(top, int(agent.UID), int(agent.GID))); err != nil {
+		return err
+	}
+	state, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	marking, err := s.CopyGit(order, state, project)
+	if err != nil {
+		return err
+	}
+	return mark(top, marking)
 }
 
 // mergeObjects lets the draft see what the owner's git has since put in folders of
@@ -66,7 +130,7 @@ func mergeObjects(dir string, layer draft.Layer, objects string) error {
 	return nil
 }
 
-// Leave implements draft.Steps.
+// Leave follows a session.
 func (s *Store) Leave(step job.DraftStep, namespace *os.File) (err error) {
 	if step.Use.Sessions == 0 {
 		err = s.work(step.Use, &draft.Overlay{Dir: s.dir(step.Draft), Namespace: namespace}, draftjob.DraftTask{Op: draftjob.TakeInventory})

@@ -11,20 +11,25 @@
 //	format        a link to the format's number; its time is the draft's creation
 //	entered       a link whose time starts the run of sessions not yet in the inventory
 //	ledger.json   the stamps of the inventory
-//	tree/, git/   the overlays of the project and of a worktree's common directory
+//	tree/, git/   the overlays of the project and of a worktree's common directory,
+//	              with the draft's copy of git's state
+//	home/         the overlay of the agent's home
 package drafts
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
+	"agentuser/internal/admin/checkpoints"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/draft"
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -40,8 +45,22 @@ var errInUse = errors.New("in use")
 type Store struct {
 	Project string
 	Helper  Helper
+	// Checkpoints has the states that drafts began with, and CopyGit does a draftjob.CopyGitState.
+	Checkpoints checkpoints.Store
+	CopyGit     func(order draftjob.GitCopy, state, project *os.File) (draftjob.Marking, error)
 	// Hold asks the project's keeper. Enter, Leave and Describe do without.
 	Hold func(job.DraftHold) (job.DraftUse, *os.File, error)
+}
+
+// NewStore returns a Store whose work is done by children.
+func NewStore(scope job.Scope) *Store {
+	s := &Store{Project: scope.Project.Name, Helper: NewHelper(scope.Helper), Checkpoints: checkpoints.Store{Scope: scope}}
+	s.CopyGit = func(order draftjob.GitCopy, state, project *os.File) (draftjob.Marking, error) {
+		as := scope.Helper
+		as.FilesOf = new(scope.Project.Agent())
+		return draftjob.CopyGitState.Run(context.Background(), as, order, child.Options{Files: []*os.File{state, project}})
+	}
+	return s
 }
 
 func (s *Store) dir(name string) string { return filepath.Join(layout.Drafts(s.Project), name) }
@@ -161,6 +180,15 @@ func (s *Store) Describe(name string) (made time.Time, found draftjob.DraftResul
 		found, err = s.Helper(dir, draftjob.DraftTask{Op: draftjob.Describe})
 	}
 	return made, found, err
+}
+
+// RemoveHomes removes the drafts' layers over the home, which hold the owner's logins.
+func (s *Store) RemoveHomes() error {
+	names, err := Names(s.Project)
+	for _, name := range names {
+		err = errors.Join(err, s.Helper.Remove(filepath.Join(s.dir(name), string(draft.Home))))
+	}
+	return err
 }
 
 // NoteReowned keeps a change of the project's owner from making conflicts of all that its drafts have changed.

@@ -1,7 +1,7 @@
 package drafts
 
 import (
-	"errors"
+	"context"
 	"os"
 	"time"
 
@@ -10,6 +10,7 @@ import (
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
+	"agentuser/internal/model/savejob"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/wire"
@@ -19,8 +20,8 @@ import (
 // is an overlay of its own, so it remembers nothing stale of the project and
 // does not disturb the draft's sessions. It is no snapshot.
 type View struct {
-	// InUse says that the draft had sessions when the view was opened.
-	InUse bool
+	// InUse says that the draft had sessions when the view was opened, and Shared that it had other views.
+	InUse, Shared bool
 
 	store     *Store
 	name      string
@@ -30,8 +31,8 @@ type View struct {
 	opened    int64
 }
 
-// View opens a view of a draft that exists.
-func (s *Store) View(name string, lowers draft.Lowers) (*View, error) {
+// View opens a view of a draft that exists. With renames, its inventory lists the renamed folders.
+func (s *Store) View(ctx context.Context, name string, lowers draft.Lowers, renames bool) (*View, error) {
 	if err := record.CheckName(name); err != nil {
 		return nil, err
 	}
@@ -39,8 +40,8 @@ func (s *Store) View(name string, lowers draft.Lowers) (*View, error) {
 		return nil, err
 	}
 	v := &View{store: s, name: name}
-	if err := s.locked(name, func(use job.DraftUse, _ *draft.Overlay) (err error) {
-		v.InUse, v.entries, v.opened = use.Sessions > 0, use.Entries, fileTime()
+	err := s.locked(name, func(use job.DraftUse, _ *draft.Overlay) (err error) {
+		v.InUse, v.Shared, v.entries, v.opened = use.Sessions > 0, use.Viewers > 1, use.Entries, fileTime()
 		if _, err := created(s.dir(name)); err != nil {
 			return err
 		}
@@ -50,12 +51,29 @@ func (s *Store) View(name string, lowers draft.Lowers) (*View, error) {
 		if v.inventory, err = wire.Buffer(); err != nil {
 			return err
 		}
-		return s.work(use, v.overlay, draftjob.DraftTask{Op: draftjob.TakeInventory}, v.inventory)
-	}); err != nil {
+		return s.work(use, v.overlay, draftjob.DraftTask{Op: draftjob.TakeInventory, Renames: renames}, v.inventory)
+	})
+	if err == nil {
+		err = v.addBases(ctx)
+	}
+	if err != nil {
 		v.Close()
 		return nil, err
 	}
 	return v, nil
+}
+
+func (v *View) addBases(ctx context.Context) error {
+	bare, err := v.Inventory()
+	if err != nil {
+		return err
+	}
+	defer bare.Close()
+	_ = v.inventory.Close()
+	if v.inventory, err = wire.Buffer(); err == nil {
+		_, err = v.store.Checkpoints.Do(ctx, savejob.Task{Op: savejob.Resolve, Draft: v.name}, bare, v.inventory)
+	}
+	return err
 }
 
 // Inventory returns the draft's change.Inventory, as JSON.
@@ -97,47 +115,16 @@ func (v *View) Close() {
 
 // Reconcile tells the draft what a reader of this view has found after an apply.
 // If nobody else is using the draft, its spent copies go.
-func (v *View) Reconcile(found *os.File) error {
+func (v *View) Reconcile(ctx context.Context, found *os.File) error {
+	if v.InUse { // its next changes start from what was applied. Without this state, they conflict where they could merge
+		_, _ = v.store.Checkpoints.Do(ctx, savejob.Task{Op: savejob.SaveBase, Draft: v.name, Since: v.opened, KeepRuns: true, Late: true})
+	}
 	return v.store.locked(v.name, func(use job.DraftUse, live *draft.Overlay) error {
-		alone := use == job.DraftUse{Viewers: 1, Entries: v.entries} && !v.InUse
+		alone := use == job.DraftUse{Viewers: 1, Entries: v.entries} && !v.InUse && !v.Shared
 		err := v.store.work(use, v.overlay, draftjob.DraftTask{Op: draftjob.Reconcile, Opened: v.opened, DropSpent: alone}, found)
 		if err == nil && live != nil {
-			err = live.Refresh()
+			err = live.Refresh(draft.Tree)
 		}
 		return err
 	})
-}
-
-// CopyRenamed gives a draft its own copy of everything in the folders that it
-// has renamed. Until then those files are the project's, under their old names,
-// and an apply that removes the old names would take them from the draft too.
-func (s *Store) CopyRenamed(name string, lowers draft.Lowers) error {
-	return s.locked(name, func(use job.DraftUse, live *draft.Overlay) error {
-		dir := s.dir(name)
-		if _, err := created(dir); err != nil {
-			return err
-		}
-		if found, err := s.Helper(dir, draftjob.DraftTask{Op: draftjob.CopyRenamed}); err != nil || !found.Renamed {
-			return err
-		}
-		if live != nil {
-			return errors.Join(live.Refresh(), s.copyRenamed(live))
-		}
-		o, err := mountWritable(dir, lowers)
-		if err != nil {
-			return err
-		}
-		defer o.Close()
-		return errors.Join(s.copyRenamed(o), s.work(use, o, draftjob.DraftTask{Op: draftjob.TakeInventory}))
-	})
-}
-
-func (s *Store) copyRenamed(o *draft.Overlay) error {
-	merged, err := o.Clone(draft.Tree, "merged", detached.Options{})
-	if err != nil {
-		return err
-	}
-	defer merged.Close()
-	_, err = s.Helper(o.Dir, draftjob.DraftTask{Op: draftjob.CopyRenamed}, merged)
-	return err
 }

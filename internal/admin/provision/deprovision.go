@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"agentuser/accounts"
+	"agentuser/internal/admin/checkpoints"
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/identity"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
@@ -40,7 +42,7 @@ func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*Dep
 	if err != nil {
 		return nil, err
 	}
-	result := &Deprovisioned{Project: api.Summarize(p)}
+	result := &Deprovisioned{Project: api.Summarize(p), Checkpoints: checkpoints.Exists(p.Name)}
 	if req.DryRun {
 		if result.Sessions, err = countSessions(ctx, p.Name); err != nil {
 			return nil, err
@@ -90,7 +92,7 @@ func unappliedDrafts(ctx context.Context, p *record.Project) (unapplied []string
 
 func draftsOf(ctx context.Context, p *record.Project) (*drafts.Store, error) {
 	helper, err := identity.Account(ctx, new(people.Cache), layout.HelperUser)
-	return &drafts.Store{Project: p.Name, Helper: drafts.NewHelper(helper)}, err
+	return drafts.NewStore(job.Scope{Project: p, Owner: OwnerOf(ctx, p), Helper: helper}), err
 }
 
 func asLine(sentence string) string {

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
+	"agentuser/internal/model/savejob"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -46,6 +48,9 @@ func (pr Provisioner) disown(ctx context.Context, name string) (notes []string, 
 			return nil, err
 		}
 	}
+	if err := forgetPast(ctx, p); err != nil {
+		return nil, err
+	}
 	if notes, err = pr.restoreTrees(ctx, name); err != nil {
 		return nil, err
 	}
@@ -58,6 +63,20 @@ func (pr Provisioner) disown(ctx context.Context, name string) (notes []string, 
 		return atomicfile.Write(layout.Policy(name), text, PolicyMode)
 	})
 	return notes, err
+}
+
+// forgetPast removes the checkpoints, which hold what the owner has deleted, and the drafts' homes.
+func forgetPast(ctx context.Context, p *record.Project) error {
+	names, err := drafts.Names(p.Name)
+	if err != nil || len(names) == 0 {
+		return errors.Join(err, rmtree.Remove(layout.CheckpointStore(p.Name)))
+	}
+	stored, err := draftsOf(ctx, p)
+	if err != nil {
+		return err
+	}
+	_, err = stored.Checkpoints.Do(ctx, savejob.Task{Op: savejob.Forget})
+	return errors.Join(err, stored.RemoveHomes())
 }
 
 // policyForSuccessor keeps what restricts the agent, and the presets. All else was the old owner's to give.

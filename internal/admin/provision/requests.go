@@ -69,6 +69,8 @@ type Deprovisioned struct {
 	api.Project
 	Sessions int      `json:"sessions"`
 	Drafts   []string `json:"drafts"` // those with unapplied changes
-	KeptHome string   `json:"kept_home,omitempty"`
-	Notes    []string `json:"notes"`
+	// Checkpoints says that the project has some, which go too.
+	Checkpoints bool     `json:"checkpoints,omitempty"`
+	KeptHome    string   `json:"kept_home,omitempty"`
+	Notes       []string `json:"notes"`
 }

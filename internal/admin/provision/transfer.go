@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"agentuser/acl"
+	"agentuser/internal/admin/checkpoints"
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/records"
 	"agentuser/internal/admin/writes"
@@ -88,6 +89,9 @@ func planTransfer(ctx context.Context, req Transferring, leaving []string) (*Han
 	}
 	if _, h.Dropped, err = policyForSuccessor(p); err != nil {
 		return nil, err
+	}
+	if checkpoints.Exists(p.Name) {
+		h.Dropped = append(h.Dropped, "the checkpoints")
 	}
 	if h.Drafts, err = drafts.Names(p.Name); err != nil {
 		return nil, err

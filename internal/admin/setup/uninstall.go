@@ -78,7 +78,7 @@ func (r *Result) removeUsers(ctx context.Context) error {
 func (r *Result) removeFiles(purge bool) error {
 	doomed := []string{
 		layout.SSHDropIn, layout.KnownHosts, layout.HostKey, layout.RecordsDir, layout.TmpsDir,
-		layout.DraftsDir, layout.SecretsDir, layout.RunDir,
+		layout.DraftsDir, layout.CheckpointsDir, layout.SecretsDir, layout.RunDir,
 	}
 	for _, path := range copyPaths() {
 		doomed = append(doomed, filepath.Dir(path))

@@ -24,27 +24,17 @@ func (h *history) describe(ctx context.Context, report *change.Report) error {
 	if h == nil {
 		return nil
 	}
-	strays := h.strayRefs(ctx)
-	// A draft that has never switched branches follows the owner's switch, away
-	// from the branch that it has committed to.
-	if branches := slices.DeleteFunc(slices.Clone(strays), func(r ref) bool { return r.name == "stash" }); h.sharesHead && h.tip == h.head && len(branches) == 1 {
-		h.tip = branches[0].commit
-	}
+	h.findStrays(ctx)
 	if err := h.listCommits(ctx, report); err != nil {
 		report.Commits, h.tip = change.Commits{}, h.head
 		report.Notes = append(report.Notes, "No commits arrive, because "+errDamaged.Error()+".")
 	}
-	var names []string
-	for _, stray := range strays {
-		if stray.commit != h.tip {
-			names = append(names, stray.name)
-		}
-	}
+	names := h.strayNames()
 	if len(names) > 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("Only the commits that the draft has checked out arrive, not those of: %s.", strings.Join(names, ", ")))
 	}
-	if tags := h.strayTags(ctx); len(tags) > 0 {
-		report.Notes = append(report.Notes, fmt.Sprintf("Tags stay in the draft: %s.", strings.Join(tags, ", ")))
+	if len(h.tags) > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("Tags stay in the draft: %s.", strings.Join(h.tags, ", ")))
 	}
 	if moved := h.movedSubmodules(ctx, report.Commits); len(moved) > 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("Commits made inside a submodule do not arrive. If %q has any, push them from the draft.", strings.Join(moved, ", ")))
@@ -100,50 +90,6 @@ func (h *history) movedSubmodules(ctx context.Context, commits change.Commits) (
 		}
 	}
 	return paths
-}
-
-type ref struct{ name, commit string }
-
-// strayRefs returns up to ten of the draft's branches, or its stash, with commits
-// that neither the project nor the tip has.
-func (h *history) strayRefs(ctx context.Context) (strays []ref) {
-	list := []string{"for-each-ref", "--format=%(objectname) %(objecttype) %(refname)", "refs/heads", "refs/stash"}
-	theirs, err := h.project.Output(ctx, nil, list...)
-	if err != nil {
-		return nil
-	}
-	ours, _ := h.draft.Output(ctx, nil, list...)
-	for line := range strings.Lines(ours) {
-		f := strings.Fields(line)
-		if len(f) != 3 || f[1] != "commit" || f[0] == h.tip || strings.Contains(theirs, f[0]) || len(strays) == 10 {
-			continue
-		}
-		arrives, _ := h.draft.Contains(ctx, h.tip, f[0])
-		if known, _ := h.project.Commit(ctx, f[0]); !arrives && known == "" {
-			strays = append(strays, ref{strings.TrimPrefix(strings.TrimPrefix(f[2], "refs/"), "heads/"), f[0]})
-		}
-	}
-	return strays
-}
-
-// strayTags returns up to ten tags that the project lacks, or has elsewhere.
-func (h *history) strayTags(ctx context.Context) (names []string) {
-	list := []string{"for-each-ref", "--format=%(objectname):%(refname:lstrip=2)", "refs/tags"}
-	theirs, err := h.project.Output(ctx, nil, list...)
-	if err != nil {
-		return nil
-	}
-	known := map[string]bool{}
-	for tag := range strings.SplitSeq(theirs, "\n") {
-		known[tag] = true
-	}
-	ours, _ := h.draft.Output(ctx, nil, list...)
-	for tag := range strings.SplitSeq(ours, "\n") {
-		if _, name, ok := strings.Cut(tag, ":"); ok && !known[tag] && len(names) < 10 {
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 // pack writes the objects that the project lacks.

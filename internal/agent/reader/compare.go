@@ -1,18 +1,16 @@
 package reader
 
 import (
-	"bytes"
-	"cmp"
-	"crypto/sha256"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
+	"agentuser/internal/sys/sparse"
 	"agentuser/internal/sys/tree"
 )
 
@@ -28,11 +26,15 @@ type comparison struct {
 	query          Query
 	rules          change.Rules
 	stamps         change.Stamps
+	bases          change.Bases
+	renamed        map[change.Path]change.Path
 	project, draft *tree.Dir
 
-	whole            change.Set
-	touched, stamped map[change.Path][]string // names, by folder
-	buffers          [2][32 << 10]byte
+	whole          change.Set
+	touched, known map[change.Path][]string // names, by folder
+	texts          int64                    // bytes that are held for merges
+	stream         sparse.Stream
+	origins        tree.Cursor // in the project
 
 	report         change.Report
 	reconciliation change.Reconciliation
@@ -45,30 +47,32 @@ type pair struct {
 	old, new       tree.Info
 	// whole says that the draft has an entry of its own here and beneath.
 	whole bool
-	// inNewFolder says that the draft may never have seen the real folder that holds it.
-	inNewFolder bool
+	// inOwnFolder says that the draft may never have seen the real folder that holds it.
+	inOwnFolder bool
 }
 
-func (c *comparison) compare() error {
-	c.whole, c.touched, c.stamped = change.Set{}, map[change.Path][]string{}, map[change.Path][]string{}
+func (c *comparison) compare(ctx context.Context) error {
+	c.origins.Top = c.project
+	defer c.origins.Close()
+	c.whole, c.touched, c.known = change.Set{}, map[change.Path][]string{}, map[change.Path][]string{}
 	for _, touch := range c.query.Inventory.Touched {
 		c.whole[touch.Path] = touch.Whole
 		c.touched[touch.Path.Parent()] = append(c.touched[touch.Path.Parent()], touch.Path.Name())
 	}
-	for path := range c.stamps {
-		c.stamped[path.Parent()] = append(c.stamped[path.Parent()], path.Name())
+	for path := range c.bases {
+		c.known[path.Parent()] = append(c.known[path.Parent()], path.Name())
 	}
 	c.report.Changes = []change.Change{}
-	return c.entries("", c.touched[""], pair{oldDir: c.project, newDir: c.draft})
+	return c.entries(ctx, "", c.touched[""], pair{oldDir: c.project, newDir: c.draft})
 }
 
 // entries compares names in a folder. like has what they share.
-func (c *comparison) entries(folder change.Path, names []string, like pair) error {
+func (c *comparison) entries(ctx context.Context, folder change.Path, names []string, like pair) error {
 	for _, name := range names {
 		p, before := like, len(c.report.Changes)
 		p.path = folder.Join(name)
 		p.whole = like.whole || c.whole[p.path]
-		if err := c.entry(p); err != nil {
+		if err := c.entry(ctx, p); err != nil {
 			return err
 		}
 		if len(c.report.Changes) > change.MaxChanges {
@@ -81,19 +85,19 @@ func (c *comparison) entries(folder change.Path, names []string, like pair) erro
 	return nil
 }
 
-func (c *comparison) entry(p pair) error {
+func (c *comparison) entry(ctx context.Context, p pair) error {
 	var oldErr, newErr error
 	p.old, oldErr = p.oldDir.Stat(p.path.Name())
 	p.new, newErr = p.newDir.Stat(p.path.Name())
-	stamp, own := c.stamps.Of(p.path)
+	stamp, base := c.stamps[p.path], c.bases[p.path]
 	found := change.Change{Path: p.path, Old: side(p.old), New: side(p.new), LeftOut: c.rules.LeavesOut(p.path, p.new.Kind)}
 	err := errors.Join(oldErr, newErr)
 	switch {
 	case err != nil:
 	case p.old.Kind == tree.Absent && p.new.Kind == tree.Absent:
 		c.agree(p)
-	case p.new.Kind == tree.Absent && p.inNewFolder && !own && change.NotBefore(cmp.Or(p.old.Born, p.old.Changed), stamp.Since):
-		// The owner, or another draft, has made a folder of the same name as this draft's.
+	case p.new.Kind == tree.Absent && p.inOwnFolder && base.Kind == tree.Absent && !base.Unknown:
+		// The owner, or another draft, has put it in a folder of the same name as this draft's.
 	case found.LeftOut == change.IsHidden:
 		found.Old, found.New = change.Side{Kind: p.old.Kind}, change.Side{Kind: p.new.Kind}
 		c.add(found)
@@ -105,9 +109,9 @@ func (c *comparison) entry(p pair) error {
 	case p.new.Kind != tree.Folder && stamp.Agreed != 0 && stamp.Copy == change.CopyOf(p.new):
 		// Applied, and left alone by the draft since. Any difference is the owner's.
 	case p.old.Kind == tree.Folder || p.new.Kind == tree.Folder:
-		err = c.folder(p, found, stamp)
+		err = c.folder(ctx, p, found, base)
 	default:
-		err = c.file(p, found)
+		err = c.file(ctx, p, found, base)
 	}
 	if errors.Is(err, unix.EACCES) {
 		found.LeftOut = unreadable
@@ -128,42 +132,16 @@ func side(info tree.Info) change.Side {
 func (c *comparison) add(found change.Change) { c.insert(len(c.report.Changes), found) }
 
 func (c *comparison) insert(at int, found change.Change) {
-	switch {
-	case found.Old.Kind == tree.Absent:
-		found.Status = change.Added
-	case found.New.Kind == tree.Absent:
-		found.Status = change.Deleted
-	default:
-		found.Status = change.Modified
-	}
+	found.Status = change.StatusOf(found.Old.Kind, found.New.Kind)
 	found.Runs = c.rules.Runs(found.Path, found.Old.Kind, found.New.Kind, c.project, c.draft)
 	c.report.Changes = slices.Insert(c.report.Changes, at, found)
 }
 
+// agree notes that the project has all that the draft has at a path.
 func (c *comparison) agree(p pair) {
 	if c.query.Task == draftjob.ReadReconciliation {
-		c.reconciliation.Equal = append(c.reconciliation.Equal, change.Agreement{Path: p.path, Copy: change.CopyOf(p.new)})
+		c.reconciliation.Equal = append(c.reconciliation.Equal, change.Agreement{Path: p.path, Copy: change.CopyOf(p.new), Content: side(p.new)})
 	}
-}
-
-// file compares a path that is a folder on neither side.
-func (c *comparison) file(p pair, found change.Change) error {
-	if err := readSides(p, &found); err != nil {
-		return err
-	}
-	same := found.Old == found.New
-	if same && p.new.Kind == tree.File {
-		var err error
-		if same, err = c.sameContent(p); err != nil {
-			return err
-		}
-	}
-	if same {
-		c.agree(p)
-	} else {
-		c.add(found)
-	}
-	return nil
 }
 
 // readSides fills in the targets of links, and fails for a file that cannot be
@@ -188,26 +166,30 @@ func readSides(p pair, found *change.Change) error {
 }
 
 // folder compares a path that is a folder on at least one side.
-func (c *comparison) folder(p pair, found change.Change, stamp change.Stamp) error {
+func (c *comparison) folder(ctx context.Context, p pair, found change.Change, base change.Base) error {
 	if err := readSides(p, &found); err != nil {
 		return err
 	}
+	if isBase(p, found, base) {
+		return nil // the owner has made a folder of it
+	}
 	at := len(c.report.Changes)
-	if err := c.descend(p, stamp); err != nil {
+	if err := c.descend(ctx, p); err != nil {
 		return err
 	}
 	inside := c.report.Changes[at:]
 
 	// A draft copies a folder merely to hold a changed file, so a difference in
 	// the folder itself may be the owner's doing.
-	untouched := p.new.Kind == tree.Folder && !p.whole && stamp.Kind == tree.Folder && stamp.Mode == p.new.Perm()
-	if stamp.Agreed != 0 {
-		untouched = stamp.Copy == change.CopyOf(p.new)
-	}
+	untouched := p.new.Kind == tree.Folder && base.Kind == tree.Folder && base.Mode == found.New.Mode
+	// Unless it is an apply that has left it open.
+	halfMade := found.Old.Mode == found.New.Mode|0o700
 	switch {
 	case found.Old == found.New:
 		c.agree(p)
 	case untouched && (p.old.Kind == tree.Folder || len(inside) == 0):
+	case p.new.Kind == tree.Folder && p.old.Kind == tree.Folder && base.Kind != tree.Folder && !base.Unknown && !halfMade:
+		// Both sides have made it.
 	default:
 		if p.new.Kind != tree.Folder && slices.ContainsFunc(inside, func(c change.Change) bool { return c.LeftOut != "" }) {
 			found.LeftOut = notEmptied
@@ -217,7 +199,7 @@ func (c *comparison) folder(p pair, found change.Change, stamp change.Stamp) err
 	return nil
 }
 
-func (c *comparison) descend(p pair, stamp change.Stamp) error {
+func (c *comparison) descend(ctx context.Context, p pair) error {
 	oldDir, err := p.oldDir.Enter(p.path.Name())
 	if err != nil {
 		return fmt.Errorf("open %q: %w", p.path, err)
@@ -235,46 +217,9 @@ func (c *comparison) descend(p pair, stamp change.Stamp) error {
 		if err := errors.Join(oldErr, newErr); err != nil {
 			return fmt.Errorf("list %q: %w", p.path, err)
 		}
-		names = slices.Concat(oldNames, newNames, c.stamped[p.path])
+		names = slices.Concat(oldNames, newNames, c.known[p.path])
 		slices.Sort(names)
 		names = slices.Compact(names)
 	}
-	isNew := newDir != nil && (stamp.Agreed != 0 || change.NotBefore(p.old.Born, stamp.Since))
-	return c.entries(p.path, names, pair{oldDir: oldDir, newDir: newDir, whole: p.whole, inNewFolder: p.whole && isNew})
-}
-
-func (c *comparison) sameContent(p pair) (bool, error) {
-	a, err := p.oldDir.Read(p.path.Name())
-	if err != nil {
-		return false, fmt.Errorf("read %q: %w", p.path, err)
-	}
-	defer a.Close()
-	b, err := p.newDir.Read(p.path.Name())
-	if err != nil {
-		return false, fmt.Errorf("read %q: %w", p.path, err)
-	}
-	defer b.Close()
-	for {
-		n, errA := io.ReadFull(a, c.buffers[0][:])
-		m, errB := io.ReadFull(b, c.buffers[1][:])
-		for _, err := range []error{errA, errB} {
-			if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-				return false, fmt.Errorf("read %q: %w", p.path, err)
-			}
-		}
-		if same := bytes.Equal(c.buffers[0][:n], c.buffers[1][:m]); !same || errA != nil {
-			return same, nil
-		}
-	}
-}
-
-func digest(top *tree.Dir, path change.Path) (string, error) {
-	f, err := top.Read(string(path))
-	if err != nil {
-		return "", fmt.Errorf("read %q: %w", path, err)
-	}
-	defer f.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, f)
-	return fmt.Sprintf("%x", hash.Sum(nil)), err
+	return c.entries(ctx, p.path, names, pair{oldDir: oldDir, newDir: newDir, whole: p.whole, inOwnFolder: p.whole && newDir != nil})
 }

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
 	"agentuser/internal/sys/git"
@@ -24,8 +23,10 @@ type history struct {
 	project   git.Repo
 	draft     git.Repo // a scratch folder that borrows the draft's refs and objects
 	head, tip string   // the commits checked out on each side, or ""
-	// sharesHead says that the draft's HEAD is still the project's file.
-	sharesHead bool
+	damaged   bool     // the draft's side cannot be read
+	// strays and tags are the draft's own, and hold what no apply brings over.
+	strays []ref
+	tags   []string
 }
 
 // openHistory turns trouble into a note, since a draft's files are worth having
@@ -55,6 +56,9 @@ func (c *comparison) openHistory(ctx context.Context) (h *history) {
 	if err != nil || (h.tip == "" && h.head != "") {
 		note("The draft has no commit checked out, or its repository is damaged. No commits arrive.")
 		h.close()
+		h.draft, h.tip, h.damaged = h.project, h.head, true
+	} else if !slices.ContainsFunc(q.Inventory.Git, func(t change.Touch) bool { return t.MayHoldCommits() && h.otherRepository(t.Path) == "" }) {
+		h.close() // its refs are the project's of some time ago
 		h.draft, h.tip = h.project, h.head
 	}
 	return h
@@ -87,13 +91,9 @@ func (h *history) borrow() error {
 		return err
 	}
 	defer side.Close()
-	head, err := readSmall(side, change.Path(filepath.Join(own, "HEAD")), 4096)
+	head, err := change.ReadStart(side, change.Path(filepath.Join(own, "HEAD")), 4096)
 	if err != nil {
 		return err
-	}
-	var st unix.Stat_t
-	if ours, err := side.Find(filepath.Join(own, "HEAD")); err == nil && unix.Lstat(filepath.Join(h.project.Dir, "HEAD"), &st) == nil {
-		h.sharesHead = ours.Inode == st.Ino && ours.Changed == st.Ctim.Nano()
 	}
 	err = errors.Join(
 		os.MkdirAll(h.draft.Dir, 0o700),
@@ -116,24 +116,5 @@ func (h *history) borrow() error {
 func (h *history) close() {
 	if h != nil && h.draft.Common != h.project.Common {
 		_ = os.RemoveAll(h.draft.Common) // the sandbox's /tmp ends with it anyway
-	}
-}
-
-// reconcile lets the draft follow the project's branch again if both stand at the
-// same commit of it. What the draft had staged is in its files too.
-func (h *history) reconcile(ctx context.Context, s *change.Reconciliation) {
-	if h == nil || h.tip != h.head || len(s.Spent) < len(h.query.Inventory.Touched) {
-		return
-	}
-	branch, _ := h.project.Branch(ctx)
-	if ours, _ := h.draft.Branch(ctx); branch == "" || ours != branch {
-		return
-	}
-	for _, name := range []string{branch, "logs/" + branch, filepath.Join(h.ownDir(), "index")} {
-		if h.draftCommon() == h.query.Draft.Common {
-			s.SpentGit = append(s.SpentGit, change.Path(name))
-		} else {
-			s.Spent = append(s.Spent, change.Path(".git/"+name))
-		}
 	}
 }

@@ -93,7 +93,7 @@ func inCommit(ctx context.Context, repo git.Repo, commit string, paths []change.
 func (h *history) markTracked(ctx context.Context, changes []change.Change) {
 	var added []change.Path
 	for _, c := range changes {
-		if c.Status == change.Added && isFile(c) && !c.Ignored && !strings.ContainsAny(string(c.Path), "\r\n") {
+		if c.Status == change.Added && c.IsFile() && !c.Ignored && !strings.ContainsAny(string(c.Path), "\r\n") {
 			added = append(added, c.Path)
 		}
 	}

@@ -13,11 +13,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/tree"
 )
 
@@ -32,6 +34,7 @@ type Query struct {
 	Paths       []change.Path // for Diff and Export; none means all
 	ShowIgnored bool          // for Diff: fold nothing
 	NoPatches   bool          // for Diff: only count lines
+	DropsSpent  bool          // for a reconciliation: what is spent needs no agreement
 }
 
 // Main answers the request on in. It writes a failure to complaints, for the keeper.
@@ -54,6 +57,7 @@ func readQuery(in io.Reader) (q Query, err error) {
 		return q, fmt.Errorf("read the query: %w", err)
 	}
 	q.Task, q.Project, q.Draft = request.Task, request.Project, request.Draft
+	q.DropsSpent = !request.InUse && !request.Shared
 	q.Paths, q.ShowIgnored, q.NoPatches = args.Paths, args.ShowIgnored, args.NoPatches
 	return q, change.CheckPaths(q.Paths)
 }
@@ -61,6 +65,7 @@ func readQuery(in io.Reader) (q Query, err error) {
 // Run answers q.
 func Run(ctx context.Context, q Query, out io.Writer) error {
 	c := &comparison{query: q, rules: q.Rules.Resolve(q.Project.Dir), stamps: change.Index(q.Inventory.Stamps)}
+	c.bases, c.renamed = change.IndexBases(q.Inventory.Bases), change.IndexRenames(q.Inventory.Renamed)
 	var err error
 	if c.project, err = tree.OpenPath(q.Project.Dir); err != nil {
 		return err
@@ -73,12 +78,11 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 	history := c.openHistory(ctx)
 	defer history.close()
 
-	if err := c.compare(); err != nil {
+	if err := c.compare(ctx); err != nil {
 		return err
 	}
 	if q.Task == draftjob.ReadReconciliation {
-		history.reconcile(ctx, &c.reconciliation)
-		return json.NewEncoder(out).Encode(c.reconciliation)
+		return c.reconcile(ctx, history, out)
 	}
 	if err := c.choose(q.Paths); err != nil {
 		return err
@@ -88,9 +92,9 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 	}
 	switch q.Task {
 	case draftjob.ReadCount:
-		return json.NewEncoder(out).Encode(c.count())
+		return json.NewEncoder(out).Encode(c.count(c.onlyHere(history)))
 	case draftjob.ReadDiff:
-		if err := c.present(); err != nil {
+		if err := c.present(ctx); err != nil {
 			return err
 		}
 		return json.NewEncoder(out).Encode(c.report)
@@ -120,11 +124,11 @@ func (c *comparison) choose(paths []change.Path) error {
 	return nil
 }
 
-func (c *comparison) count() api.DraftCount {
-	count := api.DraftCount{Commits: c.report.Commits.Count}
+func (c *comparison) count(onlyHere []string) api.DraftCount {
+	count := api.DraftCount{Commits: c.report.Commits.Count, OnlyHere: safetext.Clip(safetext.Line(strings.Join(onlyHere, ", ")), 1000)}
 	for _, found := range c.report.Changes {
 		switch {
-		case !isFile(found):
+		case !found.IsFile():
 		case found.Ignored:
 			count.Ignored++
 		default:
@@ -132,68 +136,4 @@ func (c *comparison) count() api.DraftCount {
 		}
 	}
 	return count
-}
-
-// isFile reports whether either side is something other than a folder.
-func isFile(c change.Change) bool {
-	is := func(s change.Side) bool { return s.Kind != tree.Folder && s.Kind != tree.Absent }
-	return is(c.Old) || is(c.New)
-}
-
-func (c *comparison) export(ctx context.Context, history *history, out io.Writer) error {
-	for i := range c.report.Changes {
-		if found := &c.report.Changes[i]; found.Runs && change.HasContent(*found) {
-			var err error
-			if found.New.SHA256, err = digest(c.draft, found.Path); err != nil {
-				return err
-			}
-		}
-	}
-	e, err := change.NewExporter(out, c.report)
-	if err != nil {
-		return err
-	}
-	if c.report.Commits.Tip != "" {
-		part, err := e.Next()
-		if err == nil {
-			err = history.pack(ctx, part)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	for _, found := range c.report.Changes {
-		if !change.HasContent(found) {
-			continue
-		}
-		part, err := e.Next()
-		if err == nil {
-			err = c.send(part, found)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return e.Close()
-}
-
-// send copies a file of the draft, and fails if a session writes it meanwhile.
-func (c *comparison) send(out io.Writer, found change.Change) error {
-	busy := hint.Errorf("%q is changing in the draft", found.Path).Next("Wait until the draft is quiet, then apply it again.")
-	f, err := c.draft.Read(string(found.Path))
-	if err != nil {
-		return busy
-	}
-	defer f.Close()
-	before, err := tree.StatFile(f)
-	if err != nil {
-		return err
-	}
-	if _, err := io.Copy(out, io.LimitReader(f, found.New.Size)); err != nil {
-		return err
-	}
-	if after, err := tree.StatFile(f); err != nil || after.Changed != before.Changed || after.Size != found.New.Size {
-		return busy
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-// Package render writes a draft's report for a person, in the style of git.
+// Package render writes the report on a draft or a checkpoint for a person, in the style of git.
 //
 // Every line is escaped before it is coloured, and every line of a file's text
 // keeps its sign, so a draft can neither steer a terminal nor fake a heading.
@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -22,6 +23,7 @@ import (
 type Options struct {
 	Color bool
 	Stat  bool // a line for each file instead of its patch
+	Most  int  // of those lines, unless it is zero
 }
 
 type style string
@@ -60,15 +62,22 @@ func Write(w io.Writer, r change.Report, opts Options) error {
 	p.list(r, alarm, "Can run on the owner's side:", func(c change.Change) (string, bool) { return c.LeftOut, c.Runs })
 	p.list(r, alarm, "Conflicts:", func(c change.Change) (string, bool) { return c.Conflict, c.Conflict != "" })
 	p.list(r, yellow, "Never applied:", func(c change.Change) (string, bool) { return c.LeftOut, c.LeftOut != "" && !c.Runs })
+	p.list(r, yellow, "Changed on both sides, and will be merged:", func(c change.Change) (string, bool) { return "", c.Merged })
+	if len(r.IgnoredDeletions) > 0 {
+		p.line(alarm, "Git-ignored files that would be deleted from the project:")
+		_, _ = fmt.Fprintln(p.out, Deletions(r.IgnoredDeletions))
+	}
 	p.commits(r.Commits)
 	if opts.Stat {
-		p.stat(r.Changes)
+		p.stat(r.Changes, cmp.Or(opts.Most, math.MaxInt))
 	} else {
 		for _, c := range r.Changes {
 			p.patch(c)
 		}
 	}
 	p.ignored(r)
+	p.git(r.Git)
+	p.leftOut(r.LeftOut)
 	for _, note := range r.Notes {
 		p.line(yellow, "%s", note)
 	}
@@ -214,6 +223,8 @@ func (p printer) patch(c change.Change) {
 		p.line(plain, "Folder renamed, with %s unchanged", Plural(c.Files, "file"))
 	case c.Binary:
 		p.line(plain, "Binary files %s and %s differ (%d -> %d bytes)", a, b, c.Old.Size, c.New.Size)
+	case c.NoPatch == change.IsHidden:
+		p.line(yellow, "Files %s and %s differ; not shown: %s", a, b, c.NoPatch)
 	case c.NoPatch != "":
 		p.line(yellow, "Files %s and %s differ (%d -> %d bytes); not shown: %s", a, b, c.Old.Size, c.New.Size, c.NoPatch)
 	case c.Patch != "":
@@ -226,7 +237,7 @@ func (p printer) patch(c change.Change) {
 	}
 }
 
-func (p printer) stat(changes []change.Change) {
+func (p printer) stat(changes []change.Change, lines int) {
 	const barWidth, nameWidth = 40, 50
 	var files, insertions, deletions, width, most int
 	for _, c := range changes {
@@ -245,11 +256,17 @@ func (p printer) stat(changes []change.Change) {
 			continue
 		}
 		files, insertions, deletions = files+max(c.Files, 1), insertions+c.Insertions, deletions+c.Deletions
+		if lines--; lines < 0 {
+			continue
+		}
 		detail := p.paint(plain, summary(c))
 		if c.Insertions+c.Deletions > 0 {
 			detail = strings.TrimSpace(fmt.Sprintf("%d %s%s %s", c.Insertions+c.Deletions, p.paint(green, bar("+", c.Insertions)), p.paint(red, bar("-", c.Deletions)), detail))
 		}
 		_, _ = fmt.Fprintf(p.out, " %-*s | %s\n", width, Name(c), detail)
+	}
+	if lines < 0 {
+		p.line(plain, " and %d more", -lines)
 	}
 	if files > 0 {
 		p.line(plain, " %s changed, %s(+), %s(-)", Plural(files, "file"), Plural(insertions, "insertion"), Plural(deletions, "deletion"))
@@ -259,7 +276,9 @@ func (p printer) stat(changes []change.Change) {
 // summary says what a count of lines does not.
 func summary(c change.Change) string {
 	var words []string
-	if c.Binary || c.NoPatch != "" {
+	if c.NoPatch == change.IsHidden {
+		words = append(words, "(hidden)")
+	} else if c.Binary || c.NoPatch != "" {
 		words = append(words, fmt.Sprintf("Bin %d -> %d bytes", c.Old.Size, c.New.Size))
 	}
 	if before, after := modes(c); c.Status == change.Added || c.Status == change.Deleted {

@@ -20,6 +20,8 @@ type DraftCount struct {
 	Changed int `json:"changed"` // files and links that git does not ignore
 	Ignored int `json:"ignored"`
 	Commits int `json:"commits"`
+	// OnlyHere names the other branches, tags, stashes and repositories whose commits no apply brings over.
+	OnlyHere string `json:"only_here,omitempty"`
 }
 
 // DraftName names one of a project's drafts.

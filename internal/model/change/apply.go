@@ -10,17 +10,20 @@ type Choice struct {
 	SkipConflicts bool `json:"skip_conflicts,omitempty"`
 	SkipIgnored   bool `json:"skip_ignored,omitempty"`
 	SkipProtected bool `json:"skip_protected,omitempty"`
+	// KeepIgnored deletes none of the Outcome's IgnoredDeletions.
+	KeepIgnored bool `json:"keep_ignored,omitempty"`
 
-	// Confirmed holds the Token of each protected change that the owner accepts.
+	// Confirmed holds the Token of each protected change that the owner accepts,
+	// and the DeletionsToken.
 	Confirmed []string `json:"confirmed,omitempty"`
-	// ConfirmAll accepts every protected change.
+	// ConfirmAll accepts every protected change and deletion.
 	ConfirmAll bool `json:"confirm_all,omitempty"`
 }
 
 // Outcome is what an apply did. Its text comes from a sandbox.
 type Outcome struct {
-	// Done is false if Conflicts or Unconfirmed stopped it. Then no file has
-	// changed, though after a conflict Branch is there to be merged.
+	// Done is false if Conflicts, Unconfirmed or IgnoredDeletions stopped it. Then no
+	// file has changed, though after a conflict Branch is there to be merged.
 	Done bool `json:"done"`
 	// Applied counts the files and links, and Ignored those of them that git ignores.
 	Applied int `json:"applied"`
@@ -32,6 +35,12 @@ type Outcome struct {
 	Conflicts   Sample   `json:"conflicts,omitzero"`
 	LeftOut     Sample   `json:"left_out,omitzero"`
 	Unconfirmed []Change `json:"unconfirmed,omitempty"`
+	Merged      Sample   `json:"merged,omitzero"`
+	// IgnoredDeletions are the git-ignored files that are deleted. AskDeletions says that they need a confirmation.
+	IgnoredDeletions []Fold `json:"ignored_deletions,omitempty"`
+	AskDeletions     bool   `json:"ask_deletions,omitempty"`
+	// Checkpoint holds the project as it was before.
+	Checkpoint string `json:"checkpoint,omitempty"`
 
 	Commits int    `json:"commits"`
 	Branch  string `json:"branch,omitempty"` // that holds them
@@ -51,6 +60,7 @@ type Sample struct {
 // Add counts c.
 func (s *Sample) Add(c Change) {
 	if s.Count++; s.Count <= 1000 {
+		c.Text, c.HasText = nil, false
 		s.Changes = append(s.Changes, c)
 	}
 }

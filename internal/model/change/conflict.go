@@ -1,135 +1,158 @@
 package change
 
 import (
+	"context"
 	"errors"
-	"strings"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/sys/git"
 	"agentuser/internal/sys/tree"
 )
 
 // The reasons for a conflict.
 const (
-	edited      = "changed in the project since the draft took its copy"
-	created     = "made in the project too"
-	removed     = "removed from the project since the draft took its copy"
-	folderMoved = "in a folder that was moved or replaced in the project"
-	folderMode  = "the folder has changed in the project, and its mode differs"
-	mounted     = "on another mount, which a draft does not show"
-	closed      = "in a folder that cannot be read"
+	edited     = "changed in the project since the draft began"
+	overlaps   = "changed in the project too, and the changes cannot be merged"
+	created    = "made in the project too"
+	removed    = "removed from the project since the draft began"
+	unproven   = "may have changed in the project: what the draft began with is not known"
+	otherMode  = "its mode has changed in the project too"
+	mounted    = "on another mount, which a draft does not show"
+	unreadable = "it cannot be read in the project"
 )
 
-// Conflict says why applying c to project could undo something that the draft
-// has not seen, or returns "". found is what project has at the path.
-//
-// It goes by change times, which no user can set back, and by inodes. So it also
-// objects to a file that was merely touched. An interrupted apply causes no
-// conflict: what it has finished is no change any more.
-func (s Stamps) Conflict(project *tree.Dir, c Change) (reason string, found tree.Info, err error) {
-	stamp, own := s.Of(c.Path)
-	j := judge{stamp: stamp, own: own, since: max(stamp.Since, stamp.Agreed)}
-	found, err = j.descend(s, project, c.Path)
+// MaxText is the size of the largest file that is shown or merged as text.
+const MaxText = 2 << 20
+
+// Base is what the project had at a path when the draft's work there began.
+type Base struct {
+	Path Path `json:"path"`
+	Side
+	// Unknown says that there is no telling.
+	Unknown bool `json:"unknown,omitempty"`
+	// Intact stands in for the SHA256 of a file whose content was not read then. It is
+	// the project's file, if that is still the same one, unchanged.
+	Intact Copy `json:"intact,omitzero"`
+	// Text is the content, if the project's file has changed and may be merged.
+	Text    []byte `json:"text,omitempty"`
+	HasText bool   `json:"has_text,omitempty"`
+	// Rebuildable says that it lies in a folder such as node_modules.
+	Rebuildable bool `json:"rebuildable,omitempty"`
+}
+
+// Bases has them by path. Where it has none, the project had nothing.
+type Bases map[Path]Base
+
+// IndexBases indexes bases.
+func IndexBases(bases []Base) Bases {
+	index := make(Bases, len(bases))
+	for _, base := range bases {
+		index[base.Path] = base
+	}
+	return index
+}
+
+// Verdict says whether a change can be made to a project.
+type Verdict struct {
+	// Conflict says why it could destroy something that the draft has not seen.
+	Conflict string
+	// Found is what the project has at the path.
+	Found tree.Info
+	// Merged says that Text is to be written, which has the changes of both sides.
+	Merged bool
+	Text   []byte
+}
+
+// Judge lets a change replace or delete only what is proved to be its base. An
+// interrupted apply causes no conflict: what it has finished is no change any more.
+func (b Bases) Judge(ctx context.Context, project *tree.Cursor, c Change) (v Verdict, err error) {
+	err = project.In(string(c.Path), func(dir *tree.Dir, name string) (err error) {
+		if v.Found, err = dir.Stat(name); err != nil {
+			return err
+		}
+		base := b[c.Path]
+		switch found := v.Found; {
+		case found.Kind == tree.Mount:
+			v.Conflict = mounted
+		case found.Kind == tree.Absent:
+			// Folders are exempt, as an apply removes a file before it makes a folder
+			// of that name, and the other way round.
+			if (isFile(base.Kind) || base.Unknown && c.Tracked) && isFile(c.New.Kind) {
+				v.Conflict = removed
+			}
+		case base.Unknown && (found.Kind != tree.Folder || c.New.Kind != tree.Absent):
+			v.Conflict = unproven
+		case found.Kind == tree.Folder:
+			v.Conflict = base.judgeFolder(Mode(found.Perm()), c.New)
+		case base.Kind == tree.Absent:
+			v.Conflict = created
+		default:
+			return base.judgeFile(ctx, dir, c, &v)
+		}
+		return nil
+	})
 	switch {
-	case errors.Is(err, unix.EXDEV) || found.Kind == tree.Mount:
-		return mounted, found, nil
+	case errors.Is(err, unix.EXDEV):
+		v.Conflict, err = mounted, nil
 	case errors.Is(err, unix.EACCES):
-		return closed, found, nil
-	case err != nil:
-		return "", found, err
+		v.Conflict, err = unreadable, nil
 	}
-	return j.verdict(c, j.adjust(found)), found, nil
+	return v, err
 }
 
-type judge struct {
-	stamp Stamp
-	own   bool
-	since int64
+func isFile(kind tree.Kind) bool { return kind == tree.File || kind == tree.Link }
 
-	parent tree.Info // the nearest folder above the path that exists
-	moved  bool
-}
-
-// NotBefore reports whether the file time t may lie at or after since. A
-// filesystem that keeps whole seconds rounds down.
-func NotBefore(t, since int64) bool {
-	if t%1e9 == 0 {
-		since -= since % 1e9
-	}
-	return t >= since
-}
-
-func (j *judge) recent(t int64) bool { return NotBefore(t, j.since) }
-
-// descend looks path up, and notes whether a folder on the way may have been
-// moved into place: the files in such a folder keep their old times.
-func (j *judge) descend(stamps Stamps, dir *tree.Dir, path Path) (info tree.Info, err error) {
-	if j.parent, err = dir.Stat(""); err != nil {
-		return info, err
-	}
-	var at Path
-	var replaced bool // of the nearest folder that has a stamp
-	for name := range strings.SplitSeq(string(path.Parent()), "/") {
-		if name == "" {
-			break
-		}
-		at = at.Join(name)
-		if dir, err = dir.Enter(name); dir == nil {
-			return tree.Info{}, err
-		}
-		defer dir.Close()
-		if info, err = dir.Stat(""); err != nil {
-			return info, err
-		}
-		info = j.adjust(info)
-		// A rename moves a folder's change time, but not its modification time.
-		renamed := j.recent(info.Changed) && info.Changed != info.Modified && j.recent(j.parent.Modified)
-		j.moved = j.moved || (renamed && !j.recent(info.Born))
-		if stamp, ok := stamps[at]; ok && stamp.Agreed == 0 {
-			replaced = stamp.Inode != info.Inode && !j.recent(info.Born)
-		}
-		j.parent = info
-	}
-	j.moved = j.moved || (replaced && !j.own)
-	return dir.Stat(path.Name())
-}
-
-// adjust puts the time of modification in place of a change time that means nothing.
-func (j *judge) adjust(info tree.Info) tree.Info {
-	if info.Changed <= j.stamp.Reowned {
-		info.Changed = info.Modified
-	}
-	return info
-}
-
-func (j *judge) verdict(c Change, found tree.Info) string {
-	knew := j.stamp.Kind // what the project had when the draft last knew
-	if j.stamp.Agreed != 0 {
-		knew = j.stamp.Copy.Kind
-	}
+// judgeFolder leaves what the folder holds to the changes beneath it.
+func (b Base) judgeFolder(found Mode, wanted Side) string {
 	switch {
-	case found.Kind == tree.Absent:
-		// Folders are exempt, as an apply removes a file before it makes a folder
-		// of that name, and the other way round.
-		wasFile := knew == tree.File || knew == tree.Link || (c.Tracked && j.stamp.Agreed == 0 && j.recent(j.parent.Modified))
-		if wasFile && (c.New.Kind == tree.File || c.New.Kind == tree.Link) {
-			return removed
-		}
-	case found.Kind == tree.Folder && c.New.Kind == tree.Folder:
-		// An apply keeps a folder open to its owner until the content is in place.
-		if mode := Mode(found.Perm()); j.recent(found.Changed) && mode != c.New.Mode && mode != c.New.Mode|0o700 {
-			return folderMode
-		}
-	case found.Kind == tree.Folder:
-		if j.recent(found.Born) {
-			return created
-		}
-	case j.recent(found.Changed) && j.own && knew == tree.Absent:
+	case wanted.Kind != tree.Folder && b.Kind != tree.Folder && !b.Unknown:
 		return created
-	case j.recent(found.Changed):
-		return edited
-	case j.moved || (j.own && j.stamp.Agreed == 0 && found.Inode != j.stamp.Inode):
-		return folderMoved
+	case wanted.Kind == tree.Folder && !slices.Contains([]Mode{b.Mode, b.Mode | 0o700, wanted.Mode, wanted.Mode | 0o700}, found):
+		return otherMode // an apply keeps a folder open to its owner while it works there
 	}
 	return ""
+}
+
+func (b Base) judgeFile(ctx context.Context, dir *tree.Dir, c Change, v *Verdict) error {
+	intact, err := b.IsAt(dir, v.Found)
+	switch mode := Mode(v.Found.Perm()); {
+	case err != nil:
+		return err
+	case v.Found.Kind == b.Kind && mode != b.Mode && mode != c.New.Mode:
+		v.Conflict = otherMode
+	case intact:
+	case !b.HasText || !c.HasText || v.Found.Kind != tree.File || v.Found.Size > MaxText:
+		v.Conflict = edited
+	default:
+		ours, err := ReadStart(dir, Path(b.Path.Name()), MaxText+1)
+		if err != nil {
+			return err
+		}
+		if v.Text, err = git.MergeText(ctx, ours, b.Text, c.Text); err != nil || len(ours) > MaxText {
+			v.Conflict, v.Text = overlaps, nil
+		}
+		v.Merged = v.Conflict == ""
+	}
+	return nil
+}
+
+// IsAt reports whether found, which is in dir, has the base's content. It reads it.
+func (b Base) IsAt(dir *tree.Dir, found tree.Info) (bool, error) {
+	switch {
+	case found.Kind != b.Kind:
+		return false, nil
+	case b.Intact != Copy{}:
+		return b.Intact == CopyOf(found), nil
+	case b.Kind == tree.Link:
+		target, err := dir.Target(b.Path.Name())
+		return Path(target) == b.Target, err
+	case b.Kind != tree.File:
+		return true, nil
+	case b.SHA256 == "" || found.Size != b.Size:
+		return false, nil
+	}
+	sum, err := Digest(dir, Path(b.Path.Name()))
+	return sum == b.SHA256, err
 }

@@ -16,23 +16,35 @@ type Touch struct {
 type Stamp struct {
 	Path Path `json:"path"`
 	// Since is when the draft was entered for the run of sessions that first
-	// touched the path. The time of the copy itself would be too late: an agent
-	// reads a file long before it saves, and each save may make a new file.
+	// touched the path, and names the state of the project that was saved then. The
+	// time of the copy itself would be too late: an agent reads a file long before it saves.
 	Since int64 `json:"since"`
 
 	// Reowned, if set, is a time up to which the project's change times mean
 	// nothing, as all its files were given to a new owner.
 	Reowned int64 `json:"reowned,omitempty"`
 
-	// What the project had there when the touch was noticed.
+	// What the project had there when the touch was noticed. They serve where no state was saved.
 	Kind  tree.Kind `json:"kind,omitempty"`
 	Inode uint64    `json:"inode,omitempty"`
 	Mode  uint32    `json:"mode,omitempty"`
 
-	// Agreed is the last time at which an apply left both sides equal, and Copy
-	// is what the draft had then. They say nothing of the paths beneath.
-	Agreed int64 `json:"agreed,omitempty"`
-	Copy   Copy  `json:"copy,omitzero"`
+	// Agreed is the last time at which an apply had brought over all that the draft
+	// had there. Copy and Content are what that was, and from then on the base.
+	Agreed  int64 `json:"agreed,omitempty"`
+	Copy    Copy  `json:"copy,omitzero"`
+	Content Side  `json:"content,omitzero"`
+	// Emptied says that an apply has left nothing beneath the path.
+	Emptied bool `json:"emptied,omitempty"`
+}
+
+// NotBefore reports whether the file time t may lie at or after since. A
+// filesystem that keeps whole seconds rounds down.
+func NotBefore(t, since int64) bool {
+	if t%1e9 == 0 {
+		since -= since % 1e9
+	}
+	return t >= since
 }
 
 // Copy identifies the state of an entry in a draft without reading it.
@@ -55,6 +67,38 @@ func CopyOf(info tree.Info) Copy {
 type Inventory struct {
 	Touched []Touch `json:"touched"` // a folder comes before its content
 	Stamps  []Stamp `json:"stamps"`
+	// Git has the touches in the repository, but for objects. Their paths start with
+	// .git, also in a linked worktree.
+	Git []Touch `json:"git,omitempty"`
+	// Renamed is listed only for an apply. A folder comes before its content.
+	Renamed []Rename `json:"renamed,omitempty"`
+	// Bases are added from the saved states, for the touches and all beneath the whole ones.
+	Bases []Base `json:"bases,omitempty"`
+}
+
+// Rename is a folder of a draft's that shows the project's folder From.
+type Rename struct {
+	Path Path `json:"path"`
+	From Path `json:"from"`
+}
+
+// Origin returns where the project has what the draft shows at path, or "" if no rename says.
+func Origin(renamed map[Path]Path, path Path) Path {
+	for above := path.Parent(); above != "" && len(renamed) > 0; above = above.Parent() {
+		if from, ok := renamed[above]; ok {
+			return from + path[len(above):]
+		}
+	}
+	return ""
+}
+
+// IndexRenames has each rename's From by its Path.
+func IndexRenames(renames []Rename) map[Path]Path {
+	index := map[Path]Path{}
+	for _, r := range renames {
+		index[r.Path] = r.From
+	}
+	return index
 }
 
 // Stamps indexes stamps by their paths.
@@ -83,10 +127,11 @@ func (s Stamps) Of(p Path) (stamp Stamp, own bool) {
 	return Stamp{Path: p}, false
 }
 
-// Agreement is a path at which a draft and its project are equal.
+// Agreement is a path at which a project has all that its draft has.
 type Agreement struct {
-	Path Path `json:"path"`
-	Copy Copy `json:"copy"`
+	Path    Path `json:"path"`
+	Copy    Copy `json:"copy"`
+	Content Side `json:"content,omitzero"`
 }
 
 // Reconciliation is what a comparison found after an apply.
@@ -94,6 +139,6 @@ type Reconciliation struct {
 	Equal []Agreement `json:"equal"`
 	// Spent lists the touches that hold nothing which the project lacks.
 	Spent []Path `json:"spent"`
-	// SpentGit is the same for a linked worktree's common directory.
-	SpentGit []Path `json:"spent_git"`
+	// GitSpent says the same of the draft's branches, tags, stashes and index.
+	GitSpent bool `json:"git_spent"`
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/tree"
 )
@@ -71,6 +72,15 @@ type Change struct {
 	// LeftOut says why this is never applied.
 	LeftOut string `json:"left_out,omitempty"`
 
+	// Merged says that the project has changed the file too, in other places.
+	Merged bool `json:"merged,omitempty"`
+
+	// Text is the draft's content, if it may have to be merged. Source is where the
+	// project has the very file, in a folder that the draft has renamed. No diff has these.
+	Text    []byte `json:"text,omitempty"`
+	HasText bool   `json:"has_text,omitempty"`
+	Source  Path   `json:"source,omitempty"`
+
 	// The rest is filled in only for a diff.
 	Files      int    `json:"files,omitempty"` // that moved, unchanged, with a renamed folder
 	Binary     bool   `json:"binary,omitempty"`
@@ -78,6 +88,23 @@ type Change struct {
 	Patch      string `json:"patch,omitempty"`    // unified hunks; bytes that are not UTF-8 are escaped
 	Insertions int    `json:"insertions,omitempty"`
 	Deletions  int    `json:"deletions,omitempty"`
+}
+
+// IsFile reports whether either side is something other than a folder.
+func (c Change) IsFile() bool {
+	is := func(s Side) bool { return s.Kind != tree.Folder && s.Kind != tree.Absent }
+	return is(c.Old) || is(c.New)
+}
+
+// StatusOf is that of a path that had one kind and has another.
+func StatusOf(old, now tree.Kind) Status {
+	switch {
+	case old == tree.Absent:
+		return Added
+	case now == tree.Absent:
+		return Deleted
+	}
+	return Modified
 }
 
 // Token stands for exactly this change, so that a confirmation does not carry
@@ -107,13 +134,28 @@ type Fold struct {
 	Size  int64 `json:"size"`
 }
 
-// Report is how a draft differs from its project. In a diff, the changes that
+// Report is how a draft differs from its project, or a project from a checkpoint.
+// In a diff, the changes that
 // can run on the owner's side come first. Otherwise a folder precedes its content.
 type Report struct {
 	Changes []Change `json:"changes"`
 	Ignored []Fold   `json:"ignored,omitempty"`
 	Commits Commits  `json:"commits,omitzero"`
 	Notes   []string `json:"notes,omitempty"`
+	// IgnoredDeletions are the project's git-ignored files that an apply would delete.
+	IgnoredDeletions []Fold `json:"ignored_deletions,omitempty"`
+
+	// The rest is for a comparison with a checkpoint.
+	Checkpoint *api.Checkpoint `json:"checkpoint,omitempty"`
+	// Git has what differs in repositories, but for their hooks and settings.
+	Git Sample `json:"git,omitzero"`
+	// LeftOut is what was not compared, and what an undo does not touch.
+	LeftOut Sample `json:"left_out,omitzero"`
+}
+
+// Differs reports whether r has any difference.
+func (r Report) Differs() bool {
+	return len(r.Changes)+len(r.Ignored)+r.Commits.Count+r.Git.Count > 0
 }
 
 // IgnoredFiles is how many files are folded.

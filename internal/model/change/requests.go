@@ -18,6 +18,36 @@ const (
 	ApplyDraft control.Op[DraftApply, Outcome]         = control.ApplyDraftOp
 )
 
+// Requests about a project's changes since a checkpoint.
+const (
+	// DiffCheckpoint is like DiffDraft. Use DiffSince.
+	DiffCheckpoint control.Stream[CheckpointQuery, control.None] = control.DiffCheckpointOp
+	Undo           control.Op[CheckpointQuery, Undone]           = control.UndoOp
+)
+
+// CheckpointQuery names a checkpoint, and a part of the project.
+type CheckpointQuery struct {
+	Project string `json:"project"`
+	// ID is a checkpoint's or a session's. Without one, it is the newest checkpoint that differs.
+	ID        string `json:"id,omitempty"`
+	Paths     []Path `json:"paths,omitempty"` // relative to the project; none means all
+	NoPatches bool   `json:"no_patches,omitempty"`
+	// Backwards asks a diff for what an undo would do. It is refused where the undo would be.
+	Backwards bool `json:"backwards,omitempty"`
+}
+
+// Undone is what an undo did.
+type Undone struct {
+	// To is the checkpoint that the project went back to, and Saved holds it as it was before.
+	To    string `json:"to"`
+	Saved string `json:"saved"`
+	// Restored and Removed count files and links outside repositories' .git, and Git those inside.
+	Restored int      `json:"restored"`
+	Removed  int      `json:"removed"`
+	Git      int      `json:"git"`
+	Notes    []string `json:"notes,omitempty"`
+}
+
 // DiffQuery asks how a draft differs from its project.
 type DiffQuery struct {
 	api.DraftName
@@ -35,8 +65,17 @@ type DraftApply struct {
 // Diff returns a draft's changes. They come straight from the confined reader:
 // root does not parse them, and all their text is hostile.
 func Diff(ctx context.Context, c control.Client, query DiffQuery) (Report, error) {
+	return receive(ctx, c, DiffDraft, query)
+}
+
+// DiffSince is Diff for a project's changes since a checkpoint.
+func DiffSince(ctx context.Context, c control.Client, query CheckpointQuery) (Report, error) {
+	return receive(ctx, c, DiffCheckpoint, query)
+}
+
+func receive[Query any](ctx context.Context, c control.Client, request control.Stream[Query, control.None], query Query) (Report, error) {
 	report, readErr := Report{}, draftjob.ErrCutShort
-	err := DiffDraft.EachWithFiles(ctx, c, query, func(_ control.None, files []*os.File) error {
+	err := request.EachWithFiles(ctx, c, query, func(_ control.None, files []*os.File) error {
 		defer wire.CloseAll(files)
 		if len(files) != 1 {
 			return errors.New("the service sent no diff")

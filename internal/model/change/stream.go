@@ -17,10 +17,10 @@ import (
 
 // An export is a line that holds a random boundary, and then MIME parts: the
 // Report, a git pack if the report has commits, and the content of each change
-// for which HasContent holds. A part that is cut short reads as an error.
+// for which HasContent holds, as a sparse.Stream. A part that is cut short reads as an error.
 
 // HasContent reports whether an export carries a file's bytes for c.
-func HasContent(c Change) bool { return c.LeftOut == "" && c.New.Kind == tree.File }
+func HasContent(c Change) bool { return c.LeftOut == "" && c.New.Kind == tree.File && c.Source == "" }
 
 // Exporter writes an export.
 type Exporter struct {

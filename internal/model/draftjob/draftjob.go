@@ -6,6 +6,7 @@ import (
 
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/wire"
 )
 
 const (
@@ -14,7 +15,11 @@ const (
 	// folder's Marks, by descriptor.
 	DraftFiles child.Job[DraftTask, DraftResult] = "files"
 	// ApplyDraft applies the export that is its first file. The second is the inventory.
+	// Before it changes a file it asks for a checkpoint, with a list of the files that it will destroy.
 	ApplyDraft child.Job[DraftRequest, Applied] = "draft-apply"
+	// CopyGitState has the agent's access to files. Its first file is a layer's
+	// state folder, and its second the project's side of that layer.
+	CopyGitState child.Job[GitCopy, Marking] = "draft-git"
 )
 
 // DraftOp is a kind of DraftTask.
@@ -24,8 +29,10 @@ type DraftOp string
 const (
 	TakeInventory DraftOp = "inventory" // the project, and a file to write the inventory to, or none
 	Reconcile     DraftOp = "reconcile" // the project, and a reader's reconciliation
+	Prepare       DraftOp = "prepare"   // for a run of sessions
 	Describe      DraftOp = "describe"
-	CopyRenamed   DraftOp = "copy-renamed" // the mounted draft, or none to find out whether there is work
+	Measure       DraftOp = "measure"
+	CopyRenamed   DraftOp = "copy-renamed" // the project, and the mounted draft
 	Empty         DraftOp = "empty"
 	NoteReowned   DraftOp = "note-reowned" // see change.Stamp
 )
@@ -35,21 +42,67 @@ type DraftTask struct {
 	Op DraftOp
 	// InUse says that the draft has sessions.
 	InUse bool
+	// For TakeInventory: whether to list the renamed folders, which takes a walk of all that the draft has.
+	Renames bool
 	// For Reconcile: when the reader's view was opened, and whether spent copies may go.
 	Opened    int64
 	DropSpent bool
+	// For CopyRenamed: the folders, and how many bytes the copies may take.
+	Untie Untie
+	Room  int64
 }
 
-// DraftResult is what Describe and CopyRenamed find.
+// DraftResult is what a task has found.
 type DraftResult struct {
-	Size               int64
-	Unapplied, Renamed bool
+	// From Describe and Measure.
+	Size      int64
+	Unapplied bool
+	// From Prepare: the times of the saved states that the draft's work began
+	// with, and the repositories in which it has done work.
+	Runs   []int64
+	OwnGit []wire.Text
+	// From CopyRenamed.
+	Marking Marking
 }
 
-// Marks are what overlayfs has noted of a folder. Only root can read them.
+// Untie names renamed folders that must stop showing what the project has under their old names.
+type Untie struct {
+	// Moved ones have their files in the project now, as far as those are to be applied.
+	Moved, Copied []wire.Text
+}
+
+// Any reports whether there is such a folder.
+func (u Untie) Any() bool { return len(u.Moved)+len(u.Copied) > 0 }
+
+// Marks are what overlayfs has noted of a folder. Only root can read or write them.
 type Marks struct {
-	Opaque  bool // it hides the project's folder
-	Renamed bool
+	Opaque bool // it hides the project's folder
+	// Redirect names the project's folder that it shows: from the top if it starts with a slash.
+	Redirect wire.Text
+}
+
+// Marking is a change to marks, made in this order. Paths are from the top of a layer.
+type Marking struct {
+	// Follow shows the project's folder of the same path, whatever the folders above show.
+	Follow, Opaque []wire.Text
+	// Plain loses its redirect.
+	Plain []wire.Text
+}
+
+// In a layer's folder, GitStateDir belongs to CopyGitState, and GitStateLayer lies between the project and the draft.
+const (
+	GitStateDir   = "state"
+	GitStateLayer = GitStateDir + "/layer"
+)
+
+// GitCopy asks for a draft's own copy of the state of the project's repositories.
+type GitCopy struct {
+	// Common says that the layer is itself a git directory. Otherwise Repositories names each .git in it.
+	Common       bool
+	Repositories []wire.Text
+	// Own keep the copy that they have, and with KeepAll every one does.
+	Own     []wire.Text
+	KeepAll bool
 }
 
 // ReaderRole is the first argument that makes the binary a draft's reader, inside
@@ -82,7 +135,9 @@ type DraftRequest struct {
 	Project, Draft Trees
 	Rules          json.RawMessage // from DraftRules
 	Args           json.RawMessage // the client's, for a diff or an apply
-	InUse          bool
+	// InUse says that the draft has sessions, and Shared that it has other readers.
+	InUse, Shared bool
+	Progress      json.RawMessage // of an apply's last round
 }
 
 // Applied is the outcome of an apply, and what root needs to know of it.
@@ -91,6 +146,9 @@ type Applied struct {
 	Done    bool
 	// Summary is for the log, and empty if nothing has changed.
 	Summary string
+	// Untie, if it names any folder, is to be done, and then another round, which gets Progress.
+	Untie    Untie
+	Progress json.RawMessage
 }
 
 // ErrCutShort means that a reader stopped early; its own error says why.

@@ -15,7 +15,12 @@ type DiskProject struct {
 	// Dirs need not exist. Only root may control the folders above them.
 	Dirs  []string
 	Limit int64 // bytes; zero is none
+	// Places are the other folders that the session can write. The reserve holds on their filesystems too.
+	Places []string
 }
+
+// DefaultReserve is the free space that is kept on a filesystem of that size, unless the admin says otherwise.
+func DefaultReserve(total int64) int64 { return min(1<<30, total/10) }
 
 // DiskReport is first a notice for the person, or none. Any later one has a
 // Cause, and says why the session must end.

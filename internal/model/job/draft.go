@@ -4,42 +4,53 @@ import (
 	"encoding/json"
 
 	"agentuser/internal/model/control"
-	"agentuser/internal/model/record"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/people"
 )
 
 // A keeper has these done by a child that stays root.
 const (
-	// EnterDraft mounts a draft that has no session, and says whether it has made
-	// it. Its files are the Layers' trees. It hands the overlay over with Call.Ask.
-	EnterDraft child.Job[DraftStep, bool] = "draft-enter"
+	// EnterDraft mounts a draft that has no session. Its files are the Layers' trees. It
+	// hands the overlay over with Call.Ask, and an Entered, and may then go on to save its base.
+	EnterDraft child.Job[DraftStep, control.None] = "draft-enter"
 	// LeaveDraft follows a draft's session. Its file is the overlay.
 	LeaveDraft child.Job[DraftStep, control.None] = "draft-leave"
 	// ReviewDrafts answers a request about drafts. Its file is the client's
 	// connection. It asks for DraftHolds, and reports entries for the log.
-	ReviewDrafts child.Job[DraftReview, json.RawMessage] = "draft-review"
+	ReviewDrafts child.Job[Review, json.RawMessage] = "draft-review"
 )
+
+// ShareLogins has the agent's access to files, which are the project's home and a
+// draft's view of it. It says when it has begun, and ends after its parent's last word.
+const ShareLogins child.Service[control.None] = "logins"
 
 // DraftStep is work on one draft, which the keeper has locked.
 type DraftStep struct {
-	Project, Draft string
-	Helper         child.Identity
-	Layers         []string
+	Scope
+	Draft  string
+	Layers []string
+	// Patient says that the session may wait for the base of a large project.
+	Patient bool
 	// Discard removes the draft as well, if its Use allows that.
 	Discard bool
 	Use     DraftUse
 }
 
-// DraftReview is a request, and all that is needed to answer it.
-type DraftReview struct {
+// Entered is what there is to say of a draft that has been mounted.
+type Entered struct {
+	Made bool
+	// NoBase says why the project's state could not be saved for it.
+	NoBase string
+}
+
+// Review is a request, and all that is needed to answer it.
+type Review struct {
 	control.Request
-	Project *record.Project
-	Owner   people.User
-	Helper  child.Identity
-	Plan    Plan
-	// Unusable says why no draft can be read.
+	Scope
+	Plan Plan
+	// Manages says that the caller is the owner, or root.
+	Manages bool
+	// Unusable says why nothing of the project can be read.
 	Unusable *hint.Failure
 }
 

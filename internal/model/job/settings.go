@@ -60,8 +60,9 @@ type Plan struct {
 	Trust      map[string][]byte
 	HasSecrets bool
 
-	Limits  control.Limits
-	Network Network
+	Limits      control.Limits
+	Network     Network
+	Checkpoints Checkpoints
 	// Warnings say where the policy is not followed to the letter.
 	Warnings []string
 }

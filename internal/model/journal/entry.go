@@ -12,19 +12,20 @@ type Kind string
 
 // The kinds of event, each with the Actions that go with it.
 const (
-	Provision Kind = "provision" // provision, deprovision, transfer, offboard, fix
-	Policy    Kind = "policy"    // allow, revoke, edit, learn, provision
-	Share     Kind = "share"     // share, unshare
-	Key       Kind = "key"       // add, remove
-	Secret    Kind = "secret"    // set, remove
-	Login     Kind = "login"     // ssh, tcp, run; with a Verdict
-	Session   Kind = "session"   // start, end, attach, stop, forward
-	Network   Kind = "network"   // connect, request, ask; with a Verdict
-	Guard     Kind = "guard"     // changed, set-aside, more, unsearched, failed: files that can run on the owner's side
-	Limit     Kind = "limit"     // memory, processes, disk, recording, filter
-	Draft     Kind = "draft"     // create, apply, discard
-	Service   Kind = "service"   // setup, start, stop, restart, uninstall
-	Log       Kind = "log"       // the log's notes on itself: skipped, lost, repaired, expired
+	Provision  Kind = "provision"  // provision, deprovision, transfer, offboard, fix
+	Policy     Kind = "policy"     // allow, revoke, edit, learn, provision
+	Share      Kind = "share"      // share, unshare
+	Key        Kind = "key"        // add, remove
+	Secret     Kind = "secret"     // set, remove
+	Login      Kind = "login"      // ssh, tcp, run; with a Verdict
+	Session    Kind = "session"    // start, end, attach, stop, forward
+	Network    Kind = "network"    // connect, request, ask; with a Verdict
+	Guard      Kind = "guard"      // changed, set-aside, more, unsearched, failed: files that can run on the owner's side
+	Limit      Kind = "limit"      // memory, processes, disk, recording, filter
+	Draft      Kind = "draft"      // create, apply, discard
+	Checkpoint Kind = "checkpoint" // save, undo, failed
+	Service    Kind = "service"    // setup, start, stop, restart, uninstall
+	Log        Kind = "log"        // the log's notes on itself: skipped, lost, repaired, expired
 )
 
 // Verdict is the outcome of a login, a connection or a request.

@@ -106,3 +106,9 @@ type Answering struct {
 func NoSuchSession(id string) error {
 	return hint.Errorf("none of your projects has a session %.40q", id).Next("See the sessions with: agentuser ps")
 }
+
+// TreeInUse refuses an undo.
+func TreeInUse(project, session string) error {
+	return hint.Errorf("session %s is open on the project's folder, and could change it during the undo", session).
+		Next("End it first. See the sessions with `agentuser ps`, or end them all with: agentuser stop %s", project)
+}

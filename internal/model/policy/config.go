@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/preset"
 )
@@ -22,7 +23,8 @@ type Config struct {
 	Port  int           `json:"port"`
 	Proxy netrule.Proxy `json:"-"`
 	// DiskReserve is the free space, in bytes, that sandboxes must leave. Zero leaves the choice to diskwatch.
-	DiskReserve int64 `json:"disk_reserve"`
+	DiskReserve int64                `json:"disk_reserve"`
+	Checkpoints job.CheckpointLimits `json:"checkpoints"`
 	// Defaults gives each key that a project's policy leaves out.
 	Defaults Policy  `json:"defaults"`
 	Ceiling  Ceiling `json:"ceiling"`
@@ -54,12 +56,13 @@ func DefaultConfig() Config {
 		protect = append(protect, agent.Protect...)
 	}
 	return Config{
-		FirstUID: 70000,
-		Port:     2222,
+		FirstUID:    70000,
+		Port:        2222,
+		Checkpoints: job.CheckpointLimits{Keep: 50, Days: 30, Space: 10 << 30, MaxFile: 100 << 20},
 		Defaults: Policy{
 			Files:   Files{Protect: protect},
 			Network: Network{Mode: netrule.Allowlist, Allow: []string{"@claude"}},
-			Session: Session{Linger: new(false), Nested: new(false), Record: new(false)},
+			Session: Session{Linger: new(false), Nested: new(false), Record: new(false), Checkpoint: job.Auto},
 			Limits:  Limits{Memory: halfOfMemory(), CPUs: Unlimited, Processes: 4096, Disk: 20 << 30},
 		},
 		Ceiling: Ceiling{
@@ -103,6 +106,10 @@ func (c *Config) fields() []field {
 		text("proxy.url", &c.Proxy.URL, proxyURL),
 		list("proxy.no_proxy", &c.Proxy.NoProxy, MaxHosts, word),
 		scalar("disk.reserve", &c.DiskReserve, sizeFrom(1<<20)),
+		scalar("checkpoints.keep", &c.Checkpoints.Keep, whole(1, 1000)),
+		scalar("checkpoints.days", &c.Checkpoints.Days, whole(1, 36500)),
+		scalar("checkpoints.space", &c.Checkpoints.Space, sizeFrom(1<<20)),
+		scalar("checkpoints.max_file", &c.Checkpoints.MaxFile, sizeFrom(1<<10)),
 		list("ceiling.modes", &c.Ceiling.Modes, len(netrule.Modes()), mode),
 		list("ceiling.denied_hosts", &c.Ceiling.DeniedHosts, MaxHosts, netrule.ParseDenial),
 		scalar("ceiling.record", &c.Ceiling.Record, boolean),

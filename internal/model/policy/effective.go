@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/preset"
 	"agentuser/internal/sys/hint"
@@ -34,9 +35,10 @@ type ResolvedNetwork struct {
 
 // ResolvedSession says how commands run.
 type ResolvedSession struct {
-	Linger bool `json:"linger"`
-	Nested bool `json:"nested"`
-	Record bool `json:"record"`
+	Linger     bool     `json:"linger"`
+	Nested     bool     `json:"nested"`
+	Record     bool     `json:"record"`
+	Checkpoint job.When `json:"checkpoint"`
 	// Path goes before the system's PATH, once discover.ExpandPath has resolved each *.
 	Path []string          `json:"path,omitempty"`
 	Env  map[string]string `json:"env"`
@@ -70,12 +72,13 @@ func Effective(p Policy, c Config, home string) (Resolved, []Excess) {
 			Devices: listOr(p.Files.Devices, d.Files.Devices),
 		},
 		Session: ResolvedSession{
-			Linger: *cmp.Or(p.Session.Linger, d.Session.Linger, new(false)),
-			Nested: *cmp.Or(p.Session.Nested, d.Session.Nested, new(false)) && c.Ceiling.Nested,
-			Record: *cmp.Or(p.Session.Record, d.Session.Record, new(false)) || c.Ceiling.Record,
-			Path:   expand(p.Session.Path, d.Session.Path),
-			Env:    map[string]string{},
-			Etc:    map[string]string{},
+			Linger:     *cmp.Or(p.Session.Linger, d.Session.Linger, new(false)),
+			Nested:     *cmp.Or(p.Session.Nested, d.Session.Nested, new(false)) && c.Ceiling.Nested,
+			Record:     *cmp.Or(p.Session.Record, d.Session.Record, new(false)) || c.Ceiling.Record,
+			Checkpoint: cmp.Or(p.Session.Checkpoint, d.Session.Checkpoint, job.Auto),
+			Path:       expand(p.Session.Path, d.Session.Path),
+			Env:        map[string]string{},
+			Etc:        map[string]string{},
 		},
 		Limits: Limits{
 			Memory:    atMost(cmp.Or(p.Limits.Memory, d.Limits.Memory), c.Ceiling.Memory),

@@ -9,7 +9,10 @@
 // word: whoever opens them must do so with the owner's credentials.
 package policy
 
-import "agentuser/internal/model/netrule"
+import (
+	"agentuser/internal/model/job"
+	"agentuser/internal/model/netrule"
+)
 
 // Bounds on a policy, which root reads for every session.
 const (
@@ -49,11 +52,12 @@ type Network struct {
 
 // Session says how commands run.
 type Session struct {
-	Linger *bool             `json:"linger,omitzero"`
-	Nested *bool             `json:"nested,omitzero"`
-	Record *bool             `json:"record,omitzero"`
-	Path   []string          `json:"path,omitzero"`
-	Env    map[string]string `json:"env,omitzero"`
+	Linger     *bool             `json:"linger,omitzero"`
+	Nested     *bool             `json:"nested,omitzero"`
+	Record     *bool             `json:"record,omitzero"`
+	Checkpoint job.When          `json:"checkpoint,omitzero"`
+	Path       []string          `json:"path,omitzero"`
+	Env        map[string]string `json:"env,omitzero"`
 }
 
 // Limits bounds what all of a project's sessions use together.
@@ -99,6 +103,7 @@ func (p *Policy) fields() []field {
 		optional("session.linger", &p.Session.Linger),
 		optional("session.nested", &p.Session.Nested),
 		optional("session.record", &p.Session.Record),
+		text("session.checkpoint", &p.Session.Checkpoint, when),
 		list("session.path", &p.Session.Path, MaxPaths, searchPath),
 		variables("session.env", &p.Session.Env),
 	}, p.Limits.fields("limits")...)

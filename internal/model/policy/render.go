@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/preset"
 	"agentuser/internal/sys/safetext"
@@ -44,23 +45,24 @@ func Render(project string, p Policy, c Config) ([]byte, error) {
 
 func explain(key string) string {
 	return map[string]string{
-		"files.read":       "Shown read-only, at the same paths. ~ is the owner's home.",
-		"files.write":      "Shown writable, likewise.",
-		"files.hide":       `Inside the project: what the agent must not read, such as ".env".`,
-		"files.protect":    "Inside the project: what the agent must not change, as it can run commands on the owner's side.",
-		"files.devices":    `Such as "/dev/kvm" or "/dev/dri/renderD128".`,
-		"network.mode":     "none, allowlist, ask (in `agentuser watch`) or public (the internet, but nothing private).",
-		"network.allow":    "example.com (ports 80 and 443), *.example.com, example.com:22, localhost:5432, 10.0.0.0/24,\nor a preset: " + strings.Join(preset.Names(), " "),
-		"network.deny":     "Exceptions to a preset, a wildcard or the mode.",
-		"session.linger":   "true: background processes outlive their session.",
-		"session.nested":   "true: the agent may create user namespaces, as containers and browsers' sandboxes do.",
-		"session.record":   "true: terminal output is kept for `agentuser replay`.",
-		"session.path":     "Folders put before the system's PATH. A * in place of a version means the newest.",
-		"session.env":      "Variables. The agent can read them: for keys, use `agentuser secret set`.",
-		"limits.memory":    `For all of the project's sessions together. Each limit may be "unlimited".`,
-		"limits.cpus":      "Processors' worth of time.",
-		"limits.processes": "Threads count too.",
-		"limits.disk":      "The agent's home, /tmp and drafts.",
+		"files.read":         "Shown read-only, at the same paths. ~ is the owner's home.",
+		"files.write":        "Shown writable, likewise.",
+		"files.hide":         `Inside the project: what the agent must not read, such as ".env".`,
+		"files.protect":      "Inside the project: what the agent must not change, as it can run commands on the owner's side.",
+		"files.devices":      `Such as "/dev/kvm" or "/dev/dri/renderD128".`,
+		"network.mode":       "none, allowlist, ask (in `agentuser watch`) or public (the internet, but nothing private).",
+		"network.allow":      "example.com (ports 80 and 443), *.example.com, example.com:22, localhost:5432, 10.0.0.0/24,\nor a preset: " + strings.Join(preset.Names(), " "),
+		"network.deny":       "Exceptions to a preset, a wildcard or the mode.",
+		"session.linger":     "true: background processes outlive their session.",
+		"session.nested":     "true: the agent may create user namespaces, as containers and browsers' sandboxes do.",
+		"session.record":     "true: terminal output is kept for `agentuser replay`.",
+		"session.checkpoint": "Before which sessions the project is saved for `agentuser undo`: auto (a terminal or an agent), always or never.",
+		"session.path":       "Folders put before the system's PATH. A * in place of a version means the newest.",
+		"session.env":        "Variables. The agent can read them: for keys, use `agentuser secret set`.",
+		"limits.memory":      `For all of the project's sessions together. Each limit may be "unlimited".`,
+		"limits.cpus":        "Processors' worth of time.",
+		"limits.processes":   "Threads count too.",
+		"limits.disk":        "The agent's home, /tmp and drafts.",
 	}[key]
 }
 
@@ -89,6 +91,8 @@ func literal(v any) string {
 	case string:
 		return quote(v)
 	case netrule.Mode:
+		return quote(string(v))
+	case job.When:
 		return quote(string(v))
 	case *bool:
 		return strconv.FormatBool(*v)

@@ -12,6 +12,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/preset"
 	"agentuser/internal/sys/hint"
@@ -89,6 +90,14 @@ func FormatSize(bytes int64) string {
 
 func mode(text string) (netrule.Mode, error) {
 	return netrule.ParseMode(shown(strings.ToLower(strings.TrimSpace(text))))
+}
+
+func when(text string) (job.When, error) {
+	w := job.When(strings.ToLower(strings.TrimSpace(text)))
+	if !slices.Contains([]job.When{job.Auto, job.Always, job.Never}, w) {
+		return "", hint.Errorf(`"%s" does not say when to save a checkpoint`, shown(text)).Next(`Write "auto", "always" or "never".`)
+	}
+	return w, nil
 }
 
 func hostOrPreset(text string) (string, error) {

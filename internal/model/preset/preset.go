@@ -31,6 +31,8 @@ type Preset struct {
 	Etc map[string]string `toml:"etc"`
 	// Protect lists project files from which the agent takes commands to run.
 	Protect []string `toml:"protect"`
+	// Login lists the files that hold its tokens, each in a folder at the top of a home.
+	Login []string `toml:"login"`
 	// Seed lists files and folders of instructions, relative to a home.
 	Seed     []string   `toml:"seed"`
 	Settings []Settings `toml:"settings"`

@@ -1,10 +1,9 @@
 package writer
 
 import (
-	"crypto/sha256"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -12,16 +11,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/tree"
 	"agentuser/internal/sys/xattr"
 )
 
-var errOvertaken = errors.New("it changed in the project during the apply")
+// ErrOvertaken means that the project no longer has what a step was planned for.
+var ErrOvertaken = errors.New("it changed in the project during the apply")
 
-// files carries out a plan.
-type files struct {
+// Files changes a project one entry at a time, for an apply and for an undo. Each
+// call takes what was found at the path, and fails if something else is there now.
+type Files struct {
+	// Durable has each file on disk before it replaces another.
+	Durable bool
+
 	project *tree.Dir
+	cursor  tree.Cursor
 	// closing has the folders that are open to their owner for now, each with
 	// its final mode.
 	closing []closing
@@ -32,70 +36,25 @@ type closing struct {
 	mode uint32
 }
 
-// carryOut writes before it deletes, so that a moved file is never in neither
-// place. Only what is in the way goes early.
-func (p *plan) carryOut(parts *change.Importer) (err error) {
-	f := &files{project: p.project}
+// Fill gives an empty file its content.
+type Fill func(*os.File) error
+
+// Begin clears up after a run that was killed, and returns notes on what it dares not remove. Call Finish afterwards.
+func Begin(project *tree.Dir) (f *Files, notes []string, err error) {
+	f = &Files{project: project, cursor: tree.Cursor{Top: project}}
 	kept, err := f.sweep()
-	if err != nil {
-		return err
-	}
 	for _, name := range kept {
-		p.outcome.Notes = append(p.outcome.Notes, fmt.Sprintf("An interrupted apply left %q, which may be a file that you saved just then. Look at it, then remove it.", name))
+		notes = append(notes, fmt.Sprintf("An interrupted run left %q, which may be a file that you saved just then. Look at it, then remove it.", name))
 	}
-	defer func() { err = errors.Join(err, f.finish()) }()
-
-	replaced := change.Set{} // folders that give way to a file or link
-	for _, s := range p.steps {
-		replaced[s.Path] = !s.skip && s.found.Kind == tree.Folder && (s.New.Kind == tree.File || s.New.Kind == tree.Link)
-	}
-	removeAll := func(early bool) error {
-		for _, s := range slices.Backward(p.steps) {
-			if !s.skip && replaced.Covers(s.Path) == early && (s.New.Kind == tree.Absent || replaced[s.Path]) {
-				if err := f.in(s.Path, func(dir *tree.Dir, name string) error { return f.remove(dir, name, s.found) }); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	}
-	if err := removeAll(true); err != nil {
-		return err
-	}
-	for _, s := range p.steps {
-		var content io.Reader
-		if s.exported {
-			if content, err = parts.Next(); err != nil {
-				return err
-			}
-		}
-		if s.skip {
-			continue
-		} else if replaced[s.Path] {
-			s.found = tree.Info{}
-		}
-		if err := f.put(s, content); err != nil {
-			return err
-		}
-		p.tally(s)
-	}
-	return removeAll(false)
-}
-
-func (p *plan) tally(s step) {
-	if !s.isFile() {
-		p.outcome.Folders++
-	} else if p.outcome.Applied++; s.Ignored {
-		p.outcome.Ignored++
-	}
+	return f, notes, err
 }
 
 // in calls do with the folder that holds path, having opened it to its owner if
 // it was read-only.
-func (f *files) in(path change.Path, do func(dir *tree.Dir, name string) error) error {
-	err := f.project.In(string(path), func(dir *tree.Dir, name string) error {
+func (f *Files) in(path change.Path, do func(dir *tree.Dir, name string) error) error {
+	err := f.cursor.In(string(path), func(dir *tree.Dir, name string) error {
 		if dir == nil {
-			return errOvertaken
+			return ErrOvertaken
 		}
 		info, err := dir.Stat("")
 		if err == nil && info.Mode&0o700 != 0o700 && path.Parent() != "" {
@@ -112,43 +71,60 @@ func (f *files) in(path change.Path, do func(dir *tree.Dir, name string) error) 
 	return nil
 }
 
-func (f *files) put(s step, content io.Reader) error {
-	if s.New.Kind == tree.Absent {
-		return nil
-	}
-	return f.in(s.Path, func(dir *tree.Dir, name string) error {
-		switch s.New.Kind {
+// Remove deletes a file, or a folder that is empty.
+func (f *Files) Remove(path change.Path, found tree.Info) error {
+	return f.in(path, func(dir *tree.Dir, name string) error { return f.remove(dir, name, found) })
+}
+
+// Put makes a folder, a link, or with fill a file. Only a folder can take a folder's place.
+func (f *Files) Put(path change.Path, found tree.Info, wanted change.Side, fill Fill) error {
+	return f.in(path, func(dir *tree.Dir, name string) error {
+		switch wanted.Kind {
 		case tree.Folder:
-			return f.putFolder(dir, name, s)
+			return f.putFolder(dir, path, found, uint32(wanted.Mode))
 		case tree.Link:
-			if s.found.Kind == tree.Absent {
-				return overtaken(unix.Symlinkat(string(s.New.Target), dir.FD(), name))
+			if found.Kind == tree.Absent {
+				return overtaken(unix.Symlinkat(string(wanted.Target), dir.FD(), name))
 			}
-			spare := spareFor(s.found)
-			if err := unix.Symlinkat(string(s.New.Target), f.project.FD(), spare); err != nil {
+			spare := spareFor(found) + "-" + linkFingerprint(string(wanted.Target))
+			if err := unix.Symlinkat(string(wanted.Target), f.project.FD(), spare); err != nil {
 				return err
 			}
-			return f.exchange(spare, dir, name, s.found)
+			return f.exchange(spare, dir, name, found)
 		default:
-			return f.putFile(dir, name, s, content)
+			return f.putFile(dir, name, found, wanted, fill)
 		}
 	})
 }
 
+// link gives a file of the project a second name, as the first half of a move.
+func (f *Files) link(path change.Path, found tree.Info, source change.Path, moving tree.Info) error {
+	file, err := f.project.Read(string(source))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if is, err := tree.StatFile(file); err != nil || fingerprint(is) != fingerprint(moving) {
+		return ErrOvertaken
+	}
+	return f.in(path, func(dir *tree.Dir, name string) error { return f.place(file, dir, name, found) })
+}
+
 func overtaken(err error) error {
 	if errors.Is(err, unix.EEXIST) || errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.ENOENT) {
-		return errOvertaken
+		return ErrOvertaken
 	}
 	return err
 }
 
-func (f *files) putFolder(dir *tree.Dir, name string, s step) error {
-	if s.found.Kind != tree.Folder {
-		if err := f.remove(dir, name, s.found); err != nil {
+func (f *Files) putFolder(dir *tree.Dir, path change.Path, found tree.Info, mode uint32) error {
+	name := path.Name()
+	if found.Kind != tree.Folder {
+		if err := f.remove(dir, name, found); err != nil {
 			return err
 		}
 		unix.Umask(0)
-		err := unix.Mkdirat(dir.FD(), name, uint32(s.New.Mode)|0o700)
+		err := unix.Mkdirat(dir.FD(), name, mode|0o700)
 		unix.Umask(0o022)
 		if err != nil {
 			return overtaken(err)
@@ -156,44 +132,51 @@ func (f *files) putFolder(dir *tree.Dir, name string, s step) error {
 	}
 	folder, err := dir.Enter(name)
 	if folder == nil {
-		return errors.Join(err, errOvertaken)
+		return errors.Join(err, ErrOvertaken)
 	}
 	defer folder.Close()
-	return f.setMode(folder, s.Path, uint32(s.New.Mode))
+	f.closing = slices.DeleteFunc(f.closing, func(c closing) bool { return found.Kind == tree.Folder && c.path == path })
+	return f.setMode(folder, path, mode)
 }
 
-// setMode gives a folder its mode, but keeps it open to its owner until finish.
-func (f *files) setMode(folder *tree.Dir, path change.Path, mode uint32) error {
+// setMode gives a folder its mode, but keeps it open to its owner until Finish.
+func (f *Files) setMode(folder *tree.Dir, path change.Path, mode uint32) error {
 	if mode&0o700 != 0o700 {
 		f.closing = append(f.closing, closing{path, mode})
 	}
-	return chmod(folder, mode|0o700)
+	return chmod(folder, 0o777, mode|0o700)
 }
 
-// chmod leaves a folder's setgid and sticky bits as the project has them.
-func chmod(folder *tree.Dir, mode uint32) error {
+// SetSpecialBits gives a folder the setgid and sticky bits of mode. Put leaves them as the project has them.
+func (f *Files) SetSpecialBits(path change.Path, mode uint32) error {
+	folder, err := f.project.Enter(string(path))
+	if folder == nil {
+		return errors.Join(err, ErrOvertaken)
+	}
+	defer folder.Close()
+	return chmod(folder, unix.S_ISGID|unix.S_ISVTX, mode)
+}
+
+// chmod changes the bits in mask.
+func chmod(folder *tree.Dir, mask, mode uint32) error {
 	info, err := folder.Stat("")
-	if err != nil || info.Perm() == mode {
+	if err != nil || info.Mode&mask == mode&mask {
 		return err
 	}
-	if err := unix.Chmod(byHandle(folder.FD()), info.Mode&^0o777|mode); err != nil {
-		return err
-	}
-	// Otherwise its times would look like those of a folder moved into place.
-	return unix.UtimesNano(byHandle(folder.FD()), nil)
+	return unix.Chmod(byHandle(folder.FD()), info.Mode&^mask|mode&mask)
 }
 
 // byHandle names an open file for the calls that take only paths.
 func byHandle(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-// finish closes the folders again and puts all on disk, before the draft lets go
-// of its copies.
-func (f *files) finish() (err error) {
+// Finish closes the folders again and puts all on disk, before the other copy is let go.
+func (f *Files) Finish() (err error) {
+	f.cursor.Close()
 	slices.SortStableFunc(f.closing, func(a, b closing) int { return len(b.path) - len(a.path) })
 	for _, c := range f.closing {
 		folder, enterErr := f.project.Enter(string(c.path))
 		if err = errors.Join(err, enterErr); folder != nil {
-			err = errors.Join(err, chmod(folder, c.mode))
+			err = errors.Join(err, chmod(folder, 0o777, c.mode))
 			folder.Close()
 		}
 	}
@@ -207,44 +190,50 @@ func (f *files) finish() (err error) {
 
 // putFile writes a file that has no name until it is whole. Being made in its
 // own folder, it inherits that folder's group and default ACL.
-func (f *files) putFile(dir *tree.Dir, name string, s step, content io.Reader) error {
-	fd, err := unix.Openat(dir.FD(), ".", unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
+func (f *Files) putFile(dir *tree.Dir, name string, found tree.Info, wanted change.Side, fill Fill) error {
+	fd, err := unix.Openat(dir.FD(), ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
 	file := os.NewFile(uintptr(fd), name)
 	defer file.Close()
-	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, s.New.Size+1))
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return draftjob.ErrCutShort
-	case err != nil:
-		return err
-	case size != s.New.Size, s.New.SHA256 != "" && s.New.SHA256 != fmt.Sprintf("%x", hash.Sum(nil)):
-		return errors.New("it changed in the draft during the apply")
-	}
-	if s.found.Kind == tree.File {
-		inherit(file, dir, name, s.found)
-	}
-	if err := unix.Fchmod(fd, uint32(s.New.Mode)&0o777); err != nil {
+	if err := fill(file); err != nil {
 		return err
 	}
-	if s.found.Kind == tree.Absent {
-		return overtaken(unix.Linkat(unix.AT_FDCWD, byHandle(fd), dir.FD(), name, unix.AT_SYMLINK_FOLLOW))
+	if wanted.SHA256 != "" {
+		if sum, err := change.DigestOf(file); err != nil || sum != wanted.SHA256 {
+			return cmp.Or(err, errors.New("its content is not the one that was expected"))
+		}
 	}
-	if err := file.Sync(); err != nil {
+	if found.Kind == tree.File {
+		inherit(file, dir, name, found)
+	}
+	if err := unix.Fchmod(fd, uint32(wanted.Mode)&0o777); err != nil {
 		return err
+	}
+	if f.Durable && found.Kind != tree.Absent {
+		if err := file.Sync(); err != nil {
+			return err
+		}
+	}
+	return f.place(file, dir, name, found)
+}
+
+// place gives an open file a name.
+func (f *Files) place(file *os.File, dir *tree.Dir, name string, found tree.Info) error {
+	handle := byHandle(int(file.Fd()))
+	if found.Kind == tree.Absent {
+		return overtaken(unix.Linkat(unix.AT_FDCWD, handle, dir.FD(), name, unix.AT_SYMLINK_FOLLOW))
 	}
 	made, err := tree.StatFile(file)
 	if err != nil {
 		return err
 	}
-	spare := spareFor(s.found, made)
-	if err := unix.Linkat(unix.AT_FDCWD, byHandle(fd), f.project.FD(), spare, unix.AT_SYMLINK_FOLLOW); err != nil {
+	spare := spareFor(found, made)
+	if err := unix.Linkat(unix.AT_FDCWD, handle, f.project.FD(), spare, unix.AT_SYMLINK_FOLLOW); err != nil {
 		return err
 	}
-	return f.exchange(spare, dir, name, s.found)
+	return f.exchange(spare, dir, name, found)
 }
 
 // inherit gives file the group and ACL of the one that it replaces, as far as

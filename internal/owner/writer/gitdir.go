@@ -8,19 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/tree"
 )
-
-// openExact opens a folder by a path that holds no link.
-func openExact(path string) (*tree.Dir, error) {
-	f, err := safepath.OpenExact(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return tree.Open(f)
-}
 
 // openObjects opens the repository's objects, unless git would write through a
 // link, which an agent in the project itself can have left. Git goes by path, so
@@ -31,11 +20,11 @@ func (c *commits) openObjects() (*tree.Dir, error) {
 			return nil, err
 		}
 	}
-	return openExact(filepath.Join(c.repo.Common, "objects"))
+	return tree.OpenExact(filepath.Join(c.repo.Common, "objects"))
 }
 
 func refuseLinks(gitDir string) error {
-	dir, err := openExact(gitDir)
+	dir, err := tree.OpenExact(gitDir)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 package writer
 
 import (
+	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -11,7 +13,9 @@ import (
 // plan decides about every change before any is made.
 type plan struct {
 	project *tree.Dir
-	stamps  change.Stamps
+	bases   change.Bases
+	// renamed has the draft's renames, and those that an earlier round has carried over.
+	renamed []change.Rename
 	rules   change.Rules
 	choice  change.Choice
 
@@ -24,13 +28,15 @@ type plan struct {
 type step struct {
 	change.Change
 	found    tree.Info // in the project, when it was judged
+	moving   tree.Info // the Source, if this apply removes it
+	moves    bool      // its file lives on under another name
 	exported bool      // the export has content for it
 	skip     bool
 }
 
 func (p *plan) blocked() bool { return p.outcome.Conflicts.Count > 0 && !p.choice.SkipConflicts }
 
-func (p *plan) make(changes []change.Change) error {
+func (p *plan) make(ctx context.Context, changes []change.Change) error {
 	p.partial = len(p.choice.Paths) > 0 || p.choice.OnlyCommits
 	if p.choice.OnlyCommits {
 		return nil
@@ -42,6 +48,9 @@ func (p *plan) make(changes []change.Change) error {
 	for _, token := range p.choice.Confirmed {
 		confirmed[token] = true
 	}
+	project := &tree.Cursor{Top: p.project}
+	defer project.Close()
+	p.steps = make([]step, 0, len(changes))
 	for _, c := range changes {
 		s := step{Change: c, exported: change.HasContent(c)}
 		if c.LeftOut == "" {
@@ -51,16 +60,17 @@ func (p *plan) make(changes []change.Change) error {
 			seen[c.Path] = true
 			s.LeftOut = p.rules.LeavesOut(c.Path, c.New.Kind)
 		}
-		if err := p.judge(&s, confirmed); err != nil {
+		if err := p.judge(ctx, project, &s, confirmed); err != nil {
 			return err
 		}
 		p.steps = append(p.steps, s)
 	}
+	p.weighDeletions(confirmed)
 	p.skipDependents()
 	return nil
 }
 
-func (p *plan) judge(s *step, confirmed map[string]bool) (err error) {
+func (p *plan) judge(ctx context.Context, project *tree.Cursor, s *step, confirmed map[string]bool) error {
 	s.skip = true
 	if s.LeftOut != "" {
 		p.outcome.LeftOut.Add(s.Change)
@@ -68,9 +78,17 @@ func (p *plan) judge(s *step, confirmed map[string]bool) (err error) {
 	} else if s.Ignored && p.choice.SkipIgnored {
 		return nil
 	}
-	if s.Conflict, s.found, err = p.stamps.Conflict(p.project, s.Change); err != nil {
+	verdict, err := p.bases.Judge(ctx, project, s.Change)
+	if err != nil {
 		return fmt.Errorf("look at %q: %w", s.Path, err)
 	}
+	if s.Conflict, s.found = verdict.Conflict, verdict.Found; s.Conflict != "" && p.hasMoved(s) {
+		s.Conflict = ""
+	}
+	if verdict.Merged && s.New.SHA256 != "" && s.New.SHA256 != fmt.Sprintf("%x", sha256.Sum256(s.Text)) {
+		return fmt.Errorf("%q changed in the draft during the apply", s.Path)
+	}
+	s.Merged, s.Text = verdict.Merged, verdict.Text
 	s.Runs = s.Runs || p.rules.Runs(s.Path, s.found.Kind, s.New.Kind, p.project)
 	if s.Runs && s.New.Kind == tree.File && s.New.SHA256 == "" {
 		return fmt.Errorf("the draft's reader sent no checksum for the protected file %q", s.Path)
@@ -86,6 +104,54 @@ func (p *plan) judge(s *step, confirmed map[string]bool) (err error) {
 	}
 	p.partial = p.partial || (s.skip && !s.Ignored)
 	return nil
+}
+
+// weighDeletions pairs moves with the deletions that complete them, and names the
+// git-ignored files that go for good.
+func (p *plan) weighDeletions(confirmed map[string]bool) {
+	deleted := map[change.Path]*step{}
+	var folders, ignored []change.Change
+	for i := range p.steps {
+		if s := &p.steps[i]; !s.skip && s.New.Kind == tree.Absent {
+			deleted[s.Path] = s
+		}
+	}
+	for i := range p.steps {
+		s := &p.steps[i]
+		if from := deleted[s.Source]; from != nil && !s.skip && s.New.Kind == tree.File && s.New.Size == from.found.Size && s.New.Mode == change.Mode(from.found.Perm()) {
+			s.moving, from.moves = from.found, true
+			delete(deleted, s.Source)
+		}
+	}
+	for i := range p.steps {
+		switch s := &p.steps[i]; {
+		case deleted[s.Path] == nil:
+		case !s.isFile():
+			folders = append(folders, s.Change)
+		case !p.bases.DeletesIgnored(s.Change) || p.hasMoved(s):
+		case p.choice.KeepIgnored:
+			s.skip = true
+		default:
+			ignored = append(ignored, s.Change)
+		}
+	}
+	named := change.NameDeletions(ignored, folders)
+	p.outcome.IgnoredDeletions = named
+	p.outcome.AskDeletions = len(named) > 0 && !p.choice.ConfirmAll && !confirmed[change.DeletionsToken(named)]
+}
+
+// doomed lists the files whose content the apply destroys, and no tool would make again.
+func (p *plan) doomed() (paths []change.Path) {
+	for _, s := range p.steps {
+		if !s.skip && s.found.Kind == tree.File && !s.moves && !p.bases[s.Path].Rebuildable && !p.hasMoved(&s) {
+			paths = append(paths, s.Path)
+		}
+	}
+	return paths
+}
+
+func (p *plan) changesFiles() bool {
+	return slices.ContainsFunc(p.steps, func(s step) bool { return !s.skip })
 }
 
 // skipDependents skips what cannot be done without a skipped step: filling a

@@ -25,6 +25,12 @@ func fingerprint(i tree.Info) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
+// linkFingerprint is for a link that is yet to be made.
+func linkFingerprint(target string) string {
+	sum := sha256.Sum256([]byte(target))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
 func unchanged(dir *tree.Dir, name string, was tree.Info) bool {
 	is, err := dir.Stat(name)
 	return err == nil && fingerprint(is) == fingerprint(was)
@@ -39,7 +45,7 @@ func spareFor(disposable ...tree.Info) string {
 }
 
 // sweep removes the spares of a killed apply, and returns those that may be the owner's.
-func (f *files) sweep() (kept []string, err error) {
+func (f *Files) sweep() (kept []string, err error) {
 	names, err := f.project.Names()
 	if err != nil {
 		return nil, err
@@ -48,7 +54,10 @@ func (f *files) sweep() (kept []string, err error) {
 		if !strings.HasPrefix(name, change.Spare) {
 			continue
 		}
-		if is, err := f.project.Stat(name); err != nil || !slices.Contains(strings.Split(name, "-"), fingerprint(is)) {
+		disposable := strings.Split(name, "-")
+		is, err := f.project.Stat(name)
+		target, notLink := f.project.Target(name)
+		if err != nil || !slices.Contains(disposable, fingerprint(is)) && (notLink != nil || !slices.Contains(disposable, linkFingerprint(target))) {
 			kept = append(kept, name)
 		} else if err := unix.Unlinkat(f.project.FD(), name, 0); err != nil {
 			return nil, fmt.Errorf("remove %q: %w", name, err)
@@ -58,18 +67,18 @@ func (f *files) sweep() (kept []string, err error) {
 }
 
 func savedIn(spare string) error {
-	return fmt.Errorf("%w, and a version of yours is in %s", errOvertaken, spare)
+	return fmt.Errorf("%w, and a version of yours is in %s", ErrOvertaken, spare)
 }
 
 // exchange puts the spare in the place of name. It looks at the old file again
 // afterwards and swaps back, so even a save in that instant is not lost.
-func (f *files) exchange(spare string, dir *tree.Dir, name string, was tree.Info) error {
+func (f *Files) exchange(spare string, dir *tree.Dir, name string, was tree.Info) error {
 	swap := func(flags uint) error { return unix.Renameat2(f.project.FD(), spare, dir.FD(), name, flags) }
 	made, err := f.project.Stat(spare)
 	if err != nil {
 		return err
 	}
-	err = errOvertaken
+	err = ErrOvertaken
 	if unchanged(dir, name, was) {
 		switch err = swap(unix.RENAME_EXCHANGE); {
 		case errors.Is(err, unix.EINVAL): // the filesystem cannot exchange
@@ -80,21 +89,21 @@ func (f *files) exchange(spare string, dir *tree.Dir, name string, was tree.Info
 			if swap(unix.RENAME_EXCHANGE) != nil || !unchanged(f.project, spare, made) {
 				return savedIn(spare)
 			}
-			err = errOvertaken
+			err = ErrOvertaken
 		}
 	}
 	return errors.Join(overtaken(err), unix.Unlinkat(f.project.FD(), spare, 0))
 }
 
 // remove deletes what was found at name, unless it has changed.
-func (f *files) remove(dir *tree.Dir, name string, was tree.Info) error {
+func (f *Files) remove(dir *tree.Dir, name string, was tree.Info) error {
 	switch {
 	case was.Kind == tree.Absent:
 		return nil
 	case was.Kind == tree.Folder:
 		return overtaken(unix.Unlinkat(dir.FD(), name, unix.AT_REMOVEDIR))
 	case !unchanged(dir, name, was):
-		return errOvertaken
+		return ErrOvertaken
 	}
 	spare := spareFor(was)
 	if err := unix.Renameat(dir.FD(), name, f.project.FD(), spare); err != nil {
@@ -106,5 +115,5 @@ func (f *files) remove(dir *tree.Dir, name string, was tree.Info) error {
 	if unix.Renameat2(f.project.FD(), spare, dir.FD(), name, unix.RENAME_NOREPLACE) != nil {
 		return savedIn(spare)
 	}
-	return errOvertaken
+	return ErrOvertaken
 }

@@ -31,7 +31,7 @@ func TestASpareThatMayBeTheOwnersIsKept(t *testing.T) {
 	}
 	leave()
 	want := []string{leave("saved in that instant")}
-	kept, err := (&files{project: project}).sweep()
+	kept, err := (&Files{project: project}).sweep()
 	left, _ := project.Names()
 	if err != nil || !slices.Equal(kept, want) || !slices.Equal(left, want) {
 		t.Errorf("kept %q and left %q, want %q: %v", kept, left, want, err)

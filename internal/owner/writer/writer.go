@@ -1,6 +1,6 @@
-// Package writer applies a draft's export to its project. It runs as the owner,
-// and takes nothing in the export on trust: it checks every path, and judges
-// conflicts and protected files by itself.
+// Package writer changes a project's files as its owner: it applies a draft's export,
+// and lends its Files to an undo. It takes nothing in an export on trust: it checks
+// every path, and judges conflicts and protected files by itself.
 //
 // It reaches files by handle from the project's folder, so it never writes
 // through a link, a hard link or a mount. It keeps no journal. Each file is
@@ -14,6 +14,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strings"
 
 	"agentuser/internal/model/change"
@@ -22,91 +24,149 @@ import (
 	"agentuser/internal/sys/git"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/task"
+	"agentuser/internal/sys/tree"
+	"agentuser/internal/sys/wire"
 )
 
 // Handler must be given to child.Main.
 func Handler() child.Handler {
-	return task.Handler(draftjob.ApplyDraft, func(ctx context.Context, call *task.Call, in draftjob.DraftRequest) (applied draftjob.Applied, err error) {
-		var inventory change.Inventory
-		var args change.DraftApply
-		req := Request{Dir: in.Project.Dir, Common: in.Project.Common}
-		if err := errors.Join(json.NewDecoder(call.Files[1]).Decode(&inventory), json.Unmarshal(in.Rules, &req.Rules), json.Unmarshal(in.Args, &args)); err != nil {
-			return applied, fmt.Errorf("read what is to be applied: %w", err)
-		}
-		if err := change.CheckPaths(args.Paths); err != nil {
-			return applied, err
-		}
-		req.Draft, req.Choice = args.Draft, args.Choice
-		o, err := Apply(ctx, req, change.Index(inventory.Stamps), call.Files[0])
-		if err != nil {
-			return applied, err
-		}
-		if applied.Done = o.Done; o.Done && in.InUse {
-			o.Notes = append(o.Notes, "The draft is in use: what was applied may be newer than a diff that you have read.")
-		}
-		if o.Done || o.Branch != "" {
-			applied.Summary = strings.TrimSpace(fmt.Sprintf("files: %d, conflicts: %d, commits: %d %s", o.Applied, o.Conflicts.Count, o.Commits, o.Branch))
-		}
-		applied.Outcome, err = json.Marshal(o)
-		return applied, err
+	return task.Handler(draftjob.ApplyDraft, func(ctx context.Context, call *task.Call, in draftjob.DraftRequest) (draftjob.Applied, error) {
+		return Run(ctx, in, call.Files[0], call.Files[1], func(doomed *os.File) (id string, err error) {
+			_, err = call.Ask(nil, &id, doomed)
+			return id, err
+		})
 	})
 }
 
-// Request is what root knows about an apply.
-type Request struct {
-	Draft       string
-	Dir, Common string // the project's folder, and a linked worktree's common directory
-	Rules       change.Rules
-	Choice      change.Choice
+// Save takes a checkpoint that holds the files which doomed lists, and returns its id.
+type Save func(doomed *os.File) (string, error)
+
+// progress is what one round of an apply tells the next.
+type progress struct {
+	Outcome change.Outcome
+	Renamed []change.Rename
 }
 
-// Apply applies an export. Conflicts and protected files that req.Choice does not
-// deal with are no error: the outcome names them, and no file has changed.
-func Apply(ctx context.Context, req Request, stamps change.Stamps, export io.Reader) (change.Outcome, error) {
+// Run does one round of an apply. Conflicts, and changes that lack a confirmation,
+// are no error: the outcome names them, and no file has changed.
+func Run(ctx context.Context, in draftjob.DraftRequest, export, inventoryFile io.Reader, save Save) (applied draftjob.Applied, err error) {
+	var inventory change.Inventory
+	var args change.DraftApply
+	var rules change.Rules
+	var earlier *progress
+	if err := errors.Join(json.NewDecoder(inventoryFile).Decode(&inventory), json.Unmarshal(in.Rules, &rules), json.Unmarshal(in.Args, &args), json.Unmarshal(in.Progress, &earlier)); err != nil {
+		return applied, fmt.Errorf("read what is to be applied: %w", err)
+	}
+	if err := change.CheckPaths(args.Paths); err != nil {
+		return applied, err
+	}
+	r := &round{DraftRequest: in, draft: args.Draft, save: save, renames: inventory.Renamed}
+	r.plan = plan{bases: change.IndexBases(inventory.Bases), renamed: inventory.Renamed, rules: rules.Resolve(in.Project.Dir), choice: args.Choice}
+	if earlier != nil {
+		was := earlier.Outcome
+		r.renamed = slices.Concat(r.renamed, earlier.Renamed)
+		r.outcome = change.Outcome{Applied: was.Applied, Ignored: was.Ignored, Folders: was.Folders, Merged: was.Merged, Checkpoint: was.Checkpoint}
+		r.continues = true
+	}
+	if r.project, err = tree.OpenExact(in.Project.Dir); err != nil {
+		return applied, err
+	}
+	defer r.project.Close()
+	if applied.Untie, err = r.apply(ctx, export); err != nil {
+		return applied, err
+	} else if applied.Untie.Any() {
+		applied.Progress, err = json.Marshal(progress{r.outcome, r.renamed})
+		return applied, err
+	}
+	o := r.outcome
+	if applied.Done = o.Done; o.Done && in.InUse {
+		o.Notes = append(o.Notes, "The draft is in use: what was applied may be newer than a diff that you have read.")
+	}
+	if o.Done || o.Branch != "" {
+		applied.Summary = strings.TrimSpace(fmt.Sprintf("files: %d, conflicts: %d, commits: %d %s", o.Applied, o.Conflicts.Count, o.Commits, o.Branch))
+	}
+	applied.Outcome, err = json.Marshal(o)
+	return applied, err
+}
+
+// round is one pass over an export. An apply has several if the draft has renamed folders.
+type round struct {
+	draftjob.DraftRequest
+	plan
+	draft     string
+	renames   []change.Rename
+	continues bool
+	save      Save
+}
+
+func (r *round) apply(ctx context.Context, export io.Reader) (untied draftjob.Untie, err error) {
 	parts, report, err := change.NewImporter(export)
 	if err != nil {
-		return change.Outcome{}, err
+		return untied, err
 	}
-	project, err := openExact(req.Dir)
+	r.outcome.Notes = report.Notes
+	if err := r.make(ctx, report.Changes); err != nil {
+		return untied, err
+	}
+	// The first round has asked, and its checkpoint has the files.
+	r.outcome.AskDeletions = r.outcome.AskDeletions && !r.continues
+	if !r.blocked() && (len(r.outcome.Unconfirmed) > 0 || r.outcome.AskDeletions) {
+		return untied, nil
+	}
+	if !r.blocked() && r.outcome.Checkpoint == "" && (r.changesFiles() || report.Commits.Tip != "" && !r.choice.OnlyCommits) {
+		if r.outcome.Checkpoint, err = r.checkpoint(); err != nil {
+			return untied, hint.Errorf("nothing was applied, as the project could not be saved first: %w", err).Next("%s", hint.Of(err))
+		}
+	}
+	arrival, err := r.receiveCommits(ctx, parts, report.Commits)
+	if err != nil || r.blocked() {
+		return untied, err
+	}
+	if untied = r.untie(r.renames); untied.Any() {
+		r.narrow(wire.Strings[change.Path](untied.Moved))
+	} else if slices.ContainsFunc(r.steps, func(s step) bool { return !s.skip && s.Source != "" }) {
+		return untied, errors.New("the draft's reader sent a move outside the renamed folders")
+	}
+	if err := r.carryOut(parts); err != nil {
+		return untied, unfinished(err)
+	}
+	if r.outcome.Done = !untied.Any(); r.outcome.Done && arrival != nil {
+		if r.outcome.Forwarded, r.outcome.NotForwarded, err = arrival.forward(ctx, r.partial); err != nil {
+			return untied, unfinished(fmt.Errorf("move the current branch: %w", err))
+		}
+	}
+	return untied, nil
+}
+
+func (r *round) checkpoint() (string, error) {
+	doomed, err := wire.Buffer()
 	if err != nil {
-		return change.Outcome{}, err
+		return "", err
 	}
-	defer project.Close()
+	defer doomed.Close()
+	if err := json.NewEncoder(doomed).Encode(r.doomed()); err != nil {
+		return "", err
+	}
+	if _, err := doomed.Seek(0, io.SeekStart); err != nil {
+		return "", err
+	}
+	return r.save(doomed)
+}
 
-	p := &plan{project: project, stamps: stamps, rules: req.Rules.Resolve(req.Dir), choice: req.Choice}
-	p.outcome.Notes = report.Notes
-	if err := p.make(report.Changes); err != nil {
-		return change.Outcome{}, err
+func (r *round) receiveCommits(ctx context.Context, parts *change.Importer, sent change.Commits) (*commits, error) {
+	if sent.Tip == "" {
+		return nil, nil
 	}
-	if len(p.outcome.Unconfirmed) > 0 && !p.blocked() {
-		return p.outcome, nil
+	repo, err := git.Open(ctx, r.Project.Dir, r.Project.Common)
+	if repo == nil {
+		return nil, errors.Join(errors.New("the draft has commits, and the project no usable repository"), err)
 	}
-
-	var arrival *commits
-	if report.Commits.Tip != "" {
-		repo, err := git.Open(ctx, req.Dir, req.Common)
-		if repo == nil {
-			return change.Outcome{}, errors.Join(errors.New("the draft has commits, and the project no usable repository"), err)
-		}
-		arrival = &commits{repo: *repo, tip: report.Commits.Tip, project: project, rules: p.rules}
-		if p.outcome.Branch, err = arrival.receive(ctx, parts, req.Draft); err != nil {
-			return change.Outcome{}, hint.Errorf("the draft's commits were refused: %w", err).Next("No file was changed. Put that right, then apply again.")
-		}
-		p.outcome.Commits = report.Commits.Count
+	arrival := &commits{repo: *repo, tip: sent.Tip, project: r.project, rules: r.rules}
+	if r.outcome.Branch, err = arrival.receive(ctx, parts, r.draft); err != nil {
+		return nil, hint.Errorf("the draft's commits were refused: %w", err).Next("No file was changed. Put that right, then apply again.")
 	}
-	if p.blocked() {
-		return p.outcome, nil
-	}
-	if err := p.carryOut(parts); err != nil {
-		return change.Outcome{}, unfinished(err)
-	}
-	p.outcome.Done = true
-	if arrival != nil {
-		if p.outcome.Forwarded, p.outcome.NotForwarded, err = arrival.forward(ctx, p.partial); err != nil {
-			return change.Outcome{}, unfinished(fmt.Errorf("move the current branch: %w", err))
-		}
-	}
-	return p.outcome, nil
+	r.outcome.Commits = sent.Count
+	return arrival, nil
 }
 
 func unfinished(err error) error {

@@ -4,16 +4,13 @@
 package draft
 
 import (
-	"context"
-	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
-	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/layout"
 )
@@ -21,62 +18,45 @@ import (
 // MaxDrafts is how many drafts one project may have.
 const MaxDrafts = 200
 
-// Steps are job.EnterDraft and job.LeaveDraft.
+// Steps are job.EnterDraft, job.LeaveDraft and job.ShareLogins.
 type Steps interface {
-	Enter(step job.DraftStep, lowers Lowers) (namespace *os.File, made bool, err error)
+	Enter(step job.DraftStep, lowers Lowers) (namespace *os.File, entered job.Entered, err error)
 	Leave(step job.DraftStep, namespace *os.File) error
-}
-
-// Children does each step in a child.
-type Children struct{ Helper child.Identity }
-
-// Enter implements Steps.
-func (c Children) Enter(step job.DraftStep, lowers Lowers) (namespace *os.File, made bool, err error) {
-	opts := child.Options{Answer: func(_ json.RawMessage, files []*os.File) (any, *os.File, error) {
-		namespace, files[0] = files[0], nil
-		return control.None{}, nil, nil
-	}}
-	for layer, lower := range lowers {
-		step.Layers, opts.Files = append(step.Layers, string(layer)), append(opts.Files, lower)
-	}
-	step.Helper = c.Helper
-	if made, err = job.EnterDraft.Run(context.Background(), child.Root(), step, opts); err != nil {
-		_ = namespace.Close()
-	}
-	return namespace, made, err
-}
-
-// Leave implements Steps.
-func (c Children) Leave(step job.DraftStep, namespace *os.File) error {
-	step.Helper = c.Helper
-	_, err := job.LeaveDraft.Run(context.Background(), child.Root(), step, child.Options{Files: []*os.File{namespace}})
-	return err
+	// ShareLogins goes on until stop is called. With wait, the logins are the same when it returns.
+	ShareLogins(step job.DraftStep, o *Overlay, wait bool) (stop func(), err error)
 }
 
 // Handle keeps a draft mounted, and so in use.
 type Handle struct {
 	uses    *Uses
-	name    string
+	step    job.DraftStep
 	overlay *Overlay
-	// Created says that this Mount made the draft.
-	Created bool
+	// Entered is empty unless this Mount began a run of sessions.
+	job.Entered
 }
 
 // Mount opens a draft for sessions, and makes it if it does not exist. Handles
 // of one draft share one overlay. Whatever changes the project's files at the
 // start of a session, such as a repair of ACLs, must come first.
-func (u *Uses) Mount(name string, lowers Lowers) (_ *Handle, err error) {
+func (u *Uses) Mount(step job.DraftStep, lowers Lowers) (_ *Handle, err error) {
+	name := step.Draft
 	if err := record.CheckName(name); err != nil {
 		return nil, err
 	}
 	d := u.lock(name)
 	defer u.unlock(name, d)
-	h := &Handle{uses: u, name: name, overlay: d.live}
-	if d.Sessions == 0 {
-		h.overlay = &Overlay{Dir: filepath.Join(layout.Drafts(u.Project), name)}
-		h.overlay.Namespace, h.Created, err = u.Steps.Enter(job.DraftStep{Project: u.Project, Draft: name}, lowers)
+	h := &Handle{uses: u, step: step, overlay: d.live}
+	if d.Sessions > 0 {
+		for layer := range lowers { // a new session sees what the owner has saved since
+			err = errors.Join(err, d.live.Refresh(layer))
+		}
 	} else {
-		err = d.live.Refresh() // a new session sees what the owner has saved since
+		h.overlay = &Overlay{Dir: filepath.Join(layout.Drafts(step.Project.Name), name)}
+		if h.overlay.Namespace, h.Entered, err = u.Steps.Enter(step, lowers); err != nil {
+			return nil, err
+		} else if d.stopSharing, err = u.Steps.ShareLogins(step, h.overlay, !h.Made); err != nil {
+			h.overlay.Close()
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -99,7 +79,7 @@ func (h *Handle) Clone(layer Layer) (*os.File, error) {
 func (h *Handle) Fresh(apply func([]cover.Cover) error) func([]cover.Cover) error {
 	return func(covers []cover.Cover) error {
 		if len(covers) > 0 {
-			if err := h.overlay.Refresh(); err != nil {
+			if err := h.overlay.Refresh(Tree); err != nil {
 				return err
 			}
 		}
@@ -112,13 +92,15 @@ func (h *Handle) Fresh(apply func([]cover.Cover) error) func([]cover.Cover) erro
 // inventory is behind, which can make later conflicts needlessly many.
 func (h *Handle) Close(discard bool) error {
 	u := h.uses
-	d := u.lock(h.name)
-	defer u.unlock(h.name, d)
+	d := u.lock(h.step.Draft)
+	defer u.unlock(h.step.Draft, d)
 	if d.Sessions--; d.Sessions == 0 {
 		defer h.overlay.Close()
 		d.live = nil
+		d.stopSharing()
 	} else if !discard {
 		return nil
 	}
-	return u.Steps.Leave(job.DraftStep{Project: u.Project, Draft: h.name, Discard: discard, Use: d.DraftUse}, h.overlay.Namespace)
+	h.step.Discard, h.step.Use = discard, d.DraftUse
+	return u.Steps.Leave(h.step, h.overlay.Namespace)
 }

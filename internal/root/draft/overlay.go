@@ -13,10 +13,11 @@ import (
 // Layer names one of the trees that a draft overlays.
 type Layer string
 
-// The project's folder, and a linked worktree's common directory.
+// The project's folder, a linked worktree's common directory, and the agent's home.
 const (
 	Tree Layer = "tree"
 	Git  Layer = "git"
+	Home Layer = "home"
 )
 
 // Lowers holds a fresh detached mount (detached.Clone) of each real tree, as the
@@ -64,10 +65,10 @@ func (o *Overlay) Clone(layer Layer, side string, opts detached.Options) (clone 
 	return clone, err
 }
 
-// Refresh makes the overlay forget what it remembers of the project, except for
+// Refresh makes a layer forget what it remembers of the project, except for
 // files and folders that are open. The kernel does so at any reconfiguration.
-func (o *Overlay) Refresh() error {
-	return o.inside(Tree, "merged", func(top *os.File) error {
+func (o *Overlay) Refresh(layer Layer) error {
+	return o.inside(layer, "merged", func(top *os.File) error {
 		fd, err := unix.Fspick(int(top.Fd()), "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC)
 		if err != nil {
 			return os.NewSyscallError("fspick", err)

@@ -12,8 +12,7 @@ import (
 
 // Uses knows which of a project's drafts are in use. Its methods may be called concurrently.
 type Uses struct {
-	Project string
-	Steps   Steps
+	Steps Steps
 
 	mu     sync.Mutex
 	drafts map[string]*use // only while locked or in use
@@ -24,7 +23,9 @@ type use struct {
 
 	mu sync.Mutex
 	job.DraftUse
-	live *Overlay // while it has sessions
+	// These are set while it has sessions.
+	live        *Overlay
+	stopSharing func()
 }
 
 func (u *Uses) lock(name string) *use {

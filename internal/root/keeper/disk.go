@@ -25,6 +25,7 @@ type diskWatch struct {
 	mu     sync.Mutex
 	keeper *keeper
 	conn   *wire.Conn
+	places []string // set before it connects
 }
 
 // watchDisk has the project's space watched until ctx ends.
@@ -78,10 +79,10 @@ func (w *diskWatch) update() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.conn != nil {
-		p := w.keeper.Project
+		p, plan := w.keeper.Project, w.keeper.latestPlan()
 		_ = w.conn.Send(job.DiskProject{ // the next read reports it
-			Name: p.Name, UID: p.UID, Limit: w.keeper.latestPlan().Limits.Disk,
-			Dirs: []string{layout.Home(p.Name), layout.Tmps(p.Name), layout.Drafts(p.Name)},
+			Name: p.Name, UID: p.UID, Limit: plan.Limits.Disk, Places: w.places,
+			Dirs: layout.Counted(p.Name),
 		})
 	}
 }

@@ -84,7 +84,7 @@ type keeper struct {
 	monitor    follower
 	next       *time.Timer  // calls prepareNext
 	idleCPU    atomic.Int64 // see keeperapi.Status
-	applying   sync.Mutex   // held while a draft is applied
+	applying   sync.Mutex   // held during an apply or an undo
 
 	mu       sync.Mutex
 	plan     job.Plan   // the latest
@@ -92,6 +92,7 @@ type keeper struct {
 	doors    map[string]*door
 	users    int         // requests, sessions and doors
 	idle     *time.Timer // closes the keeper unless it has users by then
+	undoing  bool
 	closed   bool
 	finished chan struct{} // closed once it is closed and has no users
 }
@@ -170,7 +171,7 @@ func (k *keeper) open() (listener net.Listener, err error) {
 	k.stream = journal.Of(name, k.Project.UID)
 	b := &k.bubblewrap
 	b.Cgroup, b.Helper, b.Upkeep.Busy = k.cgroup, k.As.Helper, k.useAgain
-	b.Drafts = &draft.Uses{Project: name, Steps: draft.Children{Helper: k.As.Helper}}
+	b.Drafts = &draft.Uses{Steps: draft.Children{}}
 	k.networks.filter = filter.New(name, k.monitor.changed)
 	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket(name))} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {

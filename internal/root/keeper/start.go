@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,6 +45,8 @@ func (k *keeper) admit(c *call, l control.Launch, abort context.CancelCauseFunc)
 	defer k.mu.Unlock()
 	if k.closed {
 		return nil, nil, errors.New("the service is stopping")
+	} else if k.undoing && l.Draft == "" {
+		return nil, nil, hint.Errorf("%s is being taken back to a checkpoint", k.Project.Name).Next("Try again when that has finished.")
 	}
 	k.sessions = append(k.sessions, sess)
 	done := k.useLocked()
@@ -51,6 +54,9 @@ func (k *keeper) admit(c *call, l control.Launch, abort context.CancelCauseFunc)
 		k.mu.Lock()
 		if k.sessions = slices.DeleteFunc(k.sessions, func(other *session) bool { return other == sess }); len(k.sessions) == 0 {
 			k.idleCPU.Store(int64(k.Cgroups.CPU(k.Project.Name)))
+		}
+		if l.Draft == "" && !slices.ContainsFunc(k.sessions, func(other *session) bool { return other.Draft == "" }) {
+			k.noteEntered(false)
 		}
 		k.mu.Unlock()
 		done()
@@ -132,10 +138,13 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		}
 	}
 
+	if sess.Draft == "" {
+		sess.disk.places = slices.AppendSeq(slices.Clone(c.Plan.Write), maps.Values(launch.LayerDirs(c.Project)))
+	}
 	watched := make(chan error, 1)
 	go func() { watched <- sess.watchDisk(life) }()
 	sess.view, err = k.Launcher.Build(ctx, launch.Spec{
-		Project: c.Project, Owner: c.Owner, Plan: c.Plan, Draft: sess.Draft, Discard: sess.Discard,
+		Scope: k.scope(c), Plan: c.Plan, Draft: sess.Draft, Discard: sess.Discard, Patient: c.Plan.Checkpoints.Wanted(sess.Launch),
 		ClientEnv: sess.Env, Network: sess.network, Session: sess,
 	})
 	if err == nil {
@@ -143,6 +152,10 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		case err = <-watched:
 		case <-ctx.Done():
 		}
+	}
+	if err == nil && sess.Draft == "" {
+		sess.checkpoint(ctx, c)
+		k.noteEntered(true)
 	}
 	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return nil, nil, err

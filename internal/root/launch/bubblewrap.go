@@ -114,7 +114,7 @@ func (v *view) build(ctx context.Context) error {
 		return err
 	}
 	defer contents.Close()
-	v.guarded, err = v.Guard.Begin(v.Helper, job.GuardConfig{
+	v.guarded, err = v.Guard.Begin(v.Bubblewrap.Helper, job.GuardConfig{
 		Project: v.Project, Owner: v.Owner, Hide: v.Plan.Hide, Protect: v.Plan.Protect,
 		Write: wire.Strings[wire.Text](contents.Writable), Trees: contents.Granted, HideOnly: v.Draft != "", Path: v.Plan.Path,
 		Variables: job.Variables{Draft: v.Draft, Client: v.ClientEnv, Plan: v.Plan.Env},
@@ -199,7 +199,7 @@ func (v *view) freeze() {
 }
 
 func (v *view) closeDraft() {
-	discard := v.Discard && v.draft.Created
+	discard := v.Discard && v.draft.Made
 	err := v.draft.Close(discard)
 	if err == nil && discard {
 		v.Session.Log(journal.Entry{Kind: journal.Draft, Action: "discard"})

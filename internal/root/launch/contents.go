@@ -87,13 +87,8 @@ func (b *Bubblewrap) OpenTrees(p *record.Project, owner people.User) (draft.Lowe
 // addTrees moves the project's trees into contents or, for a draft, adds overlays of them.
 func (v *view) addTrees(contents *sandbox.Contents, trees draft.Lowers) (err error) {
 	if v.Draft != "" {
-		if v.draft, err = v.Drafts.Mount(v.Draft, trees); err != nil {
+		if err := v.enterDraft(contents, trees); err != nil {
 			return err
-		}
-		if v.draft.Created {
-			v.Session.Log(journal.Entry{Kind: journal.Draft, Action: "create"})
-		} else if v.Discard {
-			return hint.Errorf("the draft %s exists, and --rm would destroy its work", v.Draft).Next("Choose another name, or leave out --rm.")
 		}
 	}
 	for layer, dir := range LayerDirs(v.Project) {
@@ -108,6 +103,27 @@ func (v *view) addTrees(contents *sandbox.Contents, trees draft.Lowers) (err err
 		contents.Granted = append(contents.Granted, job.Tree{Path: wire.Text(dir), Writable: true, Mapped: v.Project.Ownership == record.Mapped})
 	}
 	return nil
+}
+
+// enterDraft mounts the draft, and adds its layer over the home.
+func (v *view) enterDraft(contents *sandbox.Contents, trees draft.Lowers) (err error) {
+	if trees[draft.Home], err = sandbox.OpenHome(v.Project); err != nil {
+		return err
+	}
+	if v.draft, err = v.Drafts.Mount(job.DraftStep{Scope: v.Scope, Draft: v.Draft, Patient: v.Patient}, trees); err != nil {
+		return err
+	}
+	Notify(v.Session, v.draft.NoBase)
+	if v.draft.Made {
+		v.Session.Log(journal.Entry{Kind: journal.Draft, Action: "create"})
+	} else if v.Discard {
+		return hint.Errorf("the draft %s exists, and --rm would destroy its work", v.Draft).Next("Choose another name, or leave out --rm.")
+	}
+	home, err := v.draft.Clone(draft.Home)
+	if err == nil {
+		contents.Trees = append(contents.Trees, mounts.Tree{Path: layout.SandboxHome(v.Project.Name), Mount: home})
+	}
+	return err
 }
 
 // makeTmp makes the /tmp of a project or a draft if it is missing. It is root's

@@ -9,9 +9,7 @@ import (
 	"agentuser/bwrap"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
-	"agentuser/internal/model/record"
 	"agentuser/internal/root/netns"
-	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -23,10 +21,11 @@ type Launcher interface {
 
 // Spec describes a view.
 type Spec struct {
-	Project *record.Project
-	Owner   people.User
-	Plan    job.Plan
-	Draft   string
+	job.Scope
+	Plan  job.Plan
+	Draft string
+	// Patient lets the start wait until the state that the draft begins with is saved.
+	Patient bool
 	// Discard demands a new draft, and removes it at the end.
 	Discard bool
 	// ClientEnv holds the variables that the client wishes for.

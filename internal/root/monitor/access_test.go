@@ -95,6 +95,10 @@ func attempts() []attempt {
 		{"diff-draft", bySocket, field, "web", insiders},
 		{"discard-draft", bySocket, field, "web", insiders},
 		{"apply-draft", bySocket, field, "web", managers},
+		{"list-checkpoints", bySocket, name, "web", insiders},
+		{"save-checkpoint", bySocket, name, "web", insiders},
+		{"diff-checkpoint", bySocket, field, "web", insiders},
+		{"undo", bySocket, field, "web", managers},
 
 		{"show", orStopped, name, "web", insiders},
 		{"get-policy", orStopped, name, "web", managers},

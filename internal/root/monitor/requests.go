@@ -62,6 +62,10 @@ func (s *Server) requests() []row {
 		{control.DiffDraftOp, bySocket, members, inField, review},
 		{control.ApplyDraftOp, bySocket, owner, inField, review},
 		{control.DiscardDraftOp, bySocket, members, inField, review},
+		{control.ListCheckpointsOp, bySocket, members, named, review},
+		{control.SaveCheckpointOp, bySocket, members, named, review},
+		{control.DiffCheckpointOp, bySocket, members, inField, review},
+		{control.UndoOp, bySocket, owner, inField, review},
 
 		// What a child answers: see package commands.
 		{control.PSOp, bySocket | orphaned, anyone, nil, command},

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/record"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/detached"
@@ -120,14 +121,29 @@ func (d *Description) openSystem(c *Contents) error {
 	return nil
 }
 
+// OpenHome returns a detached mount of the agent's home. A draft's sandbox gets a layer over it instead.
+func OpenHome(p *record.Project) (*os.File, error) {
+	var c Contents
+	if err := c.addOwn(layout.Home(p.Name), mounts.Tree{}, detached.Options{}); err != nil {
+		return nil, hint.Errorf("open the agent's home: %w", err).Next("Repair it with: sudo agentuser provision %s", p.Name)
+	}
+	return c.Trees[0].Mount, nil
+}
+
 func (d *Description) openOwn(c *Contents) error {
 	name, tmp := d.Project.Name, layout.Tmp(d.Project.Name, d.Draft)
+	if d.Draft == "" {
+		home, err := OpenHome(d.Project)
+		if err != nil {
+			return err
+		}
+		c.Trees = append(c.Trees, mounts.Tree{Path: d.home(), Mount: home})
+	}
 	if err := errors.Join(
-		c.addOwn(layout.Home(name), mounts.Tree{Path: d.home()}, detached.Options{}),
 		c.addOwn(tmp, mounts.Tree{Path: "/tmp", Scratch: true}, detached.Options{}),
 		c.addOwn(tmp, mounts.Tree{Path: "/var/tmp", Scratch: true}, detached.Options{}),
 	); err != nil {
-		return hint.Errorf("open the agent's home and /tmp: %w", err).Next("Repair them with: sudo agentuser provision %s", name)
+		return hint.Errorf("open the agent's /tmp: %w", err).Next("Repair it with: sudo agentuser provision %s", name)
 	}
 	if d.trusts {
 		return c.addOwn(layout.Trust(name), mounts.Tree{Path: layout.TrustMount}, detached.Options{ReadOnly: true})

@@ -88,6 +88,16 @@ func (q *Queue) Enter(p *record.Project, owner people.User) (leave func()) {
 	}
 }
 
+// Drain returns when the passes that are queued now have ended.
+func (q *Queue) Drain() {
+	q.mu.Lock()
+	last := cmp.Or(q.next, q.running)
+	q.mu.Unlock()
+	if last != nil {
+		<-last.done
+	}
+}
+
 // Wait returns when no pass is left.
 func (q *Queue) Wait() { q.walking.Wait() }
 

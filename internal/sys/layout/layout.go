@@ -17,15 +17,16 @@ const (
 
 // Lasting state. Every folder named here belongs to root.
 const (
-	StateDir   = "/var/lib/agentuser"
-	Ledger     = StateDir + "/ledger"
-	HostKey    = StateDir + "/host_key"
-	RecordsDir = StateDir + "/records"
-	HomesDir   = StateDir + "/homes"
-	TmpsDir    = StateDir + "/tmp"
-	DraftsDir  = StateDir + "/drafts"
-	SecretsDir = StateDir + "/secrets"
-	KeysDir    = StateDir + "/keys"
+	StateDir       = "/var/lib/agentuser"
+	Ledger         = StateDir + "/ledger"
+	HostKey        = StateDir + "/host_key"
+	RecordsDir     = StateDir + "/records"
+	HomesDir       = StateDir + "/homes"
+	TmpsDir        = StateDir + "/tmp"
+	DraftsDir      = StateDir + "/drafts"
+	CheckpointsDir = StateDir + "/checkpoints"
+	SecretsDir     = StateDir + "/secrets"
+	KeysDir        = StateDir + "/keys"
 	// WritableDir notes every place that an agent has been able to write.
 	WritableDir = StateDir + "/writable"
 )
@@ -89,6 +90,19 @@ func Tmp(project, draft string) string { return filepath.Join(Tmps(project), "tm
 
 // Drafts holds a project's drafts.
 func Drafts(project string) string { return filepath.Join(DraftsDir, project) }
+
+// Counted lists what a project's disk limit covers.
+func Counted(project string) []string { return []string{Home(project), Tmps(project), Drafts(project)} }
+
+// Checkpoints holds root's notes on a project's checkpoints, and their CheckpointStore.
+func Checkpoints(project string) string { return filepath.Join(CheckpointsDir, project) }
+
+// CheckpointStore belongs to the project's owner, who gets it only through a helper.
+func CheckpointStore(project string) string { return filepath.Join(Checkpoints(project), "store") }
+
+// Entered is a link that says when sessions have had a project's own folder. Its
+// target is the time of the first, and its own time that of the last.
+func Entered(project string) string { return filepath.Join(Checkpoints(project), "entered") }
 
 // Secrets is the file that holds a project's secrets.
 func Secrets(project string) string { return filepath.Join(SecretsDir, project, "secrets.json") }

@@ -2,6 +2,7 @@
 package sparse
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -10,8 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// block is the size up to which a file is not worth searching for holes.
+const block = 4096
+
 // extents calls f for each run of data in the first size bytes of a file.
 func extents(file *os.File, size int64, f func(start, length int64) error) error {
+	if size > 0 && size <= block {
+		return f(0, size)
+	}
 	for end := int64(0); end < size; {
 		start, err := file.Seek(end, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) || err == nil && start >= size {
@@ -51,7 +58,7 @@ func Copy(to, from *os.File, size int64) error {
 
 // A Stream carries files through a pipe. Each is a list of extents: a start, a
 // length and that many bytes. One of no length ends it, and starts at its size.
-// The zero value is ready.
+// It lends its buffer to Equal too. The zero value is ready.
 type Stream struct{ buffer [64 << 10]byte }
 
 // Send writes the first size bytes of a file.
@@ -98,4 +105,38 @@ func (s *Stream) copy(w io.Writer, r io.Reader, length int64) error {
 		return io.ErrUnexpectedEOF
 	}
 	return err
+}
+
+var errDiffers = errors.New("the files differ")
+
+// Equal reports whether two files begin with the same size bytes. It reads no hole that both have.
+func (s *Stream) Equal(a, b *os.File, size int64) (bool, error) {
+	half := int64(len(s.buffer) / 2)
+	compare := func(start, length int64) error {
+		for end := start + length; start < end; start += half {
+			n := min(half, end-start)
+			_, errA := a.ReadAt(s.buffer[:n], start)
+			_, errB := b.ReadAt(s.buffer[half:half+n], start)
+			if err := errors.Join(errA, errB); err != nil {
+				return err
+			} else if !bytes.Equal(s.buffer[:n], s.buffer[half:half+n]) {
+				return errDiffers
+			}
+		}
+		return nil
+	}
+	var done int64 // up to here
+	err := extents(a, size, func(start, length int64) error {
+		if start == done {
+			done += length
+		}
+		return compare(start, length)
+	})
+	if err == nil && done < size {
+		err = extents(b, size, compare)
+	}
+	if errors.Is(err, errDiffers) || errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	return err == nil, err
 }

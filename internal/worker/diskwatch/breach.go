@@ -21,6 +21,8 @@ type Breach struct {
 	Used, Limit int64
 	// Free is what the disk has left, for Reserve and DiskFull.
 	Free int64
+	// Place is a folder on that disk, unless it is the service's own.
+	Place string
 }
 
 // String tells the user what happened and what to do.
@@ -33,9 +35,9 @@ func (b Breach) String() string {
 	case TooDeep:
 		why = tooDeep()
 	case Reserve:
-		why = "it kept writing while " + nearlyFull(b.Free)
+		why = "it kept writing while " + nearlyFull(b.Place, b.Free)
 	default:
-		why = nearlyFull(b.Free) + ", and filling"
+		why = nearlyFull(b.Place, b.Free) + ", and filling"
 	}
 	return fmt.Sprintf("%s was stopped: %s. You can log in again to delete files.", b.Project, why)
 }
@@ -48,6 +50,10 @@ func tooDeep() string {
 	return fmt.Sprintf("its home, /tmp or drafts have folders more than %d deep, so its disk limit cannot be checked", maxDepth)
 }
 
-func nearlyFull(free int64) string {
-	return fmt.Sprintf("the machine's disk is nearly out of space or inodes (%d MiB free)", free>>20)
+func nearlyFull(place string, free int64) string {
+	disk := "the machine's disk"
+	if place != "" {
+		disk = "the disk of " + place
+	}
+	return fmt.Sprintf("%s is nearly out of space or inodes (%d MiB free)", disk, free>>20)
 }

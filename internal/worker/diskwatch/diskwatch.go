@@ -34,6 +34,8 @@ const (
 type Config struct {
 	// Dir is on the filesystem that holds the projects' folders.
 	Dir string
+	// Elsewhere says that it holds none of those, but other places that sessions can write.
+	Elsewhere bool
 	// Reserve is the free space to keep: if zero, 1 GiB or a tenth of the
 	// filesystem, whichever is less.
 	Reserve int64
@@ -146,7 +148,14 @@ func (w *Watcher) notice(p *watched) string {
 	case p.over():
 		return p.Name + " is only open for cleaning up: " + overLimit(p.used, p.Limit) + advice
 	case w.disk.total > 0 && w.margin(1) < 0:
-		return p.Name + " is only open for cleaning up: " + nearlyFull(w.disk.free) + advice
+		return p.Name + " is only open for cleaning up: " + nearlyFull(w.place(), w.disk.free) + advice
+	}
+	return ""
+}
+
+func (w *Watcher) place() string {
+	if w.config.Elsewhere {
+		return w.config.Dir
 	}
 	return ""
 }
@@ -273,7 +282,7 @@ func (w *Watcher) stop(p *watched, b Breach) {
 	if !p.running() {
 		return
 	}
-	p.stopping, b.Project = true, p.Name
+	p.stopping, b.Project, b.Place = true, p.Name, w.place()
 	w.tasks.Go(func() {
 		w.config.Stop(b)
 		w.mu.Lock()

@@ -1,8 +1,10 @@
 package diskwatch
 
-import "math"
+import (
+	"math"
 
-const defaultReserve = 1 << 30
+	"agentuser/internal/model/job"
+)
 
 // guard is the state of the reserve's defence. Measuring could take too long
 // here, and would miss the project's own folder, so blame goes by the kernel's
@@ -25,7 +27,9 @@ type guard struct {
 func (w *Watcher) margin(n int64) int64 {
 	reserve := w.config.Reserve
 	if reserve == 0 {
-		reserve = min(defaultReserve, w.disk.total/10)
+		reserve = job.DefaultReserve(w.disk.total)
+	} else if w.config.Elsewhere { // the admin chose it for another disk
+		reserve = min(reserve, w.disk.total/10)
 	}
 	inodes := int64(math.MaxInt64)
 	if w.disk.inodes > 0 {

@@ -1,6 +1,7 @@
 package diskwatch
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -59,9 +60,11 @@ func (s *server) watch(conn *wire.Conn) {
 		return
 	}
 	notice, leave := s.watcher.Enter(p)
+	notices, leavePlaces := s.watchPlaces(p)
+	defer leavePlaces()
 	s.mu.Lock()
 	s.sessions[conn] = p.Name
-	_ = conn.Send(job.DiskReport{Message: notice}) // the next read reports it
+	_ = conn.Send(job.DiskReport{Message: cmp.Or(append(notices, notice)...)}) // the next read reports it
 	s.mu.Unlock()
 	for conn.Receive(&p) == nil {
 		s.watcher.SetLimit(p.Name, p.Limit)

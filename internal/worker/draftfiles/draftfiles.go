@@ -13,7 +13,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -29,6 +28,7 @@ import (
 const (
 	treeLayer = "tree"
 	gitLayer  = "git"
+	homeLayer = "home"
 )
 
 // Draft is a task and the folder that it is about.
@@ -58,20 +58,22 @@ func (d Draft) Do(files []*os.File) (result draftjob.DraftResult, err error) {
 		return result, d.empty()
 	case draftjob.NoteReowned:
 		return result, d.noteReowned()
-	case draftjob.CopyRenamed:
-		folders, err := d.renamed()
-		if err == nil && len(files) > 0 {
-			err = copyUp(files[0], filepath.Join(d.Dir, treeLayer, "upper"), folders)
-		}
-		return draftjob.DraftResult{Renamed: len(folders) > 0}, err
+	case draftjob.Measure:
+		return d.measure()
+	case draftjob.Prepare:
+		return d.prepare()
 	}
 	project, err := tree.Open(files[0])
 	if err != nil {
 		return result, err
 	}
 	defer project.Close()
-	if d.Op == draftjob.Reconcile {
+	switch d.Op {
+	case draftjob.Reconcile:
 		return result, d.reconcile(project, files[1])
+	case draftjob.CopyRenamed:
+		result.Marking, err = d.untie(project, files[1])
+		return result, err
 	}
 	inventory, err := d.takeInventory(project)
 	// The inventory is right even if a full disk keeps it from being saved.
@@ -100,19 +102,33 @@ func (d Draft) empty() error {
 	}
 }
 
+// measure adds up what lies in the folder.
+func (d Draft) measure() (result draftjob.DraftResult, err error) {
+	top, err := tree.OpenPath(d.Dir)
+	if err != nil {
+		return result, err
+	}
+	defer top.Close()
+	err = top.Walk("", func(_ *tree.Dir, _, _ string, entry tree.Info) (bool, error) {
+		result.Size += entry.Disk
+		return true, nil
+	})
+	return result, err
+}
+
 func (d Draft) describe() (info draftjob.DraftResult, err error) {
-	for layer, prefix := range map[string]string{treeLayer: "", gitLayer: ".git/"} {
+	for layer, prefix := range map[string]string{treeLayer: "", gitLayer: ".git/", homeLayer: ""} {
 		err := d.walkUpper(layer, func(parent *tree.Dir, name, path string, entry tree.Info) (bool, error) {
-			path = prefix + path
-			info.Size += entry.Disk
-			if strings.HasPrefix(path, ".git/refs/") && entry.Kind == tree.File {
-				info.Unapplied = true
-			} else if !info.Unapplied && !change.Path(path).Within(".git") {
-				whole, err := d.isWhole(parent, name, entry)
-				info.Unapplied = whole
-				return true, err
+			if info.Size += entry.Disk; info.Unapplied || layer == homeLayer {
+				return true, nil
 			}
-			return true, nil
+			touch := change.Touch{Path: change.Path(prefix + path), Whole: true}
+			if dir, _ := touch.Path.GitDir(); dir != "" && !touch.MayHoldCommits() {
+				return true, nil
+			}
+			var err error
+			info.Unapplied, err = d.isWhole(parent, name, entry)
+			return true, err
 		})
 		if err != nil {
 			return info, err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"agentuser/internal/model/change"
@@ -61,7 +62,7 @@ func (d Draft) isWhole(parent *tree.Dir, name string, info tree.Info) (bool, err
 		return true, nil
 	}
 	marks, err := d.marks(parent, name)
-	return marks.Opaque || marks.Renamed, err
+	return marks.Opaque || marks.Redirect != "", err
 }
 
 // touches lists a layer's touches, except those that skip accepts. It does not
@@ -85,6 +86,25 @@ func (d Draft) touches(layer string, skip func(change.Path) bool) (touched []cha
 	return touched, nil
 }
 
+// isObjects reports whether path is where a repository keeps its objects, which can be many.
+func isObjects(path change.Path) bool {
+	dir, _ := path.GitDir()
+	return dir != "" && (path.Name() == "objects" || path.Name() == "lfs") && !strings.Contains(string(path), "/refs/")
+}
+
+// gitTouches lists those of change.Inventory.Git.
+func (d Draft) gitTouches() ([]change.Touch, error) {
+	own, err := d.touches(treeLayer, func(p change.Path) bool { return !p.Within(".git") || isObjects(p) })
+	if err != nil {
+		return nil, err
+	}
+	common, err := d.touches(gitLayer, func(p change.Path) bool { return isObjects(".git/" + p) })
+	for _, touch := range common {
+		own = append(own, change.Touch{Path: ".git/" + touch.Path, Whole: touch.Whole})
+	}
+	return own, err
+}
+
 // takeInventory brings the inventory up to date: each new touch is stamped with the time
 // at which the draft was entered, and with what project has there. If the draft
 // is not mounted, that ends the run of sessions.
@@ -101,8 +121,12 @@ func (d Draft) takeInventory(project *tree.Dir) (change.Inventory, error) {
 	if err != nil {
 		return change.Inventory{}, err
 	}
-	old, err := d.loadStamps()
-	if err != nil {
+	inventory := change.Inventory{Touched: touched}
+	if inventory.Git, err = d.gitTouches(); err == nil && d.Renames {
+		inventory.Renamed, err = d.renamed()
+	}
+	old, stampsErr := d.loadStamps()
+	if err := errors.Join(err, stampsErr); err != nil {
 		return change.Inventory{}, err
 	}
 
@@ -135,7 +159,8 @@ func (d Draft) takeInventory(project *tree.Dir) (change.Inventory, error) {
 			err = nil
 		}
 	}
-	return change.Inventory{Touched: touched, Stamps: slices.Collect(maps.Values(stamps))}, err
+	inventory.Stamps = slices.Collect(maps.Values(stamps))
+	return inventory, err
 }
 
 func (d Draft) noteReowned() error {

@@ -31,7 +31,8 @@ func (d Draft) reconcile(project *tree.Dir, found io.Reader) error {
 	}
 	for _, equal := range r.Equal {
 		stamp, _ := stamps.Of(equal.Path)
-		stamp.Agreed, stamp.Copy = d.Opened, equal.Copy
+		stamp.Agreed, stamp.Copy, stamp.Content = d.Opened, equal.Copy, equal.Content
+		stamp.Emptied = stamp.Emptied || equal.Copy.Kind != tree.Folder
 		stamps[equal.Path] = stamp
 	}
 	if len(r.Equal) > 0 {
@@ -42,7 +43,10 @@ func (d Draft) reconcile(project *tree.Dir, found io.Reader) error {
 	if !d.DropSpent {
 		return nil
 	}
-	if err := errors.Join(d.drop(treeLayer, r.Spent), d.drop(gitLayer, r.SpentGit)); err != nil {
+	if err = d.drop(treeLayer, r.Spent); err == nil && r.GitSpent {
+		err = d.dropGitState()
+	}
+	if err != nil {
 		return err
 	}
 	_, err = d.takeInventory(project)
@@ -58,8 +62,8 @@ func (d Draft) drop(layer string, paths []change.Path) error {
 	for _, path := range paths {
 		spent[path] = true
 	}
-	touched, err := d.touches(layer, func(change.Path) bool { return false })
-	if err != nil {
+	touched, err := d.touches(layer, isObjects)
+	if err != nil || len(touched) == 0 {
 		return err
 	}
 	upper, err := tree.OpenPath(filepath.Join(d.Dir, layer, "upper"))
@@ -67,7 +71,6 @@ func (d Draft) drop(layer string, paths []change.Path) error {
 		return err
 	}
 	defer upper.Close()
-	trash := filepath.Join(d.Dir, "trash")
 	for _, touch := range slices.Backward(touched) {
 		if !spent[touch.Path] {
 			continue
@@ -76,15 +79,23 @@ func (d Draft) drop(layer string, paths []change.Path) error {
 			if !touch.Whole {
 				return unix.Unlinkat(parent.FD(), name, unix.AT_REMOVEDIR)
 			}
-			// In one step: a half-emptied folder would read as deletions.
-			if err := rmtree.Remove(trash); err != nil {
-				return err
-			}
-			return unix.Renameat(parent.FD(), name, unix.AT_FDCWD, trash)
+			return d.discard(parent.FD(), name)
 		})
 		if err != nil && !errors.Is(err, unix.ENOTEMPTY) {
 			return fmt.Errorf("drop the draft's copy of %q: %w", touch.Path, err)
 		}
+	}
+	return nil
+}
+
+// discard takes an entry away in one step: a half-emptied folder would read as deletions.
+func (d Draft) discard(at int, name string) error {
+	trash := filepath.Join(d.Dir, "trash")
+	if err := rmtree.Remove(trash); err != nil {
+		return err
+	}
+	if err := unix.Renameat(at, name, unix.AT_FDCWD, trash); err != nil && !errors.Is(err, unix.ENOENT) {
+		return err
 	}
 	return rmtree.Remove(trash)
 }

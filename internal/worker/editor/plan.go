@@ -10,6 +10,7 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
+	"agentuser/internal/model/preset"
 	"agentuser/internal/model/secret"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -66,6 +67,10 @@ func MakePlan(s job.Stored) (job.Plan, error) {
 		Linger: r.Session.Linger, Nested: r.Session.Nested, Record: r.Session.Record,
 		Shells: shells, Path: r.Session.Path, Env: r.Session.Env, Etc: generatedEtc(s.Project, shells[0]),
 		HasSecrets: len(secrets.List()) > 0, Limits: control.Limits(r.Limits), Warnings: r.warnings,
+	}
+	plan.Checkpoints = job.Checkpoints{When: r.Session.Checkpoint, CheckpointLimits: r.config.Checkpoints, Reserve: r.config.DiskReserve}
+	for _, agent := range preset.Agents() {
+		plan.Checkpoints.Agents = append(plan.Checkpoints.Agents, agent.Command)
 	}
 	maps.Copy(plan.Etc, r.Session.Etc)
 	addManaged(&plan, slices.Sorted(maps.Keys(s.Managed)))

@@ -1,4 +1,4 @@
-package reader
+package review
 
 import (
 	"cmp"
@@ -21,11 +21,11 @@ type renames struct {
 
 // findRenames shows a file that has moved unchanged as a rename. If files have
 // moved so from a deleted folder to a new one, that is the folder's rename.
-func (c *comparison) findRenames(changes []change.Change) []change.Change {
+func (sides Sides) findRenames(changes []change.Change) []change.Change {
 	r := renames{changes: changes, deleted: map[change.Path]int{}, added: map[change.Path]int{}, gone: map[int]bool{}}
 	oldSizes, newSizes := map[int64]bool{}, map[int64]bool{}
 	for i, found := range changes {
-		if found.LeftOut != "" || found.Conflict != "" {
+		if found.LeftOut != "" || found.Conflict != "" || found.NoPatch != "" {
 			continue
 		}
 		switch found.Status {
@@ -37,13 +37,13 @@ func (c *comparison) findRenames(changes []change.Change) []change.Change {
 	}
 	// A file that cannot be hashed is merely not recognised.
 	for path, i := range r.deleted {
-		if s := &changes[i].Old; s.Kind == tree.File && s.Size <= maxHashed && newSizes[s.Size] {
-			s.SHA256, _ = digest(c.project, path)
+		if s := &changes[i].Old; s.Kind == tree.File && s.SHA256 == "" && s.Size <= maxHashed && newSizes[s.Size] {
+			s.SHA256, _ = change.Digest(sides.Old, path)
 		}
 	}
 	for path, i := range r.added {
-		if s := &changes[i].New; s.Kind == tree.File && s.Size <= maxHashed && oldSizes[s.Size] {
-			s.SHA256, _ = digest(c.draft, path)
+		if s := &changes[i].New; s.Kind == tree.File && s.SHA256 == "" && s.Size <= maxHashed && oldSizes[s.Size] {
+			s.SHA256, _ = change.Digest(sides.New, path)
 		}
 	}
 	for _, move := range r.exactMoves() {
@@ -127,7 +127,7 @@ func (r *renames) pairFolder(from, to change.Path) {
 		r.pair(i, j)
 		if c.Old == c.New && !c.Runs && (c.New.Kind != tree.File || c.New.SHA256 != "") {
 			r.gone[j] = true
-			if isFile(*c) {
+			if c.IsFile() {
 				r.changes[target].Files++
 			}
 		}

@@ -1,4 +1,4 @@
-package reader
+package review
 
 import (
 	"fmt"
@@ -45,7 +45,7 @@ func TestManyScatteredEditsStaySmall(t *testing.T) {
 }
 
 func TestPatches(t *testing.T) {
-	large := strings.Repeat("x\n", maxText)
+	large := strings.Repeat("x\n", change.MaxText)
 	for _, c := range []struct{ name, before, after, want string }{
 		{"no last line feed", "a\n", "a", "@@ -1,1 +1,1 @@\n-a\n+a\n\\ No newline at end of file\n"},
 		{"CRLF", "a\r\nb\r\n", "a\r\nc\r\n", "@@ -1,2 +1,2 @@\n a\r\n-b\r\n+c\r\n"},
