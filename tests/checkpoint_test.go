@@ -78,7 +78,7 @@ func TestUndoRestoresADeletedRepositoryAndUnreadableFiles(t *testing.T) {
 func TestOnlySessionsThatMayWreckGetACheckpoint(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	p.ssh(`mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/claude`).ok()
+	p.ssh(`mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/$(echo CLAUDE | tr A-Z a-z)`).ok()
 	alice.run(t, "scp", p.path("README"), p.login()+":copy").ok()
 	p.draft("fix").atTerminal("true").ok()
 	p.inside("diff").run().fails("no checkpoint yet")
@@ -190,7 +190,7 @@ func TestFullDisksLoseNothing(t *testing.T) {
 		return
 	}
 	p := newFolder(t, alice)
-	root.sh(t, `for at in "$1" "$2"; do disk=$(mktemp); truncate -s 32M $disk; mkfs.ext4 -qm0 $disk; mount -o loop $disk "$at"; rmdir "$at"/lost+found; done; chown alice: "$1"`,
+	root.sh(t, `for at in "$1" "$2"; do disk=$(mktemp); truncate -s 32M $disk; mkfs.ext4 -qm0 $disk; mkdir -p "$at"; mount -o loop $disk "$at"; rmdir "$at"/lost+found; done; chown alice: "$1"`,
 		p.dir, layout.CheckpointsDir).ok()
 	p.sh(`head -c 8M /dev/urandom > data; echo kept > small`).ok()
 	p.provision().ok()
@@ -217,7 +217,7 @@ func TestCheckpointsAreReflinksWhereTheFilesystemHasThem(t *testing.T) {
 		return
 	}
 	p := newFolder(t, alice)
-	root.sh(t, `truncate -s 2G /tmp/disk; mkfs.xfs -q /tmp/disk; mkdir /tmp/xfs; mount -o loop /tmp/disk /tmp/xfs; mkdir -m 700 /tmp/xfs/{project,store}
+	root.sh(t, `truncate -s 2G /tmp/disk; mkfs.xfs -q /tmp/disk; mkdir -p /tmp/xfs "$2"; mount -o loop /tmp/disk /tmp/xfs; mkdir -m 700 /tmp/xfs/{project,store}
 		chown alice: /tmp/xfs/project; mount --bind /tmp/xfs/project "$1"; mount --bind /tmp/xfs/store "$2"`, p.dir, layout.CheckpointsDir).ok()
 	sum := p.sh(`head -c 64M /dev/urandom > data; cksum data`).text()
 	p.provision().ok()

@@ -56,6 +56,8 @@ func (u *Uses) Mount(step job.DraftStep, lowers Lowers) (_ *Handle, err error) {
 			return nil, err
 		} else if d.stopSharing, err = u.Steps.ShareLogins(step, h.overlay, !h.Made); err != nil {
 			h.overlay.Close()
+		} else {
+			d.stopFollowing = h.overlay.followObjects(lowers[Git] != nil)
 		}
 	}
 	if err != nil {
@@ -97,6 +99,7 @@ func (h *Handle) Close(discard bool) error {
 	if d.Sessions--; d.Sessions == 0 {
 		defer h.overlay.Close()
 		d.live = nil
+		d.stopFollowing()
 		d.stopSharing()
 	} else if !discard {
 		return nil

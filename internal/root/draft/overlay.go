@@ -3,11 +3,13 @@ package draft
 import (
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/safepath"
 )
 
 // Layer names one of the trees that a draft overlays.
@@ -76,6 +78,42 @@ func (o *Overlay) Refresh(layer Layer) error {
 		defer unix.Close(fd)
 		return os.NewSyscallError("fsconfig", unix.FsconfigReconfigure(fd))
 	})
+}
+
+// followObjects refreshes the overlay whenever the owner's git has made or removed a folder of
+// objects, until stop is called. A folder whose lower side is gone would list as empty, and git gc removes them all.
+func (o *Overlay) followObjects(linked bool) (stop func()) {
+	layer, path := Tree, ".git/objects"
+	if linked {
+		layer, path = Git, "objects"
+	}
+	var objects *os.File
+	if o.inside(layer, "lower", func(top *os.File) error {
+		fd, err := safepath.OpenNoLinks(int(top.Fd()), path)
+		if err == nil {
+			objects = os.NewFile(uintptr(fd), path)
+		}
+		return err
+	}) != nil {
+		return func() {}
+	}
+	done := make(chan struct{})
+	go func() {
+		defer objects.Close()
+		var seen unix.Stat_t
+		for ticks := time.Tick(100 * time.Millisecond); ; {
+			select {
+			case <-done:
+				return
+			case <-ticks:
+			}
+			var now unix.Stat_t
+			if unix.Fstat(int(objects.Fd()), &now) == nil && (now.Mtim != seen.Mtim || now.Nlink != seen.Nlink) && o.Refresh(layer) == nil {
+				seen = now
+			}
+		}
+	}()
+	return func() { done <- struct{}{} }
 }
 
 // Close does not wait, because unmounting a writable overlay syncs the whole

@@ -24,8 +24,8 @@ type use struct {
 	mu sync.Mutex
 	job.DraftUse
 	// These are set while it has sessions.
-	live        *Overlay
-	stopSharing func()
+	live                       *Overlay
+	stopSharing, stopFollowing func()
 }
 
 func (u *Uses) lock(name string) *use {
