@@ -70,9 +70,28 @@ func TestUndoRestoresADeletedRepositoryAndUnreadableFiles(t *testing.T) {
 	p.setPolicy("[files]\nprotect = []\n")
 	before := p.sh(gitState + draftTreeScript).text()
 	p.atTerminal(`echo changed | tee README d/s/f; mkdir new; touch new/f; chmod 0 README d/s/f d/s d new`).ok()
-	p.sh(`rm -rf .git`).ok()
+	p.sh(`rm -rf .git; chmod a-w .`).ok()
 	p.inside("undo", "--yes").run().ok()
-	p.sh(gitState + draftTreeScript).prints(before)
+	p.sh(`test -w .; ` + gitState + draftTreeScript).prints(before)
+}
+
+func TestUndoGoesOnPastWhatTheOwnerMayNotChange(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.atTerminal("rm README").ok()
+	root.sh(t, `mkdir -p "$1/sub"; touch "$1/sub/f"`, p.path("build")).ok()
+	p.inside("undo", "--yes").run().fails(`"build/sub/f" was not undone`, "1 path could not be undone")
+	p.sh("cat README").prints("hello")
+}
+
+func TestAMemberReadsNothingThatTheAgentCannot(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "--ownership", "acl")
+	alice.agentuser(t, "share", p.name, "bob").ok()
+	p.inside("checkpoint", "save").run().ok()
+	p.sh(`echo SECRET > private; chmod 600 private; mkdir closed; echo SECRET > closed/SECRET; chmod 700 closed; echo changed > README`).ok()
+	bob.agentuser(t, "diff", p.name).ok().says("+changed").lacks("SECRET")
+	alice.agentuser(t, "diff", p.name).ok().says("+SECRET")
 }
 
 func TestOnlySessionsThatMayWreckGetACheckpoint(t *testing.T) {
@@ -206,7 +225,9 @@ func TestFullDisksLoseNothing(t *testing.T) {
 	full := p.atTerminal(`echo started`).ok().says("no checkpoint was saved", "too full")
 	full.require(strings.Contains(full.stdout, "started"), "the session to start")
 	p.inside("undo", "--yes").run().fails("nothing was undone", "too full")
-	p.sh(`rm more`).ok()
+	p.sh(`echo wrecked > small`).ok()
+	p.inside("undo", "--yes", "small").run().ok()
+	p.sh(`rm more; cat small`).prints("kept")
 	p.inside("undo", "--yes", "--to", p.checkpoints()[len(p.checkpoints())-1].ID).run().ok()
 	p.sh(draftTreeScript).prints(before)
 }

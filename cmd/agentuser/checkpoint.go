@@ -201,7 +201,8 @@ func (a *app) undo(ctx context.Context, query change.CheckpointQuery, yes bool) 
 	if err != nil {
 		return err
 	}
-	if query.ID = report.Checkpoint.ID; report.Differs() {
+	if report.Differs() {
+		query.ID = report.Checkpoint.ID
 		a.printf("Going back to %s changes:\n", describeCheckpoint(report.Checkpoint))
 	}
 	if err := render.Write(a.out, report, render.Options{Stat: true, Most: previewed}); err != nil {
@@ -231,5 +232,9 @@ func (a *app) undo(ctx context.Context, query change.CheckpointQuery, yes bool) 
 		a.notef("%s\n", safetext.Line(note))
 	}
 	a.printf("To take this back: agentuser undo %s --to %s\n", query.Project, done.Saved)
+	if done.Refused > 0 {
+		return hint.Errorf("%s could not be undone", render.Plural(done.Refused, "path")).
+			Next("Move what is in the way, then run: agentuser undo %s --to %s", query.Project, done.To)
+	}
 	return nil
 }

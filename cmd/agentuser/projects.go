@@ -11,6 +11,7 @@ import (
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/cover"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/safetext"
 )
@@ -129,6 +130,9 @@ func describeOptions(o settings.SessionOptions) string {
 	}
 	if o.Record {
 		parts = append(parts, "recorded")
+	}
+	if o.Checkpoint != job.Auto {
+		parts = append(parts, "checkpoints: "+string(o.Checkpoint))
 	}
 	return strings.Join(parts, ", ")
 }

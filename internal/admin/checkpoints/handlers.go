@@ -48,7 +48,7 @@ func answer(ctx context.Context, call *task.Call, r job.Review) (json.RawMessage
 		result, err := s.Do(ctx, savejob.Task{Op: savejob.List})
 		return result.Answer, err
 	case control.SaveCheckpointOp:
-		result, err := s.Save(ctx, savejob.Task{Occasion: api.OnRequest})
+		result, err := s.Save(ctx, savejob.Task{Occasion: api.OnRequest, Manages: r.Manages})
 		if err == nil {
 			call.Report(journal.Entry{Kind: journal.Checkpoint, Action: "save", Items: []string{result.Saved}})
 		}

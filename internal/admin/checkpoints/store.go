@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,8 +50,7 @@ func (s Store) Do(ctx context.Context, work savejob.Task, files ...*os.File) (sa
 	defer dir.Close()
 	name := s.Project.Name
 	work.Scope, work.Listed = s.Scope, time.Now()
-	unfinished, _ := os.ReadFile(undoing(name)) // there is none, unless an undo was interrupted
-	work.Unfinished = string(unfinished)
+	work.Unfinished, work.BeforeUnfinished = s.unfinished()
 	drafts, err := os.ReadDir(layout.Drafts(name))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return savejob.Result{}, err
@@ -127,8 +127,14 @@ func reown(path string, to people.User) error {
 	return os.Lchown(path, int(to.UID), int(to.GID))
 }
 
-// undoing is a file with the id of the checkpoint that an undo is on its way to.
+// undoing is a file with the ids of where an undo is going, and of what it began with.
 func undoing(project string) string { return filepath.Join(layout.Checkpoints(project), "undoing") }
+
+func (s Store) unfinished() (target, began string) {
+	ids, _ := os.ReadFile(undoing(s.Project.Name)) // there is none, unless an undo is under way or was interrupted
+	target, began, _ = strings.Cut(string(ids), " ")
+	return target, began
+}
 
 func (s Store) forgetUndo() error {
 	if err := os.Remove(undoing(s.Project.Name)); !errors.Is(err, fs.ErrNotExist) {
@@ -161,8 +167,10 @@ func (s Store) Undo(ctx context.Context, args json.RawMessage) (answer json.RawM
 			return prepared.Answer, target, err
 		}
 		target = prepared.Target
-		if err := atomicfile.Write(undoing(s.Project.Name), []byte(target), 0o600); err != nil {
-			return nil, "", err
+		if going, _ := s.unfinished(); going != target {
+			if err := atomicfile.Write(undoing(s.Project.Name), []byte(target+" "+prepared.Saved), 0o600); err != nil {
+				return nil, "", err
+			}
 		}
 		if done, err := s.Do(ctx, savejob.Task{Op: savejob.Restore, Args: args, Saved: prepared.Saved, Target: target}); err != nil {
 			return nil, target, err

@@ -21,27 +21,47 @@ const maxRounds = 100
 // apply joins a confined reader to a writer that runs as the owner, and returns
 // the writer's change.Outcome. It calls log if the project may have changed.
 func (r *review) apply(ctx context.Context, name string, args json.RawMessage, log func(summary string)) (json.RawMessage, error) {
-	applied, err := r.round(ctx, name, args, nil)
-	for rounds := 1; err == nil && applied.Untie.Any(); rounds++ {
-		if rounds == maxRounds {
-			err = hint.Errorf("the draft keeps renaming folders").Next("Wait until it is quiet, then apply it again.")
-		} else if err = r.untie(name, applied.Untie); err == nil {
-			applied, err = r.round(ctx, name, args, applied.Progress)
+	var applied draftjob.Applied
+	for range maxRounds {
+		v, err := r.view(ctx, name, true)
+		if err != nil {
+			return nil, err
+		}
+		if applied, err = r.round(ctx, v, args, applied.Progress); err == nil && !applied.Untie.Any() {
+			if applied.Summary != "" {
+				log(applied.Summary)
+			}
+			return applied.Outcome, r.conclude(ctx, v, applied)
+		} else if v.Close(); err == nil {
+			err = r.untie(name, applied.Untie)
+		}
+		if err != nil {
+			log("did not finish: " + err.Error())
+			return nil, err
+		}
+	}
+	return nil, hint.Errorf("the draft keeps renaming folders").Next("Wait until it is quiet, then apply it again.")
+}
+
+// conclude tells the draft what the project now has, and closes the view that was applied.
+func (r *review) conclude(ctx context.Context, v *View, applied draftjob.Applied) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, diffLimit)
+	defer cancel()
+	var dropped bool
+	if v.Applied = applied.Complete && !v.InUse && !v.Shared; v.Applied {
+		dropped, err = r.reconcile(ctx, v)
+	}
+	if v.Close(); err == nil && applied.Done && !dropped { // it has to compare again
+		AwaitTick()
+		if v, err = r.view(ctx, v.name, false); err == nil {
+			defer v.Close()
+			_, err = r.reconcile(ctx, v)
 		}
 	}
 	if err != nil {
-		log("did not finish: " + err.Error())
-		return nil, err
-	} else if applied.Summary != "" {
-		log(applied.Summary)
+		return hint.Errorf("the draft was applied, but that could not be noted in it: %w", err).Next("Put that right, then run the same command again.")
 	}
-	if !applied.Done {
-		return applied.Outcome, nil
-	}
-	if err := r.reconcile(ctx, name); err != nil {
-		return nil, hint.Errorf("the draft was applied, but that could not be noted in it: %w", err).Next("Put that right, then run the same command again.")
-	}
-	return applied.Outcome, nil
+	return nil
 }
 
 func (r *review) untie(name string, untie draftjob.Untie) error {
@@ -54,12 +74,7 @@ func (r *review) untie(name string, untie draftjob.Untie) error {
 }
 
 // round runs the reader and the writer once.
-func (r *review) round(ctx context.Context, name string, args, progress json.RawMessage) (applied draftjob.Applied, err error) {
-	v, err := r.view(ctx, name, true)
-	if err != nil {
-		return applied, err
-	}
-	defer v.Close()
+func (r *review) round(ctx context.Context, v *View, args, progress json.RawMessage) (applied draftjob.Applied, err error) {
 	inventory, err := v.Inventory()
 	if err != nil {
 		return applied, err
@@ -76,7 +91,7 @@ func (r *review) round(ctx context.Context, name string, args, progress json.Raw
 	applied, err = draftjob.ApplyDraft.Run(ctx, child.As(r.Owner), request, child.Options{
 		Files: []*os.File{reader.Stdout, inventory},
 		Answer: func(_ json.RawMessage, doomed []*os.File) (any, *os.File, error) {
-			saved, err := r.store.Checkpoints.Save(ctx, savejob.Task{Occasion: api.BeforeApply, Detail: name}, doomed...)
+			saved, err := r.store.Checkpoints.Save(ctx, savejob.Task{Occasion: api.BeforeApply, Detail: v.name}, doomed...)
 			return saved.Saved, nil, err
 		},
 	})
@@ -92,26 +107,17 @@ func (r *review) round(ctx context.Context, name string, args, progress json.Raw
 	return applied, err
 }
 
-// reconcile compares again, and tells the draft what the project now has.
-func (r *review) reconcile(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, diffLimit)
-	defer cancel()
-	AwaitTick()
-	v, err := r.view(ctx, name, false)
-	if err != nil {
-		return err
-	}
-	defer v.Close()
+func (r *review) reconcile(ctx context.Context, v *View) (dropped bool, err error) {
 	found, err := wire.Buffer()
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer found.Close()
 	if err := r.read(ctx, v, draftjob.ReadReconciliation, draftjob.MaxReport, found); err != nil {
-		return err
+		return false, err
 	}
 	if _, err := found.Seek(0, io.SeekStart); err != nil {
-		return err
+		return false, err
 	}
 	return v.Reconcile(ctx, found)
 }

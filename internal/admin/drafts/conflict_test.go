@@ -66,6 +66,7 @@ func TestConflicts(t *testing.T) {
 		{"the owner only touches", []string{"A echo agent > f; rm d/f", "O touch f d/f"}, ""},
 		{"the owner changes and changes back", []string{"a echo agent > f", "O echo other > f; rm f; echo base > f"}, ""},
 		{"the owner moves a folder away and back", []string{"A echo agent > d/f", "O mv d e; mv e d"}, ""},
+		{"a later run renames the folder of an edit", []string{"A echo agent > d/f", "O echo later > d/g", "A mv d n"}, ""},
 		{"the agent only touches", []string{"A touch f", "O echo owner > f"}, ""},
 		{"different files", []string{"A echo agent > f", "O echo owner > d/f; touch new"}, ""},
 		{"the same edit", []string{"A echo same > f", "O echo same > f"}, ""},
@@ -107,12 +108,13 @@ func TestConflicts(t *testing.T) {
 
 func TestADraftWithoutABaseAppliesWhereTheProjectIsUntouched(t *testing.T) {
 	r := newRig(t)
-	r.owner(`mkdir d old; echo base | tee f gone d/f old/f`)
-	r.agent(`echo agent | tee f d/f new; rm gone; mv old moved`)
+	r.owner(`mkdir d old; echo base | tee f gone d/f d/g old/f`)
+	r.agent(`echo agent | tee f d/f d/g new; rm gone; mv old moved`)
 	r.forgetBases()
 	r.owner(`echo owner > other`)
+	r.apply("d/f")
 	r.apply()
-	r.want("the project", r.owner(`grep -r . | sort | xargs`), "d/f:agent f:agent moved/f:base new:agent other:owner")
+	r.want("the project", r.owner(`grep -r . | sort | xargs`), "d/f:agent d/g:agent f:agent moved/f:base new:agent other:owner")
 }
 
 func TestMerges(t *testing.T) {
@@ -159,6 +161,9 @@ func TestADraftInUseMergesAgainAfterAnApply(t *testing.T) {
 	s.run(`sed -i s/first/second/ f`)
 	r.apply()
 	r.want("the file", r.owner(`xargs < f`), "owner 2 3 4 5 6 7 8 second")
+	s.run(`sed -i s/second/third/ f`)
+	r.apply()
+	r.want("the file", r.owner(`xargs < f`), "owner 2 3 4 5 6 7 8 third")
 }
 
 // Neither kind of file is in a saved state, so only its identity can prove it.

@@ -80,3 +80,27 @@ func TestADraftWithTheOnlyCopyOfACommitIsKnownAfterAnApply(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAnApplyDoesNotBringOverStaysInTheDraft(t *testing.T) {
+	for _, c := range []struct{ agent, owner, look, want string }{
+		{`echo staged > a; git add a; echo 3 > a`, ``, `git show :a`, "staged"},
+		{`git commit -q --allow-empty -m wip; git branch wip; git reset -q --hard HEAD~`, ``, `git log -1 --format=%s wip`, "wip"},
+		{`git branch z $(git commit-tree -m z HEAD^{tree})`, `git branch -qD a-old; git reflog expire --expire=now --all; git gc -q --prune=now`, `git log -1 --format=%s z`, "z"},
+	} {
+		r := newRig(t)
+		r.owner(repositories + `; git branch a-old $(git commit-tree -m old HEAD^{tree})`)
+		r.agent(c.agent)
+		r.owner(c.owner)
+		r.want("the branch that is moved", r.apply().Forwarded, "")
+		r.want(c.agent, r.agent(c.look), c.want)
+	}
+}
+
+func TestADraftSeesTheOwnersObjectsAfterItsOwnGC(t *testing.T) {
+	r := newRig(t)
+	r.owner(`git init -qb main; seq 600 | split -l 1 -a 3; git add -A; git commit -qm first`)
+	r.agent(`git commit -q --allow-empty -m second; git gc -q`)
+	r.apply()
+	r.owner(`seq 600 700 | split -l 1; git add -A; git commit -qm third`)
+	r.want("the draft", r.agent(`git fsck --no-dangling; git log -1 --format=%s`), "third")
+}

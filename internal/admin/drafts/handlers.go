@@ -3,11 +3,14 @@ package drafts
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/model/control"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/root/draft"
@@ -19,7 +22,7 @@ import (
 
 // Handlers must be given to child.Main.
 func Handlers() []child.Handler {
-	return []child.Handler{task.Handler(job.EnterDraft, enter), task.Handler(job.LeaveDraft, leave), task.Handler(job.ReviewDrafts, answer)}
+	return []child.Handler{task.Handler(job.EnterDraft, enter), task.Handler(job.LeaveDraft, leave), task.Handler(job.TidyDrafts, tidy), task.Handler(job.ReviewDrafts, answer)}
 }
 
 func enter(ctx context.Context, call *task.Call, step job.DraftStep) (control.None, error) {
@@ -37,6 +40,16 @@ func enter(ctx context.Context, call *task.Call, step job.DraftStep) (control.No
 
 func leave(_ context.Context, call *task.Call, step job.DraftStep) (control.None, error) {
 	return control.None{}, NewStore(step.Scope).Leave(step, call.Files[0])
+}
+
+func tidy(_ context.Context, _ *task.Call, scope job.Scope) (control.None, error) {
+	s := NewStore(scope)
+	names, err := Names(s.Project)
+	for _, name := range names {
+		_, failure := s.Helper(filepath.Join(s.dir(name), draftjob.Trash), draftjob.DraftTask{Op: draftjob.Empty})
+		err = errors.Join(err, ignoreMissing(failure))
+	}
+	return control.None{}, err
 }
 
 // answer stops at the next safe point when the client hangs up.

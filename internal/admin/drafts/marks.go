@@ -60,5 +60,8 @@ func mark(layer string, marking draftjob.Marking) error {
 	if err := each(marking.Opaque, func(fd int, _ string) error { return unix.Fsetxattr(fd, opaqueMark, []byte("y"), 0) }); err != nil {
 		return err
 	}
+	if err := each(marking.Merge, func(fd int, _ string) error { return unix.Fremovexattr(fd, opaqueMark) }); err != nil {
+		return err
+	}
 	return each(marking.Plain, func(fd int, _ string) error { return unix.Fremovexattr(fd, redirectMark) })
 }

@@ -71,7 +71,7 @@ func mountLayer(dir string, lower *os.File, options string) error {
 		return fmt.Errorf("copy the project folder's permissions: %w", err)
 	}
 	var between string
-	if _, err := os.Lstat(draftjob.GitStateLayer); err == nil {
+	if info, err := os.Lstat(draftjob.GitStateLayer); err == nil && info.IsDir() {
 		between = draftjob.GitStateLayer + ":"
 	}
 	switch err := unix.Mount("draft", "merged", "overlay", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf(options, between)); {

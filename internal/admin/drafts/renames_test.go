@@ -3,6 +3,7 @@ package drafts_test
 import (
 	"bytes"
 	"io"
+	"os"
 	"strings"
 	"testing"
 
@@ -70,4 +71,28 @@ func TestASparseFileStaysSparse(t *testing.T) {
 	r.agent(`truncate -s 100G empty; truncate -s 50G middle; echo text >> middle; truncate -s 100G middle`)
 	r.try(change.Choice{})
 	r.want("the files", r.owner(`stat -c %s empty middle; du -mc * | tail -1; tail -c +$((50 * 2**30 + 1)) middle | head -c 4`), "107374182400\n107374182400\n1\ttotal\ntext")
+}
+
+func TestOnlyTheNewNameOfAFolderThatReplacesAnotherIsApplied(t *testing.T) {
+	r := newRig(t)
+	r.owner(`mkdir v1 v2; echo old > v1/x; echo new > v2/x`)
+	r.agent(`rm -r v1; mv v2 v1`)
+	r.apply("v1")
+	r.want("the project", r.owner(`cat v1/x v2/x`), "new\nnew")
+	r.apply()
+	r.want("the project", r.owner(`grep -r .`), "v1/x:new")
+}
+
+func TestAProcessInsideASmallRenamedFolderKeepsItsFiles(t *testing.T) {
+	r := newRig(t)
+	r.owner(`mkdir a; echo 1 > a/f`)
+	s := r.enter()
+	defer s.leave()
+	s.run(`mv a b`)
+	inside, err := os.OpenRoot(s.at + "/b")
+	r.must(err)
+	defer inside.Close()
+	r.apply()
+	_, err = inside.ReadFile("f")
+	r.must(err)
 }

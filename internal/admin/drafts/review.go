@@ -64,7 +64,7 @@ func place(layer draft.Layer) string { return "/run/draft/" + string(layer) }
 
 func (r *review) request(v *View, task draftjob.ReaderTask, args json.RawMessage) draftjob.DraftRequest {
 	return draftjob.DraftRequest{
-		Task: task, Rules: r.rules, Args: args, InUse: v.InUse, Shared: v.Shared,
+		Task: task, Rules: r.rules, Args: args, InUse: v.InUse, Shared: v.Shared, Complete: v.Applied,
 		Project: draftjob.Trees{Dir: r.Project.Dir, Common: r.Project.GitCommonDir},
 		Draft:   draftjob.Trees{Dir: place(draft.Tree), Common: place(draft.Git)},
 	}

@@ -247,12 +247,12 @@ func (r *rig) applyThrough(choice change.Choice, through func(export *bytes.Buff
 	v := r.view()
 	defer v.Close()
 	found := filepath.Join(r.tempDir(), "found")
-	r.must(os.WriteFile(found, r.read(v, reader.Query{Task: draftjob.ReadReconciliation, DropsSpent: !v.InUse}).Bytes(), 0o600))
+	r.must(os.WriteFile(found, r.read(v, reader.Query{Task: draftjob.ReadReconciliation, DropsSpent: !v.InUse, Complete: applied.Complete && !v.InUse}).Bytes(), 0o600))
 	file, err := os.Open(found)
 	r.must(err)
 	defer file.Close()
-	r.must(v.Reconcile(context.Background(), file))
-	return outcome, nil
+	_, err = v.Reconcile(context.Background(), file)
+	return outcome, err
 }
 
 func (r *rig) json(value any) []byte {

@@ -8,13 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/savejob"
 	"agentuser/internal/root/draft"
-	"agentuser/internal/sys/safepath"
 )
 
 // smallTree is the most entries of a project whose state every draft's session waits for.
@@ -32,6 +29,11 @@ func (s *Store) Enter(ctx context.Context, step job.DraftStep, lowers draft.Lowe
 		earlier, failure := s.Helper(dir, draftjob.DraftTask{Op: draftjob.Prepare})
 		// A draft past the limits must still open. It then keeps all that it has.
 		base.Runs, base.KeepRuns, git.Own, git.KeepAll = earlier.Runs, failure != nil, earlier.OwnGit, failure != nil
+		for _, layer := range []draft.Layer{draft.Tree, draft.Git} {
+			if folders := earlier.OpaqueObjects[string(layer)]; len(folders) > 0 {
+				err = errors.Join(err, mark(filepath.Join(dir, string(layer), "upper"), draftjob.Marking{Merge: folders}))
+			}
+		}
 	}
 	if err != nil {
 		return err
@@ -82,9 +84,6 @@ func (s *Store) mountWritable(dir string, lowers draft.Lowers, order draftjob.Gi
 	if err := s.copyGitState(filepath.Join(dir, string(layer)), lowers[layer], order); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(mergeObjects(dir, draft.Tree, ".git/objects"), mergeObjects(dir, draft.Git, "objects")); err != nil {
-		return nil, err
-	}
 	return mountOverlay(dir, lowers, writable)
 }
 
@@ -105,29 +104,10 @@ func (s *Store) copyGitState(layer string, project *os.File, order draftjob.GitC
 	if err != nil {
 		return err
 	}
+	if info, err := os.Lstat(top); err != nil || !info.IsDir() {
+		return errors.Join(err, errors.New("the draft's copy of git's state is no folder"))
+	}
 	return mark(top, marking)
-}
-
-// mergeObjects lets the draft see what the owner's git has since put in folders of
-// objects that the draft made first. The kernel marks a new folder as opaque. Objects
-// are named by their content, so those of the two sides cannot clash.
-func mergeObjects(dir string, layer draft.Layer, objects string) error {
-	top, err := safepath.OpenExact(filepath.Join(dir, string(layer), "upper", objects))
-	if err != nil {
-		return nil //nolint:nilerr // the draft has written no object, or has put something else there
-	}
-	defer top.Close()
-	for i := range 256 {
-		fd, err := unix.Openat(int(top.Fd()), fmt.Sprintf("%02x", i), unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		if err != nil {
-			continue
-		}
-		err = unix.Fremovexattr(fd, opaqueMark)
-		if _ = unix.Close(fd); err != nil && !errors.Is(err, unix.ENODATA) {
-			return fmt.Errorf("merge the draft's git objects with the project's: %w", err)
-		}
-	}
-	return nil
 }
 
 // Leave follows a session.

@@ -13,6 +13,7 @@
 //	ledger.json   the stamps of the inventory
 //	tree/, git/   the overlays of the project and of a worktree's common directory,
 //	              with the draft's copy of git's state
+//	trash/        copies that an apply has made needless
 //	home/         the overlay of the agent's home
 package drafts
 

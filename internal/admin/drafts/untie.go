@@ -29,6 +29,7 @@ func (s *Store) Untie(name string, lowers draft.Lowers, untie draftjob.Untie, li
 		}
 	}
 	return s.locked(name, func(_ job.DraftUse, o *draft.Overlay) (err error) {
+		task.InUse = o != nil
 		if _, err := created(s.dir(name)); err != nil {
 			return err
 		}

@@ -22,6 +22,8 @@ import (
 type View struct {
 	// InUse says that the draft had sessions when the view was opened, and Shared that it had other views.
 	InUse, Shared bool
+	// Applied says that all that the view shows has been applied.
+	Applied bool
 
 	store     *Store
 	name      string
@@ -70,8 +72,16 @@ func (v *View) addBases(ctx context.Context) error {
 	}
 	defer bare.Close()
 	_ = v.inventory.Close()
-	if v.inventory, err = wire.Buffer(); err == nil {
-		_, err = v.store.Checkpoints.Do(ctx, savejob.Task{Op: savejob.Resolve, Draft: v.name}, bare, v.inventory)
+	if v.inventory, err = wire.Buffer(); err != nil {
+		return err
+	}
+	found, err := v.store.Checkpoints.Do(ctx, savejob.Task{Op: savejob.Resolve, Draft: v.name}, bare, v.inventory)
+	// What times can still prove of a run without a base, they cannot once an apply has moved them.
+	for _, since := range found.NoBase {
+		base := savejob.Task{Op: savejob.SaveBase, Draft: v.name, Since: since, KeepRuns: true, Late: true, Afterwards: true}
+		if _, failure := v.store.Checkpoints.Do(ctx, base); failure != nil {
+			break // the next view tries again
+		}
 	}
 	return err
 }
@@ -114,17 +124,18 @@ func (v *View) Close() {
 }
 
 // Reconcile tells the draft what a reader of this view has found after an apply.
-// If nobody else is using the draft, its spent copies go.
-func (v *View) Reconcile(ctx context.Context, found *os.File) error {
+// If nobody else has used the draft since the view was opened, its spent copies go.
+func (v *View) Reconcile(ctx context.Context, found *os.File) (dropped bool, err error) {
 	if v.InUse { // its next changes start from what was applied. Without this state, they conflict where they could merge
 		_, _ = v.store.Checkpoints.Do(ctx, savejob.Task{Op: savejob.SaveBase, Draft: v.name, Since: v.opened, KeepRuns: true, Late: true})
 	}
-	return v.store.locked(v.name, func(use job.DraftUse, live *draft.Overlay) error {
-		alone := use == job.DraftUse{Viewers: 1, Entries: v.entries} && !v.InUse && !v.Shared
-		err := v.store.work(use, v.overlay, draftjob.DraftTask{Op: draftjob.Reconcile, Opened: v.opened, DropSpent: alone}, found)
+	err = v.store.locked(v.name, func(use job.DraftUse, live *draft.Overlay) error {
+		dropped = use == job.DraftUse{Viewers: 1, Entries: v.entries} && !v.InUse && !v.Shared
+		err := v.store.work(use, v.overlay, draftjob.DraftTask{Op: draftjob.Reconcile, Opened: v.opened, DropSpent: dropped}, found)
 		if err == nil && live != nil {
 			err = live.Refresh(draft.Tree)
 		}
 		return err
 	})
+	return dropped, err
 }

@@ -59,41 +59,49 @@ func Copy(order draftjob.GitCopy, state, project *os.File) (draftjob.Marking, er
 	c := &copier{state: fmt.Sprint("/proc/self/fd/", state.Fd()), project: top, common: order.Common}
 	known := map[change.Path]string{}
 	if data, err := os.ReadFile(filepath.Join(c.state, copies)); err == nil {
-		_ = json.Unmarshal(data, &known) // without it, they are copied again
+		_ = json.Unmarshal(data, &known) // see below
 	}
 	now := maps.Clone(known)
 	repositories := slices.Concat(wire.Strings[change.Path](order.Repositories), slices.Collect(maps.Keys(known)), []change.Path{".git"})
 	slices.Sort(repositories)
 	for _, path := range slices.Compact(repositories) {
-		if known[path] != "" && (order.KeepAll || slices.Contains(order.Own, wire.Text(path))) || order.Common && path != ".git" {
+		if order.Common && path != ".git" {
 			continue
 		}
+		keep := order.KeepAll || slices.Contains(order.Own, wire.Text(path))
 		// A full disk must not keep out whoever comes to clean up.
-		if now[path], err = c.renew(path, known[path]); errors.Is(err, unix.ENOSPC) {
+		if now[path], err = c.renew(path, known[path], keep); errors.Is(err, unix.ENOSPC) {
 			return c.marking, nil
 		} else if err != nil {
 			return draftjob.Marking{}, fmt.Errorf("copy the state of %q for the draft: %w", path, err)
 		}
 	}
 	if maps.DeleteFunc(now, func(_ change.Path, survey string) bool { return survey == "" }); !maps.Equal(now, known) {
-		data, _ := json.Marshal(now) // only text
-		err = os.WriteFile(filepath.Join(c.state, copies), data, 0o600)
+		data, _ := json.Marshal(now)                                  // only text
+		_ = os.WriteFile(filepath.Join(c.state, copies), data, 0o600) // without it, those that may be are copied again
 	}
-	return c.marking, err
+	return c.marking, nil
 }
 
 // renew copies one repository unless it is as it was, and returns its survey, or "" if there is none.
-func (c *copier) renew(path change.Path, was string) (is string, err error) {
+// A copy that stays is marked again, in case root was killed before it had done so.
+func (c *copier) renew(path change.Path, was string, keep bool) (is string, err error) {
 	if c.common {
 		path = ""
+	}
+	incoming, target := filepath.Join(c.state, "incoming"), filepath.Join(c.state, "layer", string(path))
+	_, missing := os.Lstat(filepath.Join(target, "HEAD"))
+	if keep && missing == nil {
+		return was, c.mark(path, target)
 	}
 	source, _ := c.project.Enter(cmp.Or(string(path), ".")) // what the agent cannot enter needs no copy
 	defer source.Close()
 	entries, is := survey(source)
-	if is == was {
-		return is, nil
+	if is == was && missing == nil {
+		return is, c.mark(path, target)
+	} else if is == "" && was == "" {
+		return "", nil
 	}
-	incoming, target := filepath.Join(c.state, "incoming"), filepath.Join(c.state, "layer", string(path))
 	for range attempts {
 		if err := errors.Join(os.RemoveAll(incoming), write(incoming, source, entries)); err != nil {
 			return "", err

@@ -47,6 +47,7 @@ func Handler() child.Handler {
 			case <-ticks:
 			case <-ended:
 				s.Pass()
+				_ = call.Parent.Send(control.None{})
 				return nil
 			}
 		}

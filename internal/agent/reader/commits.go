@@ -29,9 +29,8 @@ func (h *history) describe(ctx context.Context, report *change.Report) error {
 		report.Commits, h.tip = change.Commits{}, h.head
 		report.Notes = append(report.Notes, "No commits arrive, because "+errDamaged.Error()+".")
 	}
-	names := h.strayNames()
-	if len(names) > 0 {
-		report.Notes = append(report.Notes, fmt.Sprintf("Only the commits that the draft has checked out arrive, not those of: %s.", strings.Join(names, ", ")))
+	if len(h.strays) > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("Only the commits that the draft has checked out arrive, not those of: %s.", strings.Join(h.strays, ", ")))
 	}
 	if len(h.tags) > 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("Tags stay in the draft: %s.", strings.Join(h.tags, ", ")))

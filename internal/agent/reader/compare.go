@@ -12,6 +12,7 @@ import (
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/sparse"
 	"agentuser/internal/sys/tree"
+	"agentuser/internal/sys/wire"
 )
 
 // The reader's own reasons for leaving a change out.
@@ -137,10 +138,10 @@ func (c *comparison) insert(at int, found change.Change) {
 	c.report.Changes = slices.Insert(c.report.Changes, at, found)
 }
 
-// agree notes that the project has all that the draft has at a path.
-func (c *comparison) agree(p pair) {
+// agree notes that the project has all that the draft has at a path, and the text if it has that by a merge.
+func (c *comparison) agree(p pair, merged ...byte) {
 	if c.query.Task == draftjob.ReadReconciliation {
-		c.reconciliation.Equal = append(c.reconciliation.Equal, change.Agreement{Path: p.path, Copy: change.CopyOf(p.new), Content: side(p.new)})
+		c.reconciliation.Equal = append(c.reconciliation.Equal, change.Agreement{Path: p.path, Copy: change.CopyOf(p.new), Content: side(p.new), Text: wire.Text(merged)})
 	}
 }
 

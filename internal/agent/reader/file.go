@@ -34,7 +34,7 @@ func (c *comparison) file(ctx context.Context, p pair, found change.Change, base
 	case err != nil:
 		return err
 	case same:
-		c.agree(p)
+		c.agree(p, found.Text...)
 	case !untouched:
 		found.Source = c.source(p)
 		c.add(found)

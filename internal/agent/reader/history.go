@@ -23,10 +23,10 @@ type history struct {
 	project   git.Repo
 	draft     git.Repo // a scratch folder that borrows the draft's refs and objects
 	head, tip string   // the commits checked out on each side, or ""
+	busy      bool     // see isBusy
 	damaged   bool     // the draft's side cannot be read
 	// strays and tags are the draft's own, and hold what no apply brings over.
-	strays []ref
-	tags   []string
+	strays, tags []string
 }
 
 // openHistory turns trouble into a note, since a draft's files are worth having
@@ -58,8 +58,11 @@ func (c *comparison) openHistory(ctx context.Context) (h *history) {
 		h.close()
 		h.draft, h.tip, h.damaged = h.project, h.head, true
 	} else if !slices.ContainsFunc(q.Inventory.Git, func(t change.Touch) bool { return t.MayHoldCommits() && h.otherRepository(t.Path) == "" }) {
+		h.busy = h.isBusy(ctx)
 		h.close() // its refs are the project's of some time ago
 		h.draft, h.tip = h.project, h.head
+	} else {
+		h.busy = h.isBusy(ctx)
 	}
 	return h
 }
@@ -100,7 +103,7 @@ func (h *history) borrow() error {
 		os.WriteFile(filepath.Join(h.draft.Dir, "HEAD"), head, 0o600),
 		os.Symlink(filepath.Join(h.project.Common, "config"), filepath.Join(scratch, "config")),
 	)
-	borrowed := []string{"objects", "refs", "packed-refs", "reftable", "shallow"}
+	borrowed := []string{"objects", "refs", "packed-refs", "reftable", "shallow", filepath.Join(own, "index")}
 	if own != "." {
 		borrowed = append(borrowed, filepath.Join(own, "reftable"))
 		err = errors.Join(err, os.WriteFile(filepath.Join(h.draft.Dir, "commondir"), []byte(scratch), 0o600))

@@ -2,7 +2,10 @@ package reader
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"agentuser/internal/model/change"
@@ -15,16 +18,16 @@ import (
 // draft's rules judge new ones, but then stay in view themselves, as does what is
 // committed, can run on the owner's side or is left out.
 func (h *history) markIgnored(ctx context.Context, changes []change.Change) error {
-	var existing, added []change.Path
+	var existing, added []change.Change
 	for _, c := range changes {
 		if c.LeftOut == "" && c.Old.Kind == tree.Absent {
-			added = append(added, c.Path)
+			added = append(added, c)
 		} else if c.LeftOut == "" {
-			existing = append(existing, c.Path)
+			existing = append(existing, c)
 		}
 	}
 	ignored := change.Set{}
-	for dir, paths := range map[string][]change.Path{h.query.Project.Dir: existing, h.query.Draft.Dir: added} {
+	for dir, paths := range map[string][]change.Change{h.query.Project.Dir: existing, h.query.Draft.Dir: added} {
 		matches, err := h.matchIgnored(ctx, dir, paths)
 		if err != nil {
 			return err
@@ -46,7 +49,31 @@ func (h *history) markIgnored(ctx context.Context, changes []change.Change) erro
 	return nil
 }
 
-func (h *history) matchIgnored(ctx context.Context, dir string, paths []change.Path) (matches []change.Path, err error) {
+// matchIgnored asks about folders first, as all beneath an ignored one is ignored.
+func (h *history) matchIgnored(ctx context.Context, dir string, changes []change.Change) ([]change.Path, error) {
+	var folders, files []change.Path
+	for _, c := range changes {
+		if !c.IsFile() {
+			folders = append(folders, c.Path)
+		}
+	}
+	matches, err := h.checkIgnore(ctx, dir, folders)
+	ignored := change.Set{}
+	for _, folder := range matches {
+		ignored[folder] = true
+	}
+	for _, c := range changes {
+		if c.IsFile() && ignored[c.Path.Parent()] {
+			matches = append(matches, c.Path)
+		} else if c.IsFile() {
+			files = append(files, c.Path)
+		}
+	}
+	more, filesErr := h.checkIgnore(ctx, dir, files)
+	return append(matches, more...), errors.Join(err, filesErr)
+}
+
+func (h *history) checkIgnore(ctx context.Context, dir string, paths []change.Path) (matches []change.Path, err error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
@@ -65,8 +92,17 @@ func (h *history) matchIgnored(ctx context.Context, dir string, paths []change.P
 }
 
 // inCommit returns those of paths that are files or links in commit. When in
-// doubt it says that they are.
+// doubt it says that they are. It asks about their folders first, which are fewer.
 func inCommit(ctx context.Context, repo git.Repo, commit string, paths []change.Path) change.Set {
+	folders := change.Set{}
+	for _, path := range paths {
+		folders[path.Parent()] = true
+	}
+	present := haveType(ctx, repo, commit, "tree", slices.Collect(maps.Keys(folders)))
+	return haveType(ctx, repo, commit, "blob", slices.DeleteFunc(slices.Clone(paths), func(p change.Path) bool { return !present[p.Parent()] }))
+}
+
+func haveType(ctx context.Context, repo git.Repo, commit, kind string, paths []change.Path) change.Set {
 	found := change.Set{}
 	if commit == "" || len(paths) == 0 {
 		return found
@@ -74,15 +110,18 @@ func inCommit(ctx context.Context, repo git.Repo, commit string, paths []change.
 	var input strings.Builder
 	var asked []change.Path
 	for _, path := range paths {
-		if found[path] = true; !strings.ContainsAny(string(path), "\r\n") {
+		if found[path] = true; path != "" && !strings.ContainsAny(string(path), "\r\n") {
 			fmt.Fprintf(&input, "%s:%s\n", commit, path)
 			asked = append(asked, path)
 		}
 	}
+	if len(asked) == 0 {
+		return found
+	}
 	out, err := repo.Output(ctx, strings.NewReader(input.String()), "cat-file", "--buffer", "--batch-check=%(objecttype)")
 	if answers := strings.Split(out, "\n"); err == nil && len(answers) == len(asked) {
 		for i, path := range asked {
-			found[path] = answers[i] == "blob"
+			found[path] = answers[i] == kind
 		}
 	}
 	return found

@@ -35,6 +35,7 @@ type Query struct {
 	ShowIgnored bool          // for Diff: fold nothing
 	NoPatches   bool          // for Diff: only count lines
 	DropsSpent  bool          // for a reconciliation: what is spent needs no agreement
+	Complete    bool          // for a reconciliation: all is spent
 }
 
 // Main answers the request on in. It writes a failure to complaints, for the keeper.
@@ -57,7 +58,7 @@ func readQuery(in io.Reader) (q Query, err error) {
 		return q, fmt.Errorf("read the query: %w", err)
 	}
 	q.Task, q.Project, q.Draft = request.Task, request.Project, request.Draft
-	q.DropsSpent = !request.InUse && !request.Shared
+	q.DropsSpent, q.Complete = !request.InUse && !request.Shared, request.Complete
 	q.Paths, q.ShowIgnored, q.NoPatches = args.Paths, args.ShowIgnored, args.NoPatches
 	return q, change.CheckPaths(q.Paths)
 }
@@ -78,7 +79,11 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 	history := c.openHistory(ctx)
 	defer history.close()
 
-	if err := c.compare(ctx); err != nil {
+	if q.Complete {
+		for _, touch := range q.Inventory.Touched {
+			c.reconciliation.Spent = append(c.reconciliation.Spent, touch.Path)
+		}
+	} else if err := c.compare(ctx); err != nil {
 		return err
 	}
 	if q.Task == draftjob.ReadReconciliation {

@@ -1,12 +1,16 @@
 package reader
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/tree"
 )
 
@@ -29,7 +33,7 @@ func (c *comparison) reconcile(ctx context.Context, h *history, out io.Writer) e
 	}
 	if h != nil && len(r.Spent) == len(c.query.Inventory.Touched) && h.followsProject(ctx) {
 		h.findStrays(ctx)
-		r.GitSpent = len(c.onlyHere(h)) == 0 && h.tip == h.head
+		r.GitSpent = len(c.onlyHere(h)) == 0
 	}
 	return json.NewEncoder(out).Encode(r)
 }
@@ -58,12 +62,26 @@ func (c *comparison) identify(a *change.Agreement) error {
 }
 
 // followsProject reports whether both sides stand at the same commit of the same
-// branch. What the draft had staged is in its files too.
+// branch, with nothing under way in the draft.
 func (h *history) followsProject(ctx context.Context) bool {
-	if h.tip != h.head || h.damaged {
+	if h.tip != h.head || h.damaged || h.busy {
 		return false
 	}
 	branch, _ := h.project.Branch(ctx)
 	ours, _ := h.draft.Branch(ctx)
 	return branch != "" && ours == branch
+}
+
+// isBusy reports whether the draft has something staged, or a merge under way. Its files need not show that.
+func (h *history) isBusy(ctx context.Context) bool {
+	if h.query.Task != draftjob.ReadReconciliation || len(h.query.Inventory.Git) == 0 {
+		return false
+	}
+	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-apply", "sequencer"} {
+		if _, err := os.Lstat(filepath.Join(h.draftCommon(), h.ownDir(), name)); err == nil {
+			return true
+		}
+	}
+	_, err := h.draft.Output(ctx, nil, "diff-index", "--cached", "--quiet", cmp.Or(h.tip, "HEAD"), "--")
+	return err != nil
 }

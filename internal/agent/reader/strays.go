@@ -12,28 +12,24 @@ import (
 
 // This file finds the commits that stay in a draft, whatever is applied.
 
-type ref struct {
-	name, commit string
-	isBranch     bool
-}
-
-// strayRefs returns up to ten of the draft's branches, its stash and its notes, with commits
+// strayRefs names up to ten of the draft's branches, its stash and its notes, with commits
 // that neither the project nor the tip has.
-func (h *history) strayRefs(ctx context.Context) (strays []ref) {
-	list := []string{"for-each-ref", "--format=%(objectname) %(objecttype) %(refname)", "refs"}
-	theirs, err := h.project.Output(ctx, nil, list...)
-	if err != nil {
-		return nil
+func (h *history) strayRefs(ctx context.Context) (strays []string) {
+	list := []string{"for-each-ref", "--format=%(objectname) %(refname)"} // which reads no object
+	theirs, theirsErr := h.project.Output(ctx, nil, list...)
+	ours, oursErr := h.draft.Output(ctx, nil, list...)
+	if theirsErr != nil || oursErr != nil {
+		return []string{"refs that cannot be listed"}
 	}
-	ours, _ := h.draft.Output(ctx, nil, list...)
 	for line := range strings.Lines(ours) {
-		f := strings.Fields(line)
-		if len(f) != 3 || f[1] != "commit" || f[0] == h.tip || strings.Contains(theirs, f[0]) || len(strays) == 10 || change.Path(f[2]).Within("refs/tags", "refs/remotes") {
+		id, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if id == h.tip || strings.Contains(theirs, id) || len(strays) == 10 || change.Path(name).Within("refs/tags", "refs/remotes") {
 			continue
 		}
-		arrives, _ := h.draft.Contains(ctx, h.tip, f[0])
-		if known, _ := h.project.Commit(ctx, f[0]); !arrives && known == "" {
-			strays = append(strays, ref{strings.TrimPrefix(strings.TrimPrefix(f[2], "refs/"), "heads/"), f[0], strings.HasPrefix(f[2], "refs/heads/")})
+		exists, _ := h.draft.Commit(ctx, id)
+		arrives, _ := h.draft.Contains(ctx, h.tip, id)
+		if known, _ := h.project.Commit(ctx, id); exists != "" && !arrives && known == "" {
+			strays = append(strays, strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/"))
 		}
 	}
 	return strays
@@ -59,28 +55,10 @@ func (h *history) strayTags(ctx context.Context) (names []string) {
 	return names
 }
 
-// findStrays may change the tip: a draft that has never switched branches, and has
-// no copy of git's state, follows the owner's switch away from the branch that it has committed to.
 func (h *history) findStrays(ctx context.Context) {
-	if h.draft.Common == h.project.Common {
-		return
+	if h.draft.Common != h.project.Common {
+		h.strays, h.tags = h.strayRefs(ctx), h.strayTags(ctx)
 	}
-	h.strays, h.tags = h.strayRefs(ctx), h.strayTags(ctx)
-	switched := slices.ContainsFunc(h.query.Inventory.Git, func(t change.Touch) bool {
-		return t.Whole && t.Path.Name() == "HEAD" && t.Path.Parent().Name() != "logs"
-	})
-	if branches := slices.DeleteFunc(slices.Clone(h.strays), func(r ref) bool { return !r.isBranch }); !switched && h.tip == h.head && len(branches) == 1 {
-		h.tip = branches[0].commit
-	}
-}
-
-func (h *history) strayNames() (names []string) {
-	for _, stray := range h.strays {
-		if stray.commit != h.tip {
-			names = append(names, stray.name)
-		}
-	}
-	return names
 }
 
 // otherRepository names the submodule or worktree whose part of .git holds path, if any.
@@ -109,7 +87,7 @@ func (h *history) otherRepository(path change.Path) string {
 // than the project's are not read: it is enough that the draft has moved a ref there.
 func (c *comparison) onlyHere(h *history) (names []string) {
 	if h != nil {
-		names = h.strayNames()
+		names = slices.Clone(h.strays)
 		for _, tag := range h.tags {
 			names = append(names, "the tag "+tag)
 		}

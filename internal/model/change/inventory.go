@@ -1,6 +1,9 @@
 package change
 
-import "agentuser/internal/sys/tree"
+import (
+	"agentuser/internal/sys/tree"
+	"agentuser/internal/sys/wire"
+)
 
 // Touch is a path for which a draft has an entry of its own. Everywhere else the
 // draft shows the project itself.
@@ -20,6 +23,9 @@ type Stamp struct {
 	// time of the copy itself would be too late: an agent reads a file long before it saves.
 	Since int64 `json:"since"`
 
+	// Holder marks a folder that is not whole. If it becomes so, Since is that of the run which makes it so.
+	Holder bool `json:"holder,omitempty"`
+
 	// Reowned, if set, is a time up to which the project's change times mean
 	// nothing, as all its files were given to a new owner.
 	Reowned int64 `json:"reowned,omitempty"`
@@ -34,6 +40,8 @@ type Stamp struct {
 	Agreed  int64 `json:"agreed,omitempty"`
 	Copy    Copy  `json:"copy,omitzero"`
 	Content Side  `json:"content,omitzero"`
+	// Text is that content, if it was merged: the project then never had it.
+	Text wire.Text `json:"text,omitempty"`
 	// Emptied says that an apply has left nothing beneath the path.
 	Emptied bool `json:"emptied,omitempty"`
 }
@@ -129,9 +137,10 @@ func (s Stamps) Of(p Path) (stamp Stamp, own bool) {
 
 // Agreement is a path at which a project has all that its draft has.
 type Agreement struct {
-	Path    Path `json:"path"`
-	Copy    Copy `json:"copy"`
-	Content Side `json:"content,omitzero"`
+	Path    Path      `json:"path"`
+	Copy    Copy      `json:"copy"`
+	Content Side      `json:"content,omitzero"`
+	Text    wire.Text `json:"text,omitempty"`
 }
 
 // Reconciliation is what a comparison found after an apply.

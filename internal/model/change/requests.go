@@ -42,10 +42,12 @@ type Undone struct {
 	To    string `json:"to"`
 	Saved string `json:"saved"`
 	// Restored and Removed count files and links outside repositories' .git, and Git those inside.
-	Restored int      `json:"restored"`
-	Removed  int      `json:"removed"`
-	Git      int      `json:"git"`
-	Notes    []string `json:"notes,omitempty"`
+	Restored int `json:"restored"`
+	Removed  int `json:"removed"`
+	Git      int `json:"git"`
+	// Refused counts the paths that could not be taken back. Notes name the first.
+	Refused int      `json:"refused,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
 }
 
 // DiffQuery asks how a draft differs from its project.

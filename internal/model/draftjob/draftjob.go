@@ -61,6 +61,8 @@ type DraftResult struct {
 	// with, and the repositories in which it has done work.
 	Runs   []int64
 	OwnGit []wire.Text
+	// OpaqueObjects has, by layer, the folders of objects that hide the project's.
+	OpaqueObjects map[string][]wire.Text
 	// From CopyRenamed.
 	Marking Marking
 }
@@ -85,9 +87,12 @@ type Marks struct {
 type Marking struct {
 	// Follow shows the project's folder of the same path, whatever the folders above show.
 	Follow, Opaque []wire.Text
-	// Plain loses its redirect.
-	Plain []wire.Text
+	// Merge is no longer opaque, and Plain loses its redirect.
+	Merge, Plain []wire.Text
 }
+
+// Trash is the folder in a draft's that holds what Reconcile has dropped.
+const Trash = "trash"
 
 // In a layer's folder, GitStateDir belongs to CopyGitState, and GitStateLayer lies between the project and the draft.
 const (
@@ -137,13 +142,16 @@ type DraftRequest struct {
 	Args           json.RawMessage // the client's, for a diff or an apply
 	// InUse says that the draft has sessions, and Shared that it has other readers.
 	InUse, Shared bool
-	Progress      json.RawMessage // of an apply's last round
+	// Complete is that of the apply, if no session has entered since it began. A reconciliation then compares no file.
+	Complete bool
+	Progress json.RawMessage // of an apply's last round
 }
 
 // Applied is the outcome of an apply, and what root needs to know of it.
 type Applied struct {
 	Outcome json.RawMessage
-	Done    bool
+	// Complete says that it has left nothing in the draft.
+	Done, Complete bool
 	// Summary is for the log, and empty if nothing has changed.
 	Summary string
 	// Untie, if it names any folder, is to be done, and then another round, which gets Progress.

@@ -15,13 +15,15 @@ const (
 	EnterDraft child.Job[DraftStep, control.None] = "draft-enter"
 	// LeaveDraft follows a draft's session. Its file is the overlay.
 	LeaveDraft child.Job[DraftStep, control.None] = "draft-leave"
+	// TidyDrafts follows an apply, and frees the space of the copies that drafts have dropped.
+	TidyDrafts child.Job[Scope, control.None] = "draft-tidy"
 	// ReviewDrafts answers a request about drafts. Its file is the client's
 	// connection. It asks for DraftHolds, and reports entries for the log.
 	ReviewDrafts child.Job[Review, json.RawMessage] = "draft-review"
 )
 
 // ShareLogins has the agent's access to files, which are the project's home and a
-// draft's view of it. It says when it has begun, and ends after its parent's last word.
+// draft's view of it. It reports its first pass, and a last one after its parent has stopped writing.
 const ShareLogins child.Service[control.None] = "logins"
 
 // DraftStep is work on one draft, which the keeper has locked.

@@ -44,19 +44,20 @@ type Task struct {
 	Listed time.Time
 	// AgentFirst and AgentLast are the file times between which sessions have had the project's own folder.
 	AgentFirst, AgentLast int64
-	// Unfinished is where an undo was going when it was interrupted.
-	Unfinished string
+	// Unfinished is where an undo was going when it was interrupted, and BeforeUnfinished holds what it began with.
+	Unfinished, BeforeUnfinished string
 
 	// For Save.
 	Occasion        api.Occasion
 	Session, Detail string
 
 	// For SaveBase and Resolve. Since names the run, and Runs the earlier ones that are still
-	// needed, unless KeepRuns says that all are. Late says that the run does not wait.
-	Draft          string
-	Since          int64
-	Runs           []int64
-	KeepRuns, Late bool
+	// needed, unless KeepRuns says that all are. Late says that the run does not wait,
+	// and Afterwards that it has ended.
+	Draft                      string
+	Since                      int64
+	Runs                       []int64
+	KeepRuns, Late, Afterwards bool
 
 	// For Diff, PrepareUndo and Restore: the client's change.CheckpointQuery.
 	Args    json.RawMessage
@@ -74,6 +75,8 @@ type Result struct {
 	Saved, Target string
 	// Again says that Restore has only made unreadable files readable, so that they can be saved.
 	Again bool
+	// NoBase has the runs for which Resolve has found no state.
+	NoBase []int64
 	// Repositories has the path of each .git that SaveBase has seen.
 	Repositories []wire.Text
 }

@@ -8,6 +8,7 @@ import (
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/cover"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
@@ -71,9 +72,10 @@ type Network struct {
 
 // SessionOptions are the switches in the policy's [session] table.
 type SessionOptions struct {
-	Linger bool `json:"linger"`
-	Nested bool `json:"nested"`
-	Record bool `json:"record"`
+	Linger     bool     `json:"linger"`
+	Nested     bool     `json:"nested"`
+	Record     bool     `json:"record"`
+	Checkpoint job.When `json:"checkpoint"`
 }
 
 // Policy is a policy file, whether valid or not.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/model/savejob"
 	"agentuser/internal/owner/snapshot"
 	"agentuser/internal/sys/tree"
 )
@@ -28,14 +29,14 @@ type resolver struct {
 }
 
 // resolve copies a draft's inventory, and adds its bases.
-func (s *store) resolve(in io.Reader, out io.Writer) error {
+func (s *store) resolve(in io.Reader, out io.Writer) (result savejob.Result, err error) {
 	var inventory change.Inventory
 	if err := json.NewDecoder(in).Decode(&inventory); err != nil {
-		return err
+		return result, err
 	}
 	project, err := tree.OpenExact(s.Project.Dir)
 	if err != nil {
-		return err
+		return result, err
 	}
 	defer project.Close()
 	r := &resolver{
@@ -48,11 +49,16 @@ func (s *store) resolve(in io.Reader, out io.Writer) error {
 	}
 	for _, touch := range inventory.Touched {
 		if err := r.add(touch.Path, touch.Whole, r.originOf(change.Stamp{})); err != nil {
-			return err
+			return result, err
 		}
 	}
 	inventory.Bases = r.bases
-	return json.NewEncoder(out).Encode(inventory)
+	for _, stamp := range r.stamps {
+		if r.base(r.Draft, stamp.Since) == nil && !slices.Contains(result.NoBase, stamp.Since) {
+			result.NoBase = append(result.NoBase, stamp.Since)
+		}
+	}
+	return result, json.NewEncoder(out).Encode(inventory)
 }
 
 // add adds the base of path, and if it is whole those beneath. Without a stamp
@@ -101,7 +107,9 @@ func (r *resolver) baseOf(path change.Path, stamp change.Stamp, from *origin) (b
 			was, _, _ := from.entry(path)
 			base.Rebuildable = was.Omitted == snapshot.Rebuildable
 		}
-		r.addText(&base, 0)
+		if base.Text, base.HasText = []byte(stamp.Text), stamp.Text != ""; !base.HasText {
+			r.addText(&base, 0)
+		}
 		return base, nil
 	} else if stamp.Agreed != 0 { // the content was not noted
 		from, stamp.Kind, stamp.Inode = r.originOf(change.Stamp{Since: stamp.Agreed, Reowned: stamp.Reowned}), stamp.Copy.Kind, 0
@@ -112,7 +120,7 @@ func (r *resolver) baseOf(path change.Path, stamp change.Stamp, from *origin) (b
 	if err != nil {
 		return base, err
 	}
-	if from.saved == nil && stamp.Path != "" { // the stamp has seen it since
+	if from.isAfterwards() && stamp.Path != "" { // the stamp has seen it earlier
 		if e.Kind == tree.Absent && (stamp.Kind == tree.File || stamp.Kind == tree.Link) {
 			base.Kind = stamp.Kind
 			return base, nil

@@ -65,7 +65,7 @@ func Do(ctx context.Context, work savejob.Task, files ...*os.File) (result savej
 	case savejob.Diff:
 		return result, s.diff(ctx, files[1])
 	case savejob.Resolve:
-		return result, s.resolve(files[1], files[2])
+		return s.resolve(files[1], files[2])
 	case savejob.PrepareUndo:
 		return s.prepareUndo(ctx)
 	case savejob.Restore:

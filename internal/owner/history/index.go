@@ -39,6 +39,8 @@ type state struct {
 	// Tree is the project's folder, and Common a linked worktree's common directory.
 	Tree   snapshot.Digest `json:"tree"`
 	Common snapshot.Digest `json:"common,omitzero"`
+	// TopMode is that of the project's folder.
+	TopMode change.Mode `json:"top_mode"`
 	// Began is the file time at which its scan began.
 	Began int64 `json:"began"`
 	// Hide is what the policy hid then.
@@ -48,13 +50,16 @@ type state struct {
 	// Lasted is for how long work went on from it, and Lost how many of its files that changed or removed.
 	Lasted time.Duration `json:"lasted,omitempty"`
 	Lost   int           `json:"lost,omitempty"`
+	// Wanted says that the owner has asked for it.
+	Wanted bool `json:"wanted,omitempty"`
 	// Used is when a session last began with it.
 	Used time.Time `json:"used"`
 
 	Draft string `json:"draft,omitempty"`
 	Since int64  `json:"since,omitempty"`
-	// Late says that the run had begun, and TopModified is then the project folder's time after the scan.
+	// Late says that the run had begun, and Afterwards that it had ended. TopModified is the project folder's time after the scan.
 	Late        bool  `json:"late,omitempty"`
+	Afterwards  bool  `json:"afterwards,omitempty"`
 	TopModified int64 `json:"top_modified,omitempty"`
 }
 

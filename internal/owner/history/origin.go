@@ -49,11 +49,13 @@ func (o *origin) entry(path change.Path) (e snapshot.Entry, sure bool, err error
 	return e, !o.recent(o.changed(e)), nil
 }
 
+func (o *origin) isAfterwards() bool { return o.saved == nil || o.saved.Afterwards }
+
 func (o *origin) recent(t int64) bool { return change.NotBefore(t, o.since) }
 
 // changed passes over a change of owner.
 func (o *origin) changed(e snapshot.Entry) int64 {
-	if o.saved == nil && e.Changed <= o.reowned {
+	if o.isAfterwards() && e.Changed <= o.reowned {
 		return e.Modified
 	}
 	return e.Changed

@@ -2,7 +2,6 @@ package history
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,15 +19,15 @@ type others struct {
 	objects bool
 	// linked says that the repository is another checkout's.
 	linked bool
-	// own has their folders and branches, by the path from the project's top.
-	own change.Set
+	// own has their folders in .git, and branches those that they have checked out.
+	own, branches change.Set
 }
 
-// findOthers reads files that an agent may have forged. All that can come of it is
-// that something stays, and is named.
+// findOthers reads files that an agent may have forged, so a worktree counts only if it points back.
 func (s *store) findOthers() *others {
-	o := &others{objects: len(s.Drafts) > 0, linked: s.Project.GitCommonDir != "", own: change.Set{}}
-	repository, err := tree.OpenExact(cmp.Or(s.Project.GitCommonDir, filepath.Join(s.Project.Dir, ".git")))
+	o := &others{objects: len(s.Drafts) > 0, linked: s.Project.GitCommonDir != "", own: change.Set{}, branches: change.Set{}}
+	common := cmp.Or(s.Project.GitCommonDir, filepath.Join(s.Project.Dir, ".git"))
+	repository, err := tree.OpenExact(common)
 	if err != nil {
 		return o
 	}
@@ -38,8 +37,8 @@ func (s *store) findOthers() *others {
 		return strings.TrimSpace(string(text))
 	}
 	checkedOut := func(head string) {
-		if branch, ok := strings.CutPrefix(line(head), "ref: "); ok {
-			o.own[change.Path(".git/"+branch)], o.own[change.Path(".git/logs/"+branch)] = true, true
+		if branch, ok := strings.CutPrefix(line(head), "ref: refs/heads/"); ok {
+			o.branches[change.Path(".git/refs/heads/"+branch)], o.branches[change.Path(".git/logs/refs/heads/"+branch)] = true, true
 		}
 		o.objects = true
 	}
@@ -51,16 +50,32 @@ func (s *store) findOthers() *others {
 	names, _ := worktrees.Names()
 	for _, name := range names {
 		own := "worktrees/" + name
-		at := line(own + "/gitdir")
-		if !filepath.IsAbs(at) {
-			at = filepath.Join(cmp.Or(s.Project.GitCommonDir, filepath.Join(s.Project.Dir, ".git")), own, at)
-		}
-		if _, err := os.Lstat(at); err == nil && !safepath.Within(at, s.Project.Dir) && !safepath.Within(at, cmp.Or(s.Project.GitCommonDir, s.Project.Dir)) {
+		at := beside(filepath.Join(common, own), line(own+"/gitdir"))
+		if !safepath.Within(at, s.Project.Dir) && !safepath.Within(at, common) && leadsTo(at, filepath.Join(common, own)) {
 			o.own[change.Path(".git/"+own)] = true
 			checkedOut(own + "/HEAD")
 		}
 	}
 	return o
+}
+
+// beside resolves a path that may be relative to dir.
+func beside(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// leadsTo reports whether dotGit is the .git file of the worktree whose git directory is gitDir.
+func leadsTo(dotGit, gitDir string) bool {
+	worktree, err := tree.OpenExact(filepath.Dir(dotGit))
+	if err != nil {
+		return false
+	}
+	defer worktree.Close()
+	text, _ := change.ReadStart(worktree, ".git", unix.PathMax)
+	return beside(filepath.Dir(dotGit), strings.TrimPrefix(strings.TrimSpace(string(text)), "gitdir: ")) == gitDir
 }
 
 // usedElsewhere is no reason to tell anybody: an object too many changes nothing.
@@ -73,7 +88,7 @@ func (o *others) need(s step) string {
 	switch {
 	case dir != ".git" || len(names) == 0:
 	case s.Old.Kind == tree.Absent && s.Name != "MERGE_HEAD":
-	case o.own[s.shown]:
+	case o.own[s.shown], o.branches[s.shown] && s.Old.Kind == tree.File && s.New.Kind != tree.Folder:
 		return theirs
 	case names[0] == "objects":
 		if o.objects && len(names) == 3 && names[1] != "info" && s.Old.Kind == tree.File && s.New.Kind == tree.Absent {

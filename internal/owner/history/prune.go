@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"agentuser/internal/model/api"
 	"agentuser/internal/owner/snapshot"
 	"agentuser/internal/sys/tree"
 )
@@ -25,7 +24,7 @@ func (s *store) isOpen(st *state) bool {
 	return slices.ContainsFunc(st.Sessions, func(id string) bool { return slices.Contains(s.Open, id) })
 }
 
-func (st *state) isRun() bool { return st.Lasted >= runTime || st.Occasion == api.OnRequest }
+func (st *state) isRun() bool { return st.Lasted >= runTime || st.Wanted }
 
 // lost counts the files of one state that the next has changed or removed, but for git's own.
 func (s *store) lost(before, after snapshot.Digest) (count int) {
@@ -53,10 +52,12 @@ func (s *store) drop(doomed func(*state) bool) {
 }
 
 // prunable returns the checkpoints that may go, oldest first: not the newest few,
-// nor one of an open session, nor where an undo is going.
+// nor one of an open session, nor those of an undo that has not finished.
 func (s *store) prunable(few int, spared *state) []*state {
 	all := s.index.checkpoints()
-	return slices.DeleteFunc(all[:max(len(all)-few, 0)], func(st *state) bool { return st == spared || st.ID == s.Unfinished || s.isOpen(st) })
+	return slices.DeleteFunc(all[:max(len(all)-few, 0)], func(st *state) bool {
+		return st == spared || st.ID == s.Unfinished || st.ID == s.BeforeUnfinished || s.isOpen(st)
+	})
 }
 
 // leastMissed picks what to prune. Brief checkpoints make room for each other, so that
@@ -93,17 +94,20 @@ func (s *store) pruneByAgeAndNumber(spared *state) {
 	}
 }
 
-// pruneBySpace keeps the checkpoints that would be missed most, as far as they fit.
-// The one that would be missed most of all stays in any case.
+// pruneBySpace keeps the checkpoints that would be missed most, as far as they fit. The
+// recent ones go last, and of them the one after which most was lost stays in any case.
 func (s *store) pruneBySpace(spared *state) error {
 	if s.index.Used <= s.Checkpoints.Space && s.index.Dropped < sweepAfter {
 		return nil
 	}
 	var order []*state
-	for states := s.prunable(1, spared); len(states) > 0; {
-		victim := leastMissed(states, 0)
-		order, states = append(order, victim), slices.DeleteFunc(states, func(st *state) bool { return st == victim })
+	earlier := s.prunable(recent, spared)
+	latest := slices.DeleteFunc(s.prunable(1, spared), func(st *state) bool { return slices.Contains(earlier, st) })
+	for len(earlier) > 1 {
+		victim := leastMissed(earlier, 1)
+		order, earlier = append(order, victim), slices.DeleteFunc(earlier, func(st *state) bool { return st == victim })
 	}
+	order = append(order, slices.SortedStableFunc(slices.Values(append(earlier, latest...)), func(a, b *state) int { return a.Lost - b.Lost })...)
 	if len(order) > 0 {
 		order = order[:len(order)-1]
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"slices"
@@ -22,6 +23,7 @@ import (
 	"agentuser/internal/owner/snapshot"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/tree"
 	"agentuser/internal/sys/wire"
 )
@@ -47,25 +49,30 @@ func (s *store) scan(ctx context.Context, scan snapshot.Scan, against *state) (*
 	t := &taken{state: state{Began: began.Nano(), Hide: s.rules().Hide}}
 	one := func(dir string, prefix change.Path, top *snapshot.Digest) error {
 		folder, err := tree.OpenExact(dir)
-		if err != nil {
-			return hint.Errorf("the project's folder has moved, or %s cannot enter it: %w", s.Project.Owner, err).Next("Put it back, or make an empty one in its place.")
-		}
 		defer folder.Close()
-		found, err := s.objects.Scan(ctx, folder, scan)
+		var found snapshot.State
+		if err == nil {
+			found, err = s.objects.Scan(ctx, folder, scan)
+		} else if errors.Is(err, fs.ErrNotExist) {
+			return hint.Errorf("the project's folder has gone: %w", err).Next("Put it back, or make an empty one in its place.")
+		}
+		if errors.Is(err, unix.EACCES) {
+			return hint.Errorf("%s cannot read the project's folder: %w", s.Project.Owner, err).Next("Open it with: chmod u+rwx %s", safetext.Shell(dir))
+		}
 		*top, scan.MaxBytes = found.Top, scan.MaxBytes-found.Bytes
 		t.Files, t.Size, t.LeftOut, t.unseen = t.Files+found.Files, t.Size+found.Bytes, t.LeftOut+found.Omissions, t.unseen+found.Unseen
 		for _, o := range found.Omitted {
 			t.Omitted = append(t.Omitted, snapshot.Omitted{Path: prefix + o.Path, Why: o.Why})
 		}
 		if after, _ := folder.Stat(""); prefix == "" {
-			t.TopModified, t.repositories = after.Modified, found.Repositories
+			t.TopModified, t.TopMode, t.repositories = after.Modified, change.Mode(after.Perm()), found.Repositories
 		}
 		return err
 	}
 	scan.Previous, scan.Against = previous.Tree, against.Tree
 	err := one(s.Project.Dir, "", &t.Tree)
 	if err == nil && s.Project.GitCommonDir != "" {
-		scan.Previous, scan.Against, scan.Git, scan.Doomed = previous.Common, against.Common, true, nil
+		scan.Previous, scan.Against, scan.Git, scan.Doomed, scan.Only = previous.Common, against.Common, true, nil, nil
 		err = one(s.Project.GitCommonDir, ".git/", &t.Common)
 	}
 	return t, err
@@ -82,30 +89,20 @@ func (s *store) save(ctx context.Context, scan snapshot.Scan, spared *state, rec
 			return err
 		}
 	}
-	room, err := s.room()
-	if err != nil {
-		return err
-	}
-	var t *taken
-	if len(s.index.States) == 0 || s.index.Refused { // so that a refusal is quick
-		scan.Purpose = snapshot.Measure
-		if t, err = s.scan(ctx, scan, spared); err == nil && t.unseen > room {
-			err = snapshot.ErrNoRoom
+	t, err := s.take(ctx, scan, spared)
+	if used := s.index.Used; err != nil {
+		s.index.Refused = true
+		s.pruneByAgeAndNumber(spared)
+		_ = s.write() // the next save tries again
+		if s.objects.Unfinished() || s.index.Dropped > 0 {
+			if s.sweep() == nil && s.index.Used < used && isFull(err) {
+				t, err = s.take(ctx, scan, spared)
+			}
 		}
 	}
-	if err == nil {
-		scan.Purpose = snapshot.Save
-		s.objects.Room.Store(room)
-		t, err = s.scan(ctx, scan, spared)
-	}
 	if err != nil {
-		if s.index.Refused = true; s.objects.Unfinished() {
-			_ = s.sweep() // the next save tries again
-		}
-		_ = s.write()
 		return s.explain(err)
 	}
-	t.Added = room - s.objects.Room.Load()
 	t.Time, t.Used, t.Human = time.Now(), time.Now(), s.Human
 	s.index.Used, s.index.Refused = s.index.Used+t.Added, false
 	record(t)
@@ -114,6 +111,28 @@ func (s *store) save(ctx context.Context, scan snapshot.Scan, spared *state, rec
 		return err
 	}
 	return s.pruneBySpace(spared)
+}
+
+func (s *store) take(ctx context.Context, scan snapshot.Scan, against *state) (*taken, error) {
+	room, err := s.room()
+	if err != nil {
+		return nil, err
+	}
+	if len(s.index.States) == 0 || s.index.Refused { // so that a refusal is quick
+		scan.Purpose = snapshot.Measure
+		if t, err := s.scan(ctx, scan, against); err != nil || t.unseen > room {
+			return nil, cmp.Or(err, snapshot.ErrNoRoom)
+		}
+	}
+	scan.Purpose = snapshot.Save
+	s.objects.Room.Store(room)
+	t, err := s.scan(ctx, scan, against)
+	t.Added = room - s.objects.Room.Load()
+	return t, err
+}
+
+func isFull(err error) bool {
+	return errors.Is(err, snapshot.ErrNoRoom) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
 }
 
 // room is what the store's filesystem has above the reserve. It is never too little
@@ -136,8 +155,10 @@ func (s *store) explain(err error) error {
 	case errors.Is(err, snapshot.ErrTooLarge):
 		return hint.Errorf("the project's files take more than the %d MiB that its checkpoints may", s.Checkpoints.Space>>20).
 			Next("Move bulky data out of the project, or ask the administrator to raise `space` under [checkpoints].")
-	case errors.Is(err, snapshot.ErrNoRoom), errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
-		return hint.Errorf("the disk of %s is too full", layout.StateDir).Next("Free some space there, or remove files that you do not need from the project.")
+	case errors.Is(err, snapshot.ErrTooMany):
+		return hint.Errorf("%w", err).Next("Remove some, or move them out of the project.")
+	case isFull(err):
+		return hint.Errorf("%w on the disk of %s, which is too full", snapshot.ErrNoRoom, layout.StateDir).Next("Free some space there, or remove files that you do not need from the project.")
 	}
 	return err
 }
@@ -163,6 +184,7 @@ func (s *store) add(t *taken, occasion api.Occasion, detail string) *state {
 	id := make([]byte, 4)
 	_, _ = rand.Read(id) // never fails
 	t.ID, t.Occasion, t.Detail, t.TopModified = hex.EncodeToString(id), occasion, detail, 0
+	t.Wanted = occasion == api.OnRequest && s.Manages && !(last.Wanted && last.Tree == t.Tree)
 	if s.Session != "" {
 		t.Sessions = []string{s.Session}
 	}
@@ -193,14 +215,23 @@ func (s *store) saveCheckpoint(ctx context.Context, files []*os.File) (savejob.R
 
 func (s *store) saveBase(ctx context.Context) (result savejob.Result, err error) {
 	s.drop(func(st *state) bool {
-		return st.Draft == s.Draft && !s.KeepRuns && st.Since != s.Since && !slices.Contains(s.Runs, st.Since)
+		return st.Draft == s.Draft && !s.KeepRuns && st.Since < s.Since && !slices.Contains(s.Runs, st.Since)
 	})
-	if known := s.base(s.Draft, s.Since); known != nil { // the run goes on after a crash
+	if s.base(s.Draft, s.Since) != nil { // the run goes on after a crash
 		return result, nil
 	}
+	add := func(st state) {
+		st.Draft, st.Since, st.Late, st.Afterwards, st.Omitted, st.Time = s.Draft, s.Since, s.Late, s.Afterwards, nil, time.Now()
+		s.index.States = append(s.index.States, &st)
+	}
+	// While this one waited for the store, another may have saved just what it would.
+	if last := newest(s.index.States); s.Late && last.Draft != "" && last.Began > s.Listed.UnixNano() {
+		add(*last)
+		return result, s.write()
+	}
 	err = s.save(ctx, snapshot.Scan{Deep: true, MaxBytes: s.Checkpoints.Space}, new(state), func(t *taken) {
-		t.Draft, t.Since, t.Late, t.Omitted = s.Draft, s.Since, s.Late, nil
-		s.index.States, result.Repositories = append(s.index.States, &t.state), wire.Strings[wire.Text](t.repositories)
+		add(t.state)
+		result.Repositories = wire.Strings[wire.Text](t.repositories)
 	})
 	return result, err
 }

@@ -1,15 +1,12 @@
 package history
 
 import (
-	"os"
 	"slices"
 	"strings"
 
 	"agentuser/internal/model/change"
 	"agentuser/internal/owner/snapshot"
-	"agentuser/internal/sys/gitindex"
 	"agentuser/internal/sys/tree"
-	"agentuser/internal/sys/wire"
 )
 
 // A step is one thing that an undo has to do. Old is what the project has, and New what the checkpoint has.
@@ -120,6 +117,7 @@ func explainOmission(why snapshot.Omission) string {
 		snapshot.Unreadable:  "cannot be read",
 		snapshot.Special:     "a device, socket or named pipe",
 		snapshot.Mounted:     "another mount",
+		snapshot.NoRoom:      "there was no room for it",
 		snapshot.TooDeep:     "its path is too long",
 	}[why]
 }
@@ -127,28 +125,9 @@ func explainOmission(why snapshot.Omission) string {
 // isLocked reports whether the step waits only for a chmod.
 func (s step) isLocked() bool { return s.Old.Omitted == snapshot.Unreadable && s.New.Omitted == "" }
 
-// matters reports whether a step is more than what git does by itself, at a status or a fetch.
-func (s step) matters(now, then change.Files) bool {
-	dir, names := s.shown.GitDir()
-	switch {
-	case dir == "" || len(names) == 0:
-		return true
-	case slices.Contains(names, "objects") && !slices.Contains(names, "refs"):
-		return s.New.Kind == tree.File
-	case s.Name == "FETCH_HEAD" || slices.Contains(names, "remotes") || names[0] == "logs" && s.Name != "stash":
-		return false
-	case s.Name != "index":
-		return true
-	}
-	a, errA := now.Read(string(s.shown))
-	b, errB := then.Read(string(s.shown))
-	defer wire.CloseAll([]*os.File{a, b})
-	return errA != nil || errB != nil || !gitindex.SameStaged(a, b)
-}
-
 func sideOf(e snapshot.Entry) change.Side {
 	side := change.Side{Kind: e.Kind, Mode: change.Mode(e.Mode & 0o777), Size: e.Size, Target: change.Path(e.Target)}
-	if e.Kind == tree.File && e.Object != (snapshot.Digest{}) && !e.Unhashed {
+	if e.Kind == tree.File && e.Object != (snapshot.Digest{}) && !e.Sparse {
 		side.SHA256 = e.Object.String()
 	}
 	return side

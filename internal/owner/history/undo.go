@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+
+	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
@@ -30,7 +33,10 @@ func (s *store) prepareUndo(ctx context.Context) (result savejob.Result, err err
 		result.Answer, err = json.Marshal(change.Undone{To: c.then.ID})
 		return result, err
 	}
-	err = s.save(ctx, snapshot.Scan{}, c.then, func(t *taken) { result.Saved = s.add(t, api.BeforeUndo, "to "+c.then.ID).ID })
+	record := func(t *taken) { result.Saved = s.add(t, api.BeforeUndo, "to "+c.then.ID).ID }
+	if err = s.save(ctx, snapshot.Scan{}, c.then, record); errors.Is(err, snapshot.ErrNoRoom) && len(c.query.Paths) > 0 {
+		err = s.save(ctx, snapshot.Scan{Only: c.query.Paths}, c.then, record)
+	}
 	if err != nil {
 		return result, hint.Errorf("nothing was undone, as the project could not be saved first: %w", err).Next("%s", hint.Of(err))
 	}
@@ -46,7 +52,8 @@ func (s *store) restore() (savejob.Result, error) {
 	if err := errors.Join(queryErr, nowErr, thenErr); err != nil {
 		return savejob.Result{}, err
 	}
-	u := &undo{steps: steps{objects: s.objects, paths: q.Paths, others: s.findOthers()}, done: change.Undone{To: s.Target, Saved: s.Saved}}
+	u := &undo{steps: steps{objects: s.objects, paths: q.Paths, others: s.findOthers()}, done: change.Undone{To: s.Target, Saved: s.BeforeUnfinished}, topMode: then.TopMode}
+	u.refused, u.refusedAbove = change.Set{}, change.Set{}
 	for _, pass := range []func(*tree.Dir, side) error{u.unlock, u.carryOut} {
 		for _, side := range s.sides(now, then) {
 			top, err := tree.OpenExact(side.dir)
@@ -56,7 +63,7 @@ func (s *store) restore() (savejob.Result, error) {
 			}
 			if err != nil {
 				return savejob.Result{}, hint.Errorf("the undo did not finish: %w", err).
-					Next("Nothing is lost. Put that right, then run the same command again. The project as it was is checkpoint %s.", s.Saved)
+					Next("Nothing is lost. Put that right, then run the same command again. The project as it was is checkpoint %s.", s.BeforeUnfinished)
 			}
 		}
 		if u.unlocked {
@@ -70,6 +77,10 @@ type undo struct {
 	steps
 	done     change.Undone
 	unlocked bool
+	topMode  change.Mode
+
+	// refused has the paths that were passed over, and refusedAbove the folders that hold them.
+	refused, refusedAbove change.Set
 
 	files   *writer.Files
 	project tree.Cursor
@@ -109,12 +120,39 @@ func (u *undo) carryOut(top *tree.Dir, side side) (err error) {
 	u.project, u.done.Notes = tree.Cursor{Top: top}, append(u.done.Notes, notes...)
 	defer u.project.Close()
 	removing, putting := u.steps, u.steps
-	removing.after, putting.before = u.remove, u.put
+	removing.after = func(s step, stays bool) error { return u.passOver(s, u.remove(s, stays)) }
+	putting.before = func(s step) error { return u.passOver(s, u.put(s)) }
+	putting.spared = func(s step, _ string) {
+		if s.isLocked() && s.New.Holds() {
+			_ = u.passOver(s, unix.EACCES)
+		}
+	}
+	if side.prefix == "" && len(u.paths) == 0 {
+		u.files.SetTopMode(uint32(u.topMode))
+	}
 	if err = removing.run(side); err == nil {
 		u.project.Close()
 		err = putting.run(side)
 	}
 	return errors.Join(err, u.files.Finish())
+}
+
+// passOver notes a step that the owner may not take, such as in a folder that a
+// container has left, and what follows from that. It returns any other failure.
+func (u *undo) passOver(s step, err error) error {
+	const named = 20
+	follows := u.refusedAbove[s.shown] || u.refused.Covers(s.shown)
+	if !errors.Is(err, fs.ErrPermission) && (!follows || !errors.Is(err, writer.ErrOvertaken)) {
+		return err
+	}
+	if !follows {
+		if u.done.Refused++; u.done.Refused <= named {
+			u.done.Notes = append(u.done.Notes, fmt.Sprintf("%q was not undone: you may not change it.", s.shown))
+		}
+	}
+	u.refused[s.shown] = true
+	u.refusedAbove.AddParents(s.shown)
+	return nil
 }
 
 // look returns what the project has at a step's path. Unless that is nothing or a
@@ -124,7 +162,7 @@ func (u *undo) look(s step) (found tree.Info, err error) {
 		if found, err = dir.Stat(name); err != nil || found.Kind == tree.Absent || found.Kind == tree.Folder && s.Old.Kind == tree.Folder {
 			return err
 		}
-		saved := s.Old.Unhashed && s.Old.Is(found)
+		saved := s.Old.Sparse && s.Old.Is(found)
 		if !saved {
 			saved, err = change.Base{Path: s.path, Side: sideOf(s.Old)}.IsAt(dir, found)
 		}
@@ -155,10 +193,10 @@ func (u *undo) remove(s step, stays bool) error {
 	if err != nil || found.Kind == tree.Absent {
 		return err
 	}
-	if found.Kind != tree.Folder && s.New.Kind == tree.Absent {
+	if err = u.files.Remove(s.path, found); err == nil && found.Kind != tree.Folder && s.New.Kind == tree.Absent {
 		u.count(s, &u.done.Removed)
 	}
-	return u.files.Remove(s.path, found)
+	return err
 }
 
 func (u *undo) put(s step) error {
@@ -170,10 +208,9 @@ func (u *undo) put(s step) error {
 	case err != nil:
 		return err
 	case found.Kind == tree.Folder && s.New.Kind != tree.Folder:
+		u.done.Refused++
 		u.done.Notes = append(u.done.Notes, fmt.Sprintf("%q was not restored: a folder is in its place, and holds something that is left out.", s.shown))
 		return nil
-	case s.New.Kind != tree.Folder:
-		u.count(s, &u.done.Restored)
 	}
 	err = u.files.Put(s.path, found, sideOf(s.New), func(file *os.File) error {
 		object, err := u.objects.Read(s.New.Object)
@@ -185,6 +222,8 @@ func (u *undo) put(s step) error {
 	})
 	if err == nil && s.New.Kind == tree.Folder {
 		err = u.files.SetSpecialBits(s.path, s.New.Mode)
+	} else if err == nil {
+		u.count(s, &u.done.Restored)
 	}
 	return err
 }

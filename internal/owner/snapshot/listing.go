@@ -54,19 +54,20 @@ const (
 	Special     Omission = "special"
 	Mounted     Omission = "mounted"
 	TooDeep     Omission = "deep"
+	NoRoom      Omission = "no-room"
 )
 
 // Entry is a name in a folder. The zero value is nothing.
 type Entry struct {
-	Name   string
-	Kind   tree.Kind
-	Mode   uint32
-	Size   int64  // a file's
-	Target string // a link's
-	Object Digest
-	// Unhashed says that Object is a random name, as the file is too sparse to read whole.
-	Unhashed bool
-	Omitted  Omission
+	Name             string
+	Kind             tree.Kind
+	Mode, UID, Links uint32
+	Size             int64  // a file's
+	Target           string // a link's
+	Object           Digest
+	// Sparse says that Object is a sparse.Digest, as the file is mostly holes.
+	Sparse  bool
+	Omitted Omission
 
 	// These tell, without reading it, that a file has stayed as it was.
 	Inode             uint64
@@ -100,7 +101,7 @@ func (l Listing) Find(name string) Entry {
 	return Entry{}
 }
 
-const unhashedTag = "unhashed"
+const sparseTag = "sparse"
 
 // encode writes a line for each entry. What is omitted is a comment, which mtree's tools skip.
 func (l Listing) encode() []byte {
@@ -112,12 +113,12 @@ func (l Listing) encode() []byte {
 		kind, tag := string(e.Kind), string(e.Omitted)
 		if e.Kind == tree.Folder {
 			kind = "dir"
-		} else if e.Unhashed {
-			tag = unhashedTag
+		} else if e.Sparse {
+			tag = sparseTag
 		}
 		modified := time.Unix(0, e.Modified)
-		text = fmt.Appendf(escape(text, e.Name), " type=%s mode=%o size=%d time=%d.%09d inode=%d tags=%d,%s",
-			kind, e.Mode, e.Size, modified.Unix(), modified.Nanosecond(), e.Inode, e.Changed, tag)
+		text = fmt.Appendf(escape(text, e.Name), " type=%s mode=%o uid=%d nlink=%d size=%d time=%d.%09d inode=%d tags=%d,%s",
+			kind, e.Mode, e.UID, e.Links, e.Size, modified.Unix(), modified.Nanosecond(), e.Inode, e.Changed, tag)
 		if e.Kind == tree.Link {
 			text = escape(append(text, " link="...), e.Target)
 		} else if e.Object != (Digest{}) {
@@ -147,13 +148,14 @@ func decode(text string) (Listing, error) {
 		if e.Kind == "dir" {
 			e.Kind = tree.Folder
 		}
-		e.Mode, e.Size = uint32(f.number("mode=", ' ', 8)), f.number("size=", ' ', 10)
+		e.Mode, e.UID, e.Links = uint32(f.number("mode=", ' ', 8)), uint32(f.number("uid=", ' ', 10)), uint32(f.number("nlink=", ' ', 10))
+		e.Size = f.number("size=", ' ', 10)
 		e.Modified = f.number("time=", '.', 10)*1e9 + f.number("", ' ', 10)
 		inode, err := strconv.ParseUint(f.next("inode=", ' '), 10, 64)
 		f.note(err)
 		e.Inode, e.Changed = inode, f.number("tags=", ',', 10)
-		if tag := f.next("", ' '); tag == unhashedTag {
-			e.Unhashed = true
+		if tag := f.next("", ' '); tag == sparseTag {
+			e.Sparse = true
 		} else {
 			e.Omitted = Omission(tag)
 		}

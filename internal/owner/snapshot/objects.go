@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -162,7 +161,7 @@ func (o *Objects) addBytes(data []byte) (Digest, error) {
 }
 
 // addFile hashes the copy and not the file, which may be changing.
-func (o *Objects) addFile(file *os.File, info tree.Info, unhashed bool) (d Digest, err error) {
+func (o *Objects) addFile(file *os.File, info tree.Info, isSparse bool) (d Digest, err error) {
 	if o.Room.Load() < weight(info) {
 		return d, ErrNoRoom
 	}
@@ -172,7 +171,7 @@ func (o *Objects) addFile(file *os.File, info tree.Info, unhashed bool) (d Diges
 	}
 	defer copied.Close()
 	if err = sparse.Copy(copied, file, info.Size); err == nil {
-		d, err = nameOf(copied, info.Size, unhashed)
+		d, err = nameOf(copied, info.Size, isSparse)
 	}
 	if err != nil {
 		return d, err
@@ -185,10 +184,9 @@ func (o *Objects) addFile(file *os.File, info tree.Info, unhashed bool) (d Diges
 // weight leaves out a file's holes.
 func weight(info tree.Info) int64 { return onDisk(min(info.Size, info.Disk)) }
 
-func nameOf(file *os.File, size int64, unhashed bool) (d Digest, err error) {
-	if unhashed {
-		_, _ = rand.Read(d[:]) // never fails
-		return d, nil
+func nameOf(file *os.File, size int64, isSparse bool) (d Digest, err error) {
+	if isSparse {
+		return sparse.Digest(file, size)
 	}
 	hash := sha256.New()
 	_, err = io.Copy(hash, io.NewSectionReader(file, 0, size))

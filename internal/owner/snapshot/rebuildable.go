@@ -14,7 +14,7 @@ import (
 // Both are zero if none has.
 type AgentTimes struct{ First, Last int64 }
 
-func (a AgentTimes) cover(t int64) bool { return change.NotBefore(t, a.First) && t <= a.Last }
+func (a AgentTimes) cover(t int64) bool { return t != 0 && change.NotBefore(t, a.First) && t <= a.Last }
 
 // markerDelay is how long after making its folder a tool has made its marker.
 const markerDelay = time.Minute
@@ -40,7 +40,7 @@ func (s *scanner) isRebuildable(in *folder, name string, dir *tree.Dir, info tre
 		return false // it has been renamed
 	case info.Born < s.Agent.First && s.Agent.cover(info.Changed) && info.Changed != info.Modified:
 		return false // it may have been, before any state saw it
-	case isAlwaysRebuildable(name), !s.Agent.cover(marker.Changed):
+	case isAlwaysRebuildable(name), !s.Agent.cover(marker.Changed) && !s.Agent.cover(marker.Born): // handing a file back to the owner changes it later
 		return true
 	}
 	return isUsualForMarkers(name) && info.Born >= s.Agent.First && time.Duration(marker.Changed-info.Born) < markerDelay

@@ -55,6 +55,8 @@ type Scan struct {
 	Against Digest
 	// Doomed are files about to be replaced. They are read and kept, whatever their size.
 	Doomed change.Set
+	// Only, unless it is empty, has the files elsewhere omitted if they would have to be read.
+	Only []change.Path
 	// Git says that the folder is a git directory, of which nothing is omitted.
 	Git bool
 	// Deep lists what is in rebuildable folders, still without its content.
@@ -140,7 +142,7 @@ func (s *scanner) recall(f *folder, previous, against Digest) (err error) {
 
 // EntryOf describes an entry without its content.
 func EntryOf(name string, info tree.Info) Entry {
-	e := Entry{Name: name, Kind: info.Kind, Mode: info.Mode, Inode: info.Inode, Modified: info.Modified, Changed: info.Changed}
+	e := Entry{Name: name, Kind: info.Kind, Mode: info.Mode, UID: info.UID, Links: info.Links, Inode: info.Inode, Modified: info.Modified, Changed: info.Changed}
 	if info.Kind == tree.File {
 		e.Size = info.Size
 	}
@@ -160,7 +162,7 @@ func (s *scanner) visit(at tree.Entry[*folder]) (descend bool, err error) {
 	case errors.Is(err, unix.EACCES):
 		in.close()
 		return false, nil
-	case err != nil || info.Kind == tree.Absent || in.path == "" && strings.HasPrefix(at.Name, change.Spare):
+	case err != nil || info.Kind == tree.Absent:
 		return false, err
 	case info.Kind == tree.Mount:
 		e.Omitted = Mounted
@@ -203,7 +205,7 @@ func (s *scanner) add(in *folder, e Entry) error {
 		in.entries = make(Listing, 0, len(in.previous))
 	}
 	if in.entries = append(in.entries, e); len(in.entries) > MaxFolderEntries || s.entries.Add(1) > MaxEntries {
-		return ErrTooMany
+		return fmt.Errorf("%w, such as %q", ErrTooMany, cmp.Or(in.path, "."))
 	}
 	return nil
 }
@@ -228,16 +230,20 @@ func (s *scanner) file(dir *tree.Dir, in *folder, e *Entry, info tree.Info) erro
 	}
 	// A file that was written while the previous scan ran may have changed again within the same tick.
 	if old.Holds() && old.Is(info) && !change.NotBefore(old.Changed, s.PreviousBegan) && !doomed {
-		e.Object, e.Unhashed = old.Object, old.Unhashed
+		e.Object, e.Sparse = old.Object, old.Sparse
+		return nil
+	}
+	if len(s.Only) > 0 && !in.path.Join(e.Name).Within(s.Only...) {
+		e.Omitted = NoRoom
 		return nil
 	}
 	if s.unseen.Add(weight(info)); s.Purpose == Measure {
 		return nil
 	}
-	e.Unhashed = info.Size > s.MaxFile && info.Disk < info.Size/16
+	e.Sparse = info.Size > 16*smallFile && info.Disk < info.Size/16
 	err := s.read(dir, e, info)
 	if errors.Is(err, errClosed) {
-		e.Omitted, e.Unhashed = Unreadable, false
+		e.Omitted, e.Sparse = Unreadable, false
 		return nil
 	}
 	return err
@@ -255,9 +261,9 @@ func (s *scanner) read(dir *tree.Dir, e *Entry, info tree.Info) error {
 	defer file.Close()
 	switch {
 	case s.Purpose == Look:
-		e.Object, err = nameOf(file, info.Size, e.Unhashed)
+		e.Object, err = nameOf(file, info.Size, e.Sparse)
 	case info.Size > smallFile:
-		e.Object, err = s.objects.addFile(file, info, e.Unhashed)
+		e.Object, err = s.objects.addFile(file, info, e.Sparse)
 	default:
 		buffer := s.buffers.Get().(*[smallFile]byte)
 		defer s.buffers.Put(buffer)

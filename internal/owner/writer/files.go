@@ -42,6 +42,13 @@ type Fill func(*os.File) error
 // Begin clears up after a run that was killed, and returns notes on what it dares not remove. Call Finish afterwards.
 func Begin(project *tree.Dir) (f *Files, notes []string, err error) {
 	f = &Files{project: project, cursor: tree.Cursor{Top: project}}
+	top, err := project.Stat("")
+	if err == nil && top.Mode&0o700 != 0o700 { // every replacement passes through it
+		err = f.setMode(project, ".", top.Perm())
+	}
+	if err != nil {
+		return nil, nil, err
+	}
 	kept, err := f.sweep()
 	for _, name := range kept {
 		notes = append(notes, fmt.Sprintf("An interrupted run left %q, which may be a file that you saved just then. Look at it, then remove it.", name))
@@ -145,6 +152,11 @@ func (f *Files) setMode(folder *tree.Dir, path change.Path, mode uint32) error {
 		f.closing = append(f.closing, closing{path, mode})
 	}
 	return chmod(folder, 0o777, mode|0o700)
+}
+
+// SetTopMode has Finish give the project's folder that mode.
+func (f *Files) SetTopMode(mode uint32) {
+	f.closing = append(slices.DeleteFunc(f.closing, func(c closing) bool { return c.path == "." }), closing{".", mode})
 }
 
 // SetSpecialBits gives a folder the setgid and sticky bits of mode. Put leaves them as the project has them.

@@ -57,10 +57,9 @@ func (f *Files) sweep() (kept []string, err error) {
 		disposable := strings.Split(name, "-")
 		is, err := f.project.Stat(name)
 		target, notLink := f.project.Target(name)
-		if err != nil || !slices.Contains(disposable, fingerprint(is)) && (notLink != nil || !slices.Contains(disposable, linkFingerprint(target))) {
+		ours := err == nil && slices.Contains(disposable, fingerprint(is)) || notLink == nil && slices.Contains(disposable, linkFingerprint(target))
+		if !ours || unix.Unlinkat(f.project.FD(), name, 0) != nil {
 			kept = append(kept, name)
-		} else if err := unix.Unlinkat(f.project.FD(), name, 0); err != nil {
-			return nil, fmt.Errorf("remove %q: %w", name, err)
 		}
 	}
 	return kept, nil

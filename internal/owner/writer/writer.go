@@ -82,6 +82,7 @@ func Run(ctx context.Context, in draftjob.DraftRequest, export, inventoryFile io
 	if applied.Done = o.Done; o.Done && in.InUse {
 		o.Notes = append(o.Notes, "The draft is in use: what was applied may be newer than a diff that you have read.")
 	}
+	applied.Complete = o.Done && !r.partial && !slices.ContainsFunc(r.steps, func(s step) bool { return s.skip })
 	if o.Done || o.Branch != "" {
 		applied.Summary = strings.TrimSpace(fmt.Sprintf("files: %d, conflicts: %d, commits: %d %s", o.Applied, o.Conflicts.Count, o.Commits, o.Branch))
 	}

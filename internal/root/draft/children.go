@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"os"
 	"time"
 
@@ -11,11 +12,12 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/detached"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
 
 // loginPatience bounds the wait for a pass over the logins.
-const loginPatience = 5 * time.Second
+const loginPatience = 30 * time.Second
 
 // Children does each step in a child.
 type Children struct{}
@@ -39,7 +41,9 @@ func (Children) Enter(step job.DraftStep, lowers Lowers) (*os.File, job.Entered,
 	}
 	go func() {
 		_, err := job.EnterDraft.Run(context.Background(), child.Root(), step, opts)
-		results <- result{err: err}
+		if results <- (result{err: err}); err != nil {
+			slog.Warn("a draft was not entered, or its base not saved", "project", step.Project.Name, "draft", step.Draft, "error", err)
+		}
 	}()
 	r := <-results
 	return r.namespace, r.entered, r.err
@@ -51,8 +55,37 @@ func (Children) Leave(step job.DraftStep, namespace *os.File) error {
 	return err
 }
 
-// ShareLogins implements Steps.
+// ShareLogins implements Steps. If the helper dies, another makes the last pass.
 func (Children) ShareLogins(step job.DraftStep, o *Overlay, wait bool) (stop func(), err error) {
+	p, err := startSharing(step, o)
+	if err != nil {
+		return nil, err
+	}
+	if wait && !passed(p) {
+		p.Kill()
+		return nil, hint.Errorf("the helper that shares the agents' logins with a draft has ended").Next("Check this machine with: agentuser doctor")
+	}
+	return func() {
+		if !wait {
+			passed(p)
+		}
+		p.CloseWrite()
+		finished := passed(p)
+		if p.Kill(); finished {
+			return
+		}
+		if p, err := startSharing(step, o); err == nil {
+			passed(p)
+			p.Kill()
+		}
+	}, nil
+}
+
+func passed(p *child.Process) bool {
+	return p.SetReadDeadline(time.Now().Add(loginPatience)) == nil && p.Receive(new(control.None)) == nil
+}
+
+func startSharing(step job.DraftStep, o *Overlay) (*child.Process, error) {
 	home, homeErr := o.Clone(Home, "lower", detached.Options{})
 	merged, mergedErr := o.Clone(Home, "merged", detached.Options{})
 	defer wire.CloseAll([]*os.File{home, merged})
@@ -60,19 +93,5 @@ func (Children) ShareLogins(step job.DraftStep, o *Overlay, wait bool) (stop fun
 		return nil, err
 	}
 	step.Helper.FilesOf = new(step.Project.Agent())
-	p, err := job.ShareLogins.Start(step.Helper, control.None{}, child.Options{Files: []*os.File{home, merged}})
-	if err != nil {
-		return nil, err
-	}
-	passed := func() bool {
-		return p.SetReadDeadline(time.Now().Add(loginPatience)) == nil && p.Receive(new(control.None)) == nil
-	}
-	if wait {
-		passed()
-	}
-	return func() {
-		for p.CloseWrite(); passed(); { // until it has hung up
-		}
-		p.Kill()
-	}, nil
+	return job.ShareLogins.Start(step.Helper, control.None{}, child.Options{Files: []*os.File{home, merged}})
 }

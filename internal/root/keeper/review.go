@@ -43,6 +43,9 @@ func (k *keeper) review(c *call, in child.Job[job.Review, json.RawMessage]) (jso
 	if c.NoPlan == nil {
 		request.Unusable = hint.Pack(k.limit())
 	}
+	if c.Op == control.ApplyDraftOp {
+		defer k.tidyDrafts(request.Scope)
+	}
 	client, err := c.conn.File()
 	if err != nil {
 		return nil, err
@@ -66,4 +69,13 @@ func (k *keeper) review(c *call, in child.Job[job.Review, json.RawMessage]) (jso
 			k.log(e)
 		},
 	})
+}
+
+// tidyDrafts does not wait. What it leaves undone, the next apply or a discard does.
+func (k *keeper) tidyDrafts(scope job.Scope) {
+	done := k.useAgain()
+	go func() {
+		defer done()
+		_, _ = job.TidyDrafts.Run(k.ctx, child.Root(), scope, child.Options{})
+	}()
 }

@@ -3,8 +3,10 @@ package sparse
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -139,4 +141,25 @@ func (s *Stream) Equal(a, b *os.File, size int64) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// Digest hashes a file without reading its holes: the size, and each block that is not all zeros with its place.
+func Digest(file *os.File, size int64) ([sha256.Size]byte, error) {
+	hash := sha256.New()
+	fmt.Fprintln(hash, "sparse", size)
+	var data, zeros [block]byte
+	var next int64
+	err := extents(file, size, func(start, length int64) error {
+		for next = max(next, start-start%block); next < start+length; next += block {
+			n, err := file.ReadAt(data[:min(block, size-next)], next)
+			if err != nil && !errors.Is(err, io.EOF) {
+				return err
+			} else if !bytes.Equal(data[:n], zeros[:n]) {
+				fmt.Fprintln(hash, next, n)
+				hash.Write(data[:n])
+			}
+		}
+		return nil
+	})
+	return [sha256.Size]byte(hash.Sum(nil)), err
 }

@@ -36,6 +36,7 @@ type Info struct {
 	Kind     Kind
 	Mode     uint32 // with the setuid, setgid and sticky bits
 	UID, GID uint32
+	Links    uint32
 	Size     int64
 	Disk     int64
 	Inode    uint64
@@ -110,7 +111,7 @@ func stat(at int, name string) (Info, error) {
 	}
 	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
 	info := Info{
-		Kind: kindOf(st.Mode), Mode: uint32(st.Mode) &^ unix.S_IFMT, UID: st.Uid, GID: st.Gid, Inode: st.Ino,
+		Kind: kindOf(st.Mode), Mode: uint32(st.Mode) &^ unix.S_IFMT, UID: st.Uid, GID: st.Gid, Links: st.Nlink, Inode: st.Ino,
 		Size: int64(st.Size), Disk: int64(st.Blocks) * 512,
 		Modified: nanos(st.Mtime), Changed: nanos(st.Ctime),
 	}

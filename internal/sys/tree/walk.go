@@ -250,10 +250,18 @@ type Visitor func(parent *Dir, name, path string, info Info) (bool, error)
 // for each entry beneath d, a folder before its content and otherwise in no order.
 // Paths start with prefix. A folder whose path is too long for a system call is not
 // entered.
-func (d *Dir) Walk(prefix string, visit Visitor) error {
+func (d *Dir) Walk(prefix string, visit Visitor) error { return d.walk(prefix, visit, false) }
+
+// WalkFolders is Walk for the folders alone.
+func (d *Dir) WalkFolders(prefix string, visit Visitor) error { return d.walk(prefix, visit, true) }
+
+func (d *Dir) walk(prefix string, visit Visitor, onlyFolders bool) error {
 	return Walker[string]{
 		MaxDepth: unix.PathMax, // the limit on paths is reached first
 		Visit: func(e Entry[string]) (bool, error) {
+			if onlyFolders && e.Listed != Folder {
+				return false, nil
+			}
 			info, err := e.Parent.Stat(e.Name)
 			if err != nil || info.Kind == Absent {
 				return false, err

@@ -26,9 +26,18 @@ func (d Draft) prepare() (result draftjob.DraftResult, err error) {
 	for _, stamp := range stamps {
 		runs[stamp.Since], runs[stamp.Agreed] = true, true
 	}
-	result.Runs = slices.Collect(maps.Keys(runs))
+	result.Runs, result.OpaqueObjects = slices.Collect(maps.Keys(runs)), map[string][]wire.Text{}
 	for layer, prefix := range map[string]change.Path{treeLayer: "", gitLayer: ".git/"} {
-		touched, err := d.touches(layer, func(p change.Path) bool { return isObjects(prefix + p) })
+		var objects []change.Path
+		touched, err := d.touches(layer, func(p change.Path) bool {
+			if isObjects(prefix+p) && p.Name() == "objects" {
+				objects = append(objects, p)
+			}
+			return isObjects(prefix + p)
+		})
+		if err == nil {
+			result.OpaqueObjects[layer], err = d.shareObjects(layer, objects)
+		}
 		if err != nil {
 			return result, err
 		}
@@ -52,6 +61,37 @@ func (d Draft) prepare() (result draftjob.DraftResult, err error) {
 		}
 	}
 	return result, nil
+}
+
+// shareObjects lets the draft see all of the project's objects again, where it has made
+// a folder first or its git gc has removed one. Objects are named by their content,
+// so those of the two sides cannot clash. It returns the folders that root must merge.
+func (d Draft) shareObjects(layer string, folders []change.Path) (opaque []wire.Text, err error) {
+	for _, folder := range folders {
+		upper, err := tree.OpenPath(filepath.Join(d.Dir, layer, "upper"))
+		if err != nil {
+			return nil, err
+		}
+		objects, err := upper.Enter(string(folder))
+		if upper.Close(); err == nil {
+			err = objects.Walk(string(folder)+"/", func(parent *tree.Dir, name, path string, info tree.Info) (bool, error) {
+				if info.Kind == tree.Special { // a whiteout
+					return false, unix.Unlinkat(parent.FD(), name, 0)
+				} else if info.Kind != tree.Folder || name == "info" || change.Path(path).Parent() != folder {
+					return false, nil
+				}
+				marks, err := d.marks(parent, name)
+				if marks.Opaque {
+					opaque = append(opaque, wire.Text(path))
+				}
+				return true, err
+			})
+		}
+		if objects.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return opaque, nil
 }
 
 // isRenewedIndex reports whether path is an index that the draft has written, with nothing new staged.

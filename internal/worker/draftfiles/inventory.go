@@ -133,10 +133,11 @@ func (d Draft) takeInventory(project *tree.Dir) (change.Inventory, error) {
 	stamps, whole := change.Stamps{}, change.Set{}
 	for _, touch := range touched {
 		stamp, known := old[touch.Path]
-		if !known {
+		if !known || stamp.Holder && touch.Whole {
 			// What cannot be looked up is noted as absent, and so conflicts if it is there.
 			found, _ := project.Find(string(touch.Path))
-			stamp = change.Stamp{Path: touch.Path, Since: since.UnixNano(), Kind: found.Kind, Inode: found.Inode, Mode: found.Perm()}
+			stamp.Path, stamp.Since, stamp.Holder = touch.Path, since.UnixNano(), !touch.Whole
+			stamp.Kind, stamp.Inode, stamp.Mode = found.Kind, found.Inode, found.Perm()
 		}
 		stamps[touch.Path], whole[touch.Path] = stamp, touch.Whole
 	}

@@ -1,17 +1,19 @@
 package draftfiles
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
-	"agentuser/internal/sys/rmtree"
+	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/tree"
 )
 
@@ -31,7 +33,7 @@ func (d Draft) reconcile(project *tree.Dir, found io.Reader) error {
 	}
 	for _, equal := range r.Equal {
 		stamp, _ := stamps.Of(equal.Path)
-		stamp.Agreed, stamp.Copy, stamp.Content = d.Opened, equal.Copy, equal.Content
+		stamp.Agreed, stamp.Copy, stamp.Content, stamp.Text = d.Opened, equal.Copy, equal.Content, equal.Text
 		stamp.Emptied = stamp.Emptied || equal.Copy.Kind != tree.Folder
 		stamps[equal.Path] = stamp
 	}
@@ -88,14 +90,15 @@ func (d Draft) drop(layer string, paths []change.Path) error {
 	return nil
 }
 
-// discard takes an entry away in one step: a half-emptied folder would read as deletions.
+// discard takes an entry away in one step: a half-emptied folder would read as
+// deletions. Nobody waits for the trash to be emptied.
 func (d Draft) discard(at int, name string) error {
-	trash := filepath.Join(d.Dir, "trash")
-	if err := rmtree.Remove(trash); err != nil {
+	if err := unix.Unlinkat(at, name, 0); err == nil || errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	trash := filepath.Join(d.Dir, draftjob.Trash)
+	if err := os.MkdirAll(trash, 0o700); err != nil {
 		return err
 	}
-	if err := unix.Renameat(at, name, unix.AT_FDCWD, trash); err != nil && !errors.Is(err, unix.ENOENT) {
-		return err
-	}
-	return rmtree.Remove(trash)
+	return unix.Renameat(at, name, unix.AT_FDCWD, filepath.Join(trash, rand.Text()))
 }

@@ -17,12 +17,19 @@ import (
 	"agentuser/internal/sys/wire"
 )
 
+const smallCopy = 32 << 20
+
 // redirects lists the folders that show another of the project's than their parent's
 // would, each before those that it holds.
 func (d Draft) redirects() (renames []change.Rename, err error) {
 	var held tally
 	origins := map[change.Path]change.Path{}
-	err = d.walkUpper(treeLayer, func(parent *tree.Dir, name, at string, info tree.Info) (bool, error) {
+	upper, err := tree.OpenPath(filepath.Join(d.Dir, treeLayer, "upper"))
+	if err != nil {
+		return nil, err
+	}
+	defer upper.Close()
+	err = upper.WalkFolders("", func(parent *tree.Dir, name, at string, info tree.Info) (bool, error) {
 		path := change.Path(at)
 		if info.Kind != tree.Folder || path == ".git" {
 			return false, nil
@@ -55,15 +62,24 @@ func (d Draft) untie(project *tree.Dir, top *os.File) (marking draftjob.Marking,
 		return marking, err
 	}
 	defer merged.Close()
-	var size int64
-	if err := d.eachBorrowed(project, merged, func(_ *tree.Dir, _ string, info tree.Info) error { size += info.Disk; return nil }); err != nil {
+	measure := func(all bool) (size int64, err error) {
+		err = d.eachBorrowed(project, merged, all, func(_ *tree.Dir, _ string, info tree.Info) error { size += info.Disk; return nil })
+		return size, err
+	}
+	// A process that is inside such a folder goes on looking under the old name. So if it costs little, it gets copies.
+	size, err := measure(d.InUse)
+	all := d.InUse && size <= min(smallCopy, d.Room)
+	if err == nil && d.InUse && !all {
+		size, err = measure(false)
+	}
+	if err != nil {
 		return marking, err
 	} else if size > max(d.Room, 0) {
 		return marking, hint.Errorf("the draft would need its own copy of %d MiB in folders that it has renamed, which passes the disk limit", size>>20).
 			Next("Apply the old and the new name together, without skipping files. Or raise `disk` under [limits].")
 	}
 	// Changing nothing is enough to make the overlay copy.
-	if err := d.eachBorrowed(project, merged, func(dir *tree.Dir, name string, _ tree.Info) error {
+	if err := d.eachBorrowed(project, merged, all, func(dir *tree.Dir, name string, _ tree.Info) error {
 		return unix.Fchownat(dir.FD(), name, -1, -1, unix.AT_SYMLINK_NOFOLLOW)
 	}); err != nil {
 		return marking, err
@@ -81,9 +97,9 @@ func (d Draft) untie(project *tree.Dir, top *os.File) (marking draftjob.Marking,
 	return marking, err
 }
 
-// eachBorrowed visits what the folders to be untied show, and neither the draft nor
-// the project has under the new name.
-func (d Draft) eachBorrowed(project, merged *tree.Dir, visit func(dir *tree.Dir, name string, info tree.Info) error) error {
+// eachBorrowed visits what the folders to be untied show, and the draft has no copy of.
+// Unless all is set, it passes over what has been moved to the new name in the project.
+func (d Draft) eachBorrowed(project, merged *tree.Dir, all bool, visit func(dir *tree.Dir, name string, info tree.Info) error) error {
 	upper, err := tree.OpenPath(filepath.Join(d.Dir, treeLayer, "upper"))
 	if err != nil {
 		return err
@@ -98,7 +114,7 @@ func (d Draft) eachBorrowed(project, merged *tree.Dir, visit func(dir *tree.Dir,
 			err = dir.Walk(string(folder)+"/", func(parent *tree.Dir, name, path string, info tree.Info) (bool, error) {
 				if has, err := own.Find(path); err != nil || has.Kind != tree.Absent {
 					return true, err
-				} else if has, _ := applied.Find(path); i < len(d.Untie.Moved) && has.Kind == info.Kind {
+				} else if has, _ := applied.Find(path); !all && i < len(d.Untie.Moved) && has.Kind == info.Kind && (has.Kind != tree.File || has.Inode == info.Inode) {
 					return true, nil
 				}
 				return true, visit(parent, name, info)

@@ -107,6 +107,7 @@ function changedFile(c, index) {
       el("code", c.from && `${line(c.from)} → `, line(c.path)),
       c.runs && badge("can run on your side", "warn"),
       c.conflict && badge("conflict", "bad"),
+      c.merged && badge("will be merged", "warn"),
       el("span.counts", c.insertions && el("ins", `+${c.insertions}`), c.deletions && el("del", `−${c.deletions}`))));
   node.addEventListener("toggle", () => node.append(el("div", notes, c.patch && patch(c.patch))), { once: true });
   node.open = index < openFiles;
@@ -114,8 +115,9 @@ function changedFile(c, index) {
 }
 
 export function draft(_, project, name) {
-  const draw = ({ changes, ignored = [], commits, notes = [] }) => [
+  const draw = ({ changes, ignored = [], ignored_deletions: deletions = [], commits, notes = [] }) => [
     notes.map((message) => failure({ message })),
+    deletions.length > 0 && card("Git-ignored files that would be deleted from the project", chips(deletions.map((fold) => fold.path))),
     commits && card(plural(commits.count, "commit"), table(["Commit", "Subject", "Author"], commits.newest.map((c) =>
       el("tr", el("td", el("code", c.id.slice(0, 10))), el("td.wide", line(c.subject)), el("td.muted", line(c.author)))))),
     changes?.length ? changes.slice(0, filesAtMost).map(changedFile) : empty("The draft's files are the same as the project's."),
