@@ -141,11 +141,12 @@ func (a *app) confirmDiscard(ctx context.Context, name api.DraftName, yes bool) 
 		return err
 	}
 	i := slices.IndexFunc(drafts, func(d api.Draft) bool { return d.Name == name.Draft })
-	if i < 0 && yes {
+	switch {
+	case i < 0 && yes:
 		return nil // a kill may have left a part of it
-	} else if i < 0 {
+	case i < 0:
 		return hint.Errorf("no such draft: %s", name.Draft).Next("See the drafts with: agentuser draft list %s", name.Project)
-	} else if drafts[i].Sessions > 0 {
+	case drafts[i].Sessions > 0:
 		return hint.Errorf("the draft %s is in use", name.Draft).Next("End its sessions first. See them with: agentuser ps")
 	}
 	if d := drafts[i]; d.OnlyHere != "" {

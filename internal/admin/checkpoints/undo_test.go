@@ -28,10 +28,11 @@ func randomSteps(t *rapid.T, what string, most int, more ...string) string {
 		"[ -L P ] || chmod 555 P", "[ -L P ] || chmod 600 P", "mkdir -p P && chmod 3770 P", "rm -rf P && seq N0000 > P", "truncate -s NM P",
 		"git add -A", "git commit -qam N", "git stash -q", "git branch bN", "git gc -q",
 	}, more...)
-	script := "set +e; exec 2>/dev/null\n"
+	lines := []string{"set +e; exec 2>/dev/null"}
 	for i := range rapid.IntRange(1, most).Draw(t, what) {
-		script += strings.NewReplacer("P", path.Draw(t, "path"), "Q", path.Draw(t, "other"), "N", fmt.Sprint(i+1)).Replace(rapid.SampledFrom(commands).Draw(t, "command")) + "\n"
+		lines = append(lines, strings.NewReplacer("P", path.Draw(t, "path"), "Q", path.Draw(t, "other"), "N", fmt.Sprint(i+1)).Replace(rapid.SampledFrom(commands).Draw(t, "command")))
 	}
+	script := strings.Join(lines, "\n") + "\n"
 	t.Logf("%s: %s", what, script)
 	return script + "true"
 }

@@ -3,6 +3,7 @@ package drafts_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -65,13 +66,12 @@ func (e *editor) edit(times int, dirs ...string) {
 			case op == "chmod" && !isLink:
 				err = os.Chmod(at, mode)
 			case op == "save":
-				e.must(os.WriteFile(at+"~", text, 0o644))
-				if err = os.Rename(at+"~", at); err != nil {
-					e.must(os.Remove(at + "~"))
+				if err = errors.Join(os.WriteFile(at+"~", text, 0o644), os.Rename(at+"~", at)); err != nil {
+					_ = os.Remove(at + "~") // unless it was never made
 				}
 			case op == "mkdir", op == "refill":
 				if op == "refill" {
-					e.must(os.RemoveAll(at))
+					_ = os.RemoveAll(at) // the next step reports it
 				}
 				if err = os.Mkdir(at, 0o755); err == nil {
 					err = os.WriteFile(at+"/a", text, 0o644)
@@ -81,7 +81,7 @@ func (e *editor) edit(times int, dirs ...string) {
 			case op == "rename":
 				err = os.Rename(at, filepath.Join(dir, other))
 			case op == "link":
-				e.must(os.RemoveAll(at))
+				_ = os.RemoveAll(at) // the next step reports it
 				err = os.Symlink("/nowhere/"+string(text), at)
 			}
 			results = append(results, err == nil)

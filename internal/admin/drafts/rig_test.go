@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -304,14 +305,17 @@ func (r *rig) snapshot(dir string) map[string]string {
 	r.t.Helper()
 	entries := map[string]string{}
 	r.must(filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
-		if err != nil || path == dir {
-			return err
-		} else if path == dir+"/.git" {
-			return fs.SkipDir
+		var info fs.FileInfo
+		if err == nil {
+			info, err = d.Info()
 		}
-		info, err := d.Info()
-		if err != nil {
+		switch {
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR):
+			return nil // an open draft has not seen that the owner has replaced it
+		case err != nil || path == dir:
 			return err
+		case path == dir+"/.git":
+			return fs.SkipDir
 		}
 		var content []byte
 		target, _ := os.Readlink(path)

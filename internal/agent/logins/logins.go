@@ -93,7 +93,7 @@ func (s *Sharing) share(path string) error {
 	case home != nil && homeChanged:
 		err = write(s.draft, path, home)
 	case home == nil && homeChanged && isAbsent(s.home, path): // a logout
-		err = s.draft.In(path, func(dir *tree.Dir, name string) error { return remove(dir, name) })
+		err = s.draft.In(path, remove)
 	default:
 		return nil
 	}

@@ -57,12 +57,12 @@ func (c *comparison) openHistory(ctx context.Context) (h *history) {
 		note("The draft has no commit checked out, or its repository is damaged. No commits arrive.")
 		h.close()
 		h.draft, h.tip, h.damaged = h.project, h.head, true
-	} else if !slices.ContainsFunc(q.Inventory.Git, func(t change.Touch) bool { return t.MayHoldCommits() && h.otherRepository(t.Path) == "" }) {
-		h.busy = h.isBusy(ctx)
+		return h
+	}
+	h.busy = h.isBusy(ctx)
+	if !slices.ContainsFunc(q.Inventory.Git, func(t change.Touch) bool { return t.MayHoldCommits() && h.otherRepository(t.Path) == "" }) {
 		h.close() // its refs are the project's of some time ago
 		h.draft, h.tip = h.project, h.head
-	} else {
-		h.busy = h.isBusy(ctx)
 	}
 	return h
 }

@@ -57,7 +57,7 @@ func (c *comparison) report() (change.Report, error) {
 		found.Runs = rules.Runs(s.shown, found.Old.Kind, found.New.Kind)
 		switch dir, names := s.shown.GitDir(); {
 		case stays || !c.shows(s.shown):
-		case dir != "" && len(names) > 0 && !(found.IsFile() && ownerside.Runs(string(s.shown))):
+		case dir != "" && len(names) > 0 && (!found.IsFile() || !ownerside.Runs(string(s.shown))):
 			if found.IsFile() && c.matters(s) {
 				r.Git.Add(change.Change{Path: found.Path, Status: found.Status})
 			}

@@ -38,11 +38,12 @@ func (o *origin) entry(path change.Path) (e snapshot.Entry, sure bool, err error
 		return e, true, err
 	}
 	parent, err := o.folder(path.Parent())
-	if err != nil || !parent.steady {
+	switch {
+	case err != nil || !parent.steady:
 		return e, false, err
-	} else if e.Kind == tree.Absent {
+	case e.Kind == tree.Absent:
 		return e, !o.recent(parent.Modified), nil
-	} else if e.Kind == tree.Folder {
+	case e.Kind == tree.Folder:
 		own, err := o.folder(path)
 		return e, own.steady, err
 	}
@@ -76,7 +77,8 @@ func (o *origin) folder(path change.Path) (f steadyFolder, err error) {
 	default:
 		parent, parentErr := o.folder(path.Parent())
 		f.Entry, err = o.find(path)
-		f.steady, err = parent.steady && !(o.recent(o.changed(f.Entry)) && o.recent(parent.Modified)), errors.Join(err, parentErr)
+		moved := o.recent(o.changed(f.Entry)) && o.recent(parent.Modified)
+		f.steady, err = parent.steady && !moved, errors.Join(err, parentErr)
 	}
 	o.folders[path] = f
 	return f, err

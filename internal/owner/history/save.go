@@ -49,9 +49,9 @@ func (s *store) scan(ctx context.Context, scan snapshot.Scan, against *state) (*
 	t := &taken{state: state{Began: began.Nano(), Hide: s.rules().Hide}}
 	one := func(dir string, prefix change.Path, top *snapshot.Digest) error {
 		folder, err := tree.OpenExact(dir)
-		defer folder.Close()
 		var found snapshot.State
 		if err == nil {
+			defer folder.Close()
 			found, err = s.objects.Scan(ctx, folder, scan)
 		} else if errors.Is(err, fs.ErrNotExist) {
 			return hint.Errorf("the project's folder has gone: %w", err).Next("Put it back, or make an empty one in its place.")
@@ -184,7 +184,7 @@ func (s *store) add(t *taken, occasion api.Occasion, detail string) *state {
 	id := make([]byte, 4)
 	_, _ = rand.Read(id) // never fails
 	t.ID, t.Occasion, t.Detail, t.TopModified = hex.EncodeToString(id), occasion, detail, 0
-	t.Wanted = occasion == api.OnRequest && s.Manages && !(last.Wanted && last.Tree == t.Tree)
+	t.Wanted = occasion == api.OnRequest && s.Manages && (!last.Wanted || last.Tree != t.Tree)
 	if s.Session != "" {
 		t.Sessions = []string{s.Session}
 	}

@@ -114,7 +114,7 @@ func (v *view) build(ctx context.Context) error {
 		return err
 	}
 	defer contents.Close()
-	v.guarded, err = v.Guard.Begin(v.Bubblewrap.Helper, job.GuardConfig{
+	v.guarded, err = v.Guard.Begin(v.Helper, job.GuardConfig{
 		Project: v.Project, Owner: v.Owner, Hide: v.Plan.Hide, Protect: v.Plan.Protect,
 		Write: wire.Strings[wire.Text](contents.Writable), Trees: contents.Granted, HideOnly: v.Draft != "", Path: v.Plan.Path,
 		Variables: job.Variables{Draft: v.Draft, Client: v.ClientEnv, Plan: v.Plan.Env},
