@@ -123,3 +123,13 @@ func TestTheReserveHoldsOnOtherFilesystems(t *testing.T) {
 		p.ssh("rm " + dir + "/fill").ok().says("only open for cleaning up")
 	}
 }
+
+func TestADraftsCopyOfGitsStateKeepsHiddenFilesHidden(t *testing.T) {
+	t.Parallel()
+	p := newFolder(t, alice)
+	p.gitInit()
+	p.sh(`git init -q vault; echo SECRET | tee .git/token vault/.git/HEAD`).ok()
+	p.provision().ok()
+	p.setPolicy("[files]\nhide = [\".git/token\", \"vault\"]\n")
+	p.draft("fix").ssh(`mv .git g; mv vault v; grep -rs SECRET .; git log --format=%s`).prints("first")
+}
