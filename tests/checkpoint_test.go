@@ -79,7 +79,7 @@ func TestUndoGoesOnPastWhatTheOwnerMayNotChange(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	p.atTerminal("rm README").ok()
-	root.sh(t, `mkdir -p "$1/sub"; touch "$1/sub/f"`, p.path("build")).ok()
+	root.sh(t, `mkdir -p "$1/sub"; touch "$1/sub/f"; setfacl -Rb "$1"; chmod -R go-w "$1"`, p.path("build")).ok()
 	p.inside("undo", "--yes").run().fails(`"build/sub/f" was not undone`, "1 path could not be undone")
 	p.sh("cat README").prints("hello")
 }

@@ -13,10 +13,10 @@ import (
 
 // The reasons for a conflict.
 const (
-	edited     = "changed in the project since the draft began"
+	edited     = "changed in the project since the draft took its copy"
 	overlaps   = "changed in the project too, and the changes cannot be merged"
 	created    = "made in the project too"
-	removed    = "removed from the project since the draft began"
+	removed    = "removed from the project since the draft took its copy"
 	unproven   = "may have changed in the project: what the draft began with is not known"
 	otherMode  = "its mode has changed in the project too"
 	mounted    = "on another mount, which a draft does not show"

@@ -132,6 +132,8 @@ func (r *resolver) baseOf(path change.Path, stamp change.Stamp, from *origin) (b
 	}
 	base.Side, base.Unknown, base.Rebuildable = sideOf(e), !sure, e.Omitted == snapshot.Rebuildable
 	switch {
+	case !sure && e.Kind == tree.File && from.recent(from.changed(e)): // it is known to have changed, but not from what
+		base.Side, base.Unknown = change.Side{Kind: tree.File, Mode: base.Mode}, false
 	case !sure && e.Kind != tree.Folder:
 		base.Side = change.Side{}
 	case base.SHA256 != "":
