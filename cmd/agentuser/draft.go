@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -136,30 +135,25 @@ func draftDiscardCommand(a *app) *cobra.Command {
 
 // confirmDiscard names the commits that would be lost, even if it need not ask.
 func (a *app) confirmDiscard(ctx context.Context, name api.DraftName, yes bool) error {
-	drafts, err := api.ListDrafts.Call(ctx, a.client, name.Project)
-	if err != nil && !yes {
-		return err
-	}
-	i := slices.IndexFunc(drafts, func(d api.Draft) bool { return d.Name == name.Draft })
+	d, err := api.ShowDraft.Call(ctx, a.client, name)
 	switch {
-	case i < 0 && yes:
+	case err != nil && yes:
 		return nil // a kill may have left a part of it
-	case i < 0:
-		return hint.Errorf("no such draft: %s", name.Draft).Next("See the drafts with: agentuser draft list %s", name.Project)
-	case drafts[i].Sessions > 0:
+	case err != nil:
+		return err
+	case d.Sessions > 0:
 		return hint.Errorf("the draft %s is in use", name.Draft).Next("End its sessions first. See them with: agentuser ps")
-	}
-	if d := drafts[i]; d.OnlyHere != "" {
+	case d.OnlyHere != "":
 		a.notef("The draft %s may hold the only copy of the commits of: %s.\n", d.Name, d.OnlyHere)
 	}
-	if d := drafts[i]; yes {
+	if yes {
 		if d.Commits > 0 {
 			a.notef("The draft %s has %s that the project's current branch lacks.\n", d.Name, render.Plural(d.Commits, "commit"))
 		}
 		return nil
 	}
 	holds := "all that it holds"
-	if d := drafts[i]; d.Problem == "" {
+	if d.Problem == "" {
 		holds = render.Plural(d.Changed+d.Ignored, "changed file") + " and " + render.Plural(d.Commits, "commit")
 	}
 	agreed, err := a.confirm(fmt.Sprintf("Discard the draft %s of %s, with %s?", name.Draft, name.Project, holds))

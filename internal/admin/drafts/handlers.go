@@ -83,6 +83,12 @@ func answer(ctx context.Context, call *task.Call, request job.Review) (json.RawM
 		return nil, err
 	}
 	switch r.Op {
+	case control.ShowDraftOp:
+		d, err := r.show(ctx, args.Draft)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(d)
 	case control.DiffDraftOp:
 		return nil, r.diff(ctx, args.Draft, r.Args, func(pipe *os.File) error { return control.SendItem(client, control.None{}, pipe) })
 	case control.ApplyDraftOp:

@@ -127,22 +127,30 @@ func (r *review) list(ctx context.Context) ([]api.Draft, error) {
 	}
 	drafts := []api.Draft{}
 	for _, name := range names {
-		made, found, err := r.store.Describe(name)
+		d, err := r.show(ctx, name)
 		if errors.Is(err, ErrNotFound) {
 			continue
 		} else if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, fmt.Errorf("draft %s: %w", name, err)
 		}
-		d := api.Draft{Name: name, Created: made, Size: found.Size}
-		if d.Sessions, err = r.store.Sessions(name); err != nil {
-			return nil, err
-		}
-		if err := r.count(ctx, name, &d.DraftCount); err != nil {
-			d.Problem = err.Error()
-		}
 		drafts = append(drafts, d)
 	}
 	return drafts, nil
+}
+
+func (r *review) show(ctx context.Context, name string) (d api.Draft, err error) {
+	if d.Sessions, err = r.store.Sessions(name); err != nil { // which checks the name
+		return d, err
+	}
+	made, found, err := r.store.Describe(name)
+	if err != nil {
+		return d, err
+	}
+	d.Name, d.Created, d.Size = name, made, found.Size
+	if err := r.count(ctx, name, &d.DraftCount); err != nil {
+		d.Problem = err.Error()
+	}
+	return d, nil
 }
 
 func (r *review) count(ctx context.Context, name string, count *api.DraftCount) error {

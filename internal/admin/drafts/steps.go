@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
@@ -14,8 +15,12 @@ import (
 	"agentuser/internal/root/draft"
 )
 
-// smallTree is the most entries of a project whose state every draft's session waits for.
-const smallTree = 5000
+const (
+	// smallTree is the most entries of a project whose state every draft's session waits for.
+	smallTree = 5000
+	// headStart lets a session that does not wait begin before the scan takes the processors.
+	headStart = 50 * time.Millisecond
+)
 
 // Enter begins a run of sessions, and gives mounted the overlay's namespace. The state
 // of a large project is saved after that, unless the session is patient.
@@ -57,6 +62,7 @@ func (s *Store) Enter(ctx context.Context, step job.DraftStep, lowers draft.Lowe
 		return err
 	}
 	if err = mounted(o.Namespace, entered); err == nil && base.Late {
+		time.Sleep(headStart)
 		_, err = s.Checkpoints.Do(ctx, base)
 	}
 	return err

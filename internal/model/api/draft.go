@@ -12,6 +12,7 @@ const (
 	ListDrafts control.Op[string, []Draft] = control.ListDraftsOp
 	// DraftNames is ListDrafts without the comparisons, which take time.
 	DraftNames   control.Op[string, []string]        = control.DraftNamesOp
+	ShowDraft    control.Op[DraftName, Draft]        = control.ShowDraftOp
 	DiscardDraft control.Op[DraftName, control.None] = control.DiscardDraftOp
 )
 

@@ -7,6 +7,7 @@ const (
 	RemoveKeyOp       = "remove-key"
 	ListDraftsOp      = "list-drafts"
 	DraftNamesOp      = "draft-names"
+	ShowDraftOp       = "show-draft"
 	DiscardDraftOp    = "discard-draft"
 	ListCheckpointsOp = "list-checkpoints"
 	SaveCheckpointOp  = "save-checkpoint"

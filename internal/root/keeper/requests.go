@@ -111,7 +111,7 @@ func (k *keeper) answerClient(c *call) (result any, err error) {
 	switch c.Op {
 	case string(control.Socket):
 		return control.With(c.Request, func(kind control.SocketKind) (any, error) { return nil, k.socket(c, kind) })
-	case control.ListDraftsOp, control.DiffDraftOp, control.ApplyDraftOp, control.DiscardDraftOp:
+	case control.ListDraftsOp, control.ShowDraftOp, control.DiffDraftOp, control.ApplyDraftOp, control.DiscardDraftOp:
 		return k.review(c, job.ReviewDrafts)
 	case control.ListCheckpointsOp, control.SaveCheckpointOp, control.DiffCheckpointOp, control.UndoOp:
 		return k.review(c, job.ReviewCheckpoints)

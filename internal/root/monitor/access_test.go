@@ -92,6 +92,7 @@ func attempts() []attempt {
 
 		{"list-drafts", bySocket, name, "web", insiders},
 		{"draft-names", bySocket, name, "web", insiders},
+		{"show-draft", bySocket, field, "web", insiders},
 		{"diff-draft", bySocket, field, "web", insiders},
 		{"discard-draft", bySocket, field, "web", insiders},
 		{"apply-draft", bySocket, field, "web", managers},

@@ -59,6 +59,7 @@ func (s *Server) requests() []row {
 		{string(control.Attach), bySocket, members, ofSession, s.handOver},
 		{string(control.Socket), byDoor, members, ofDoor, s.handOver},
 		{control.ListDraftsOp, bySocket, members, named, s.counted(reviewing, s.listDrafts)},
+		{control.ShowDraftOp, bySocket, members, inField, review},
 		{control.DiffDraftOp, bySocket, members, inField, review},
 		{control.ApplyDraftOp, bySocket, owner, inField, review},
 		{control.DiscardDraftOp, bySocket, members, inField, review},
