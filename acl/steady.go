@@ -4,22 +4,17 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/tree"
 )
 
 // A link count says where a file is only while nobody links, renames or removes it.
 // Each of those moves the file's change time, which is how this file tells.
 
-// fileClock reads the clock that stamps files, which lags by up to a tick.
-func fileClock() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // fails only for an unknown clock
-	return now.Nano()
-}
-
 // awaitFileClock returns once further changes get a stamp later than the given one.
 // It does not wait for a stamp that lies in the future.
 func awaitFileClock(stamp int64) {
-	for fileClock() <= stamp && stamp <= time.Now().UnixNano() {
+	for tree.Now() <= stamp && stamp <= time.Now().UnixNano() {
 		time.Sleep(time.Millisecond)
 	}
 }

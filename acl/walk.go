@@ -42,7 +42,7 @@ type walker struct {
 	// pathOnly opens everything but folders with O_PATH.
 	pathOnly bool
 
-	started int64 // by fileClock
+	started int64 // by tree.Now
 	stop    context.CancelCauseFunc
 	visited atomic.Int64
 	changed atomic.Int64
@@ -89,7 +89,7 @@ func (w *walker) run(ctx context.Context, root *os.File) error {
 		defer func() { w.stop(nil); ticker.Wait() }()
 	}
 	w.entered = map[inode]struct{}{top.inode(): {}}
-	w.started = fileClock()
+	w.started = tree.Now()
 	w.visited.Add(1)
 	if err := w.visit(top); err != nil {
 		return fmt.Errorf("%s: %w", root.Name(), err)

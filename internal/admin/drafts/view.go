@@ -5,14 +5,13 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
 	"agentuser/internal/model/savejob"
 	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/detached"
+	"agentuser/internal/sys/tree"
 	"agentuser/internal/sys/wire"
 )
 
@@ -43,7 +42,7 @@ func (s *Store) View(ctx context.Context, name string, lowers draft.Lowers, rena
 	}
 	v := &View{store: s, name: name}
 	err := s.locked(name, func(use job.DraftUse, _ *draft.Overlay) (err error) {
-		v.InUse, v.Shared, v.entries, v.opened = use.Sessions > 0, use.Viewers > 1, use.Entries, fileTime()
+		v.InUse, v.Shared, v.entries, v.opened = use.Sessions > 0, use.Viewers > 1, use.Entries, tree.Now()
 		if _, err := created(s.dir(name)); err != nil {
 			return err
 		}
@@ -89,17 +88,10 @@ func (v *View) addBases(ctx context.Context) error {
 // Inventory returns the draft's change.Inventory, as JSON.
 func (v *View) Inventory() (*os.File, error) { return wire.Reread(v.inventory) }
 
-// fileTime is a time that no later change to a file can be stamped before.
-func fileTime() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // fails only for an unknown clock
-	return now.Nano()
-}
-
 // AwaitTick returns once every change made so far is older than any view opened
 // from now on. The clock of file times moves every few milliseconds.
 func AwaitTick() {
-	for start := time.Now(); fileTime() <= start.UnixNano() && time.Since(start) < time.Second; {
+	for start := time.Now(); tree.Now() <= start.UnixNano() && time.Since(start) < time.Second; {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -33,13 +33,13 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
 	"agentuser/internal/model/cover"
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/tree"
 )
 
 // These two entries of Config.Protect stand for more than their own paths.
@@ -137,12 +137,8 @@ type Session struct {
 // force alone; it is never called concurrently. The cost depends on the number of
 // covers, not on the size of the tree. After an error, start no command.
 func (w *Watcher) Begin(cfg Config, apply func([]cover.Cover) error) (*Session, error) {
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now); err != nil {
-		return nil, err
-	}
 	s := &Session{
-		watcher: w, cfg: cfg, apply: apply, started: now.Nano(),
+		watcher: w, cfg: cfg, apply: apply, started: tree.Now(),
 		woken: make(chan struct{}, 1), stopped: make(chan struct{}), baseline: baseline{}, hookDirs: map[string]bool{},
 	}
 	covers, err := s.look(true)

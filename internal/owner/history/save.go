@@ -40,13 +40,11 @@ type taken struct {
 
 // scan takes the project's folders, with the newest state to save it reading.
 func (s *store) scan(ctx context.Context, scan snapshot.Scan, against *state) (*taken, error) {
-	var began unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &began) // the clock of file times; it fails only for an unknown one
 	previous := newest(s.index.States)
 	scan.PreviousBegan, scan.MaxFile = previous.Began, s.Checkpoints.MaxFile
 	scan.Agent = snapshot.AgentTimes{First: s.AgentFirst, Last: s.AgentLast}
 	scan.MaxBytes = cmp.Or(scan.MaxBytes, math.MaxInt64)
-	t := &taken{state: state{Began: began.Nano(), Hide: s.rules().Hide}}
+	t := &taken{state: state{Began: tree.Now(), Hide: s.rules().Hide}}
 	one := func(dir string, prefix change.Path, top *snapshot.Digest) error {
 		folder, err := tree.OpenExact(dir)
 		var found snapshot.State
