@@ -36,12 +36,8 @@ func answer(ctx context.Context, call *task.Call, r job.Review) (json.RawMessage
 	if err := cmp.Or(err, r.Unusable.Err()); err != nil {
 		return nil, err
 	}
-	ctx, hungUp := context.WithCancel(ctx)
-	defer hungUp()
-	go func() {
-		client.AwaitHangup()
-		hungUp()
-	}()
+	ctx, cancel := client.UntilHangup(ctx)
+	defer cancel()
 	s := Store{Scope: r.Scope}
 	switch r.Op {
 	case control.ListCheckpointsOp:

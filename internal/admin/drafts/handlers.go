@@ -58,12 +58,8 @@ func answer(ctx context.Context, call *task.Call, request job.Review) (json.RawM
 	if err != nil {
 		return nil, err
 	}
-	ctx, hungUp := context.WithCancel(ctx)
-	defer hungUp()
-	go func() {
-		client.AwaitHangup()
-		hungUp()
-	}()
+	ctx, cancel := client.UntilHangup(ctx)
+	defer cancel()
 	r, err := newReview(call, request)
 	if err != nil {
 		return nil, err

@@ -101,12 +101,8 @@ func (s *Server) readAndHandle(c *call, uid uint32, way entrance) (result any, e
 	defer refund()
 	defer control.Recover(c.Op, &err)
 	var hungUp func()
-	c.ctx, hungUp = context.WithCancel(s.ctx)
+	c.ctx, hungUp = c.conn.UntilHangup(s.ctx)
 	defer hungUp()
-	go func() {
-		c.conn.AwaitHangup()
-		hungUp()
-	}()
 
 	var known bool
 	if c.row, known = s.find(c.Op, way); !known {

@@ -7,6 +7,7 @@
 package wire
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -118,6 +119,16 @@ func (c *Conn) AwaitHangup() {
 			}
 		}
 	})
+}
+
+// UntilHangup returns a context that also ends when AwaitHangup returns.
+func (c *Conn) UntilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		c.AwaitHangup()
+		cancel()
+	}()
+	return ctx, cancel
 }
 
 // Close ends the connection and any call that waits on it.
