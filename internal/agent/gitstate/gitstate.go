@@ -59,7 +59,7 @@ func Copy(order draftjob.GitCopy, state, project *os.File) (draftjob.Marking, er
 	c := &copier{state: fmt.Sprint("/proc/self/fd/", state.Fd()), project: top, common: order.Common}
 	known := map[change.Path]string{}
 	if data, err := os.ReadFile(filepath.Join(c.state, copies)); err == nil {
-		_ = json.Unmarshal(data, &known) // see below
+		_ = json.Unmarshal(data, &known) // a damaged list counts as empty
 	}
 	now := maps.Clone(known)
 	repositories := slices.Concat(wire.Strings[change.Path](order.Repositories), slices.Collect(maps.Keys(known)), []change.Path{".git"})

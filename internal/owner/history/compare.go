@@ -52,8 +52,10 @@ func (s *store) compare(ctx context.Context) (c *comparison, differs bool, err e
 			return nil, false, err
 		}
 		c = &comparison{store: s, query: q, now: &now.state, then: then, others: others}
-		if differs, err = c.differs(); err != nil || differs {
-			return c, differs, err
+		if differs, err = c.differs(); err != nil {
+			return nil, false, err
+		} else if differs {
+			return c, true, c.checkPaths()
 		}
 		first = cmp.Or(first, c)
 	}

@@ -19,10 +19,7 @@ import (
 const maxShown = 100_000
 
 func (s *store) diff(ctx context.Context, out io.Writer) error {
-	c, differs, err := s.compare(ctx)
-	if err == nil && differs {
-		err = c.checkPaths()
-	}
+	c, _, err := s.compare(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,7 +68,6 @@ func (c *comparison) report() (change.Report, error) {
 	if err := w.run(c.sides(c.now, c.then)...); err != nil {
 		return r, err
 	}
-	r.Changes = slices.DeleteFunc(r.Changes, func(found change.Change) bool { return !c.shows(found.Path) })
 	if more > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("%d more changes are not shown. Name a folder to see its own.", more))
 	}

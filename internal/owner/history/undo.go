@@ -23,9 +23,6 @@ import (
 // prepareUndo saves the project, with every file that the undo will replace or remove.
 func (s *store) prepareUndo(ctx context.Context) (result savejob.Result, err error) {
 	c, differs, err := s.compare(ctx)
-	if err == nil && differs {
-		err = c.checkPaths()
-	}
 	if err != nil {
 		return result, err
 	}
