@@ -54,6 +54,7 @@ type Plan struct {
 	Managed                []string // the admin's settings for the agents, but for those in Etc
 	Hide, Protect          []string // relative to the project
 	Linger, Nested, Record bool
+	Sudo, Containers       bool
 
 	Shells []string          // to try in order
 	Path   []string          // patterns for the start of PATH

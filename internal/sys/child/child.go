@@ -40,6 +40,17 @@ type Identity struct {
 	Offline bool
 	// Jailed makes the first of Options.Files, a detached mount, its root folder.
 	Jailed bool
+	// Enters makes the first of Options.Files its mount namespace.
+	Enters bool
+	// Namespace, if set, is a new user namespace. The child starts as root of that, and User is an id there.
+	Namespace *UserNamespace
+}
+
+// UserNamespace describes a new one.
+type UserNamespace struct {
+	UIDs, GIDs []syscall.SysProcIDMap
+	// Owns holds the CLONE_NEW flags of further new namespaces.
+	Owns uintptr
 }
 
 // As is an ordinary process of user's. The user can stop or kill it, and often
@@ -49,6 +60,13 @@ func As(user people.User) Identity { return Identity{Identity: drop.Identity{Use
 
 // Root is for a child that gives up nothing.
 func Root() Identity { return As(people.User{Name: "root", Groups: []uint32{0}, Home: "/root"}) }
+
+// RootOf is root of a new user namespace. To the machine it is the user that the map makes of 0.
+func RootOf(namespace UserNamespace) Identity {
+	as := Root()
+	as.Namespace = &namespace
+	return as
+}
 
 // Confined is a process of a service account's, without a network. It has a
 // process namespace of its own, so it can neither signal nor trace the
@@ -82,7 +100,7 @@ type Process struct {
 	cmd *exec.Cmd
 }
 
-// spawn starts a child that waits for Begin. Of as, it uses only Sealed, Offline and Keep.
+// spawn starts a child that waits for Begin. Of as, it uses only Sealed, Offline, Keep, Enters and Namespace.
 func spawn(name string, as Identity, opts Options, stderr io.Writer) (*Process, error) {
 	_ = time.Local.String() // loads the zone, which Go opens without O_CLOEXEC, before the fork and not during it
 	conn, far, err := wire.Pair()
@@ -101,9 +119,17 @@ func spawn(name string, as Identity, opts Options, stderr io.Writer) (*Process, 
 	if as.Offline {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWNET
 	}
+	if ns, attr := as.Namespace, cmd.SysProcAttr; ns != nil {
+		attr.Cloneflags |= unix.CLONE_NEWUSER | ns.Owns
+		attr.UidMappings, attr.GidMappings, attr.GidMappingsEnableSetgroups, attr.Credential = ns.UIDs, ns.GIDs, true, &syscall.Credential{}
+	}
+	needed := append([]uintptr{unix.CAP_SYS_CHROOT}, as.Keep...)
+	if as.Enters {
+		needed = append(needed, unix.CAP_SYS_ADMIN)
+	}
 	err = osthread.Run(func() error {
 		if as.Sealed {
-			if err := drop.LimitChildren(append(as.Keep, unix.CAP_SYS_CHROOT)...); err != nil {
+			if err := drop.LimitChildren(needed...); err != nil {
 				return err
 			}
 		}

@@ -94,6 +94,11 @@ func become(as Identity, files []*os.File) error {
 			return os.NewSyscallError("chroot", err)
 		}
 	}
+	if as.Enters {
+		if err := enterMounts(files[0]); err != nil {
+			return err
+		}
+	}
 	if err := drop.To(as.Identity); err != nil {
 		return err
 	}
@@ -106,4 +111,16 @@ func become(as Identity, files []*os.File) error {
 		os.Setenv("SHELL", as.User.Shell),
 		os.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin"),
 	)
+}
+
+// enterMounts moves every thread. The kernel refuses one that shares its root folder with another.
+func enterMounts(namespace *os.File) error {
+	defer namespace.Close()
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_UNSHARE, unix.CLONE_FS, 0, 0); errno != 0 {
+		return os.NewSyscallError("unshare", errno)
+	}
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_SETNS, namespace.Fd(), unix.CLONE_NEWNS, 0); errno != 0 {
+		return os.NewSyscallError("setns", errno)
+	}
+	return nil
 }

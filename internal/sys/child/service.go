@@ -22,7 +22,7 @@ type Service[In any] string
 
 // Start starts the service, without waiting for it. The caller must be root.
 func (s Service[In]) Start(as Identity, in In, opts Options) (*Process, error) {
-	if as.User.UID == 0 {
+	if as.User.UID == 0 && as.Namespace == nil {
 		return start(string(s), as, in, opts, os.Stderr)
 	}
 	return start(string(s), as, in, opts, pipedStderr())

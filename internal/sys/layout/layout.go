@@ -34,6 +34,7 @@ const (
 	SecretsDir     = StateDir + "/secrets"
 	KeysDir        = StateDir + "/keys"
 	DotfilesDir    = StateDir + "/dotfiles"
+	SystemsDir     = StateDir + "/systems"
 	// WritableDir notes every place that an agent has been able to write.
 	WritableDir = StateDir + "/writable"
 )
@@ -101,9 +102,21 @@ func Drafts(project string) string { return filepath.Join(DraftsDir, project) }
 // Copies holds the agent's own copies of a project's protected files.
 func Copies(project string) string { return filepath.Join(CopiesDir, project) }
 
+// Systems holds what a project and its drafts have installed with sudo, and their containers. Only root may enter it.
+func Systems(project string) string { return filepath.Join(SystemsDir, project) }
+
+// System holds the Layer and the Engine of a draft, or of the project itself if draft is empty.
+func System(project, draft string) string { return filepath.Join(Systems(project), "system+"+draft) }
+
+// Layer holds what lies over the system's folders. Sessions that use it hold a shared flock of it.
+func Layer(project, draft string) string { return filepath.Join(System(project, draft), "layer") }
+
+// Engine holds the images, containers and volumes. A running engine's keeper holds a shared flock of it.
+func Engine(project, draft string) string { return filepath.Join(System(project, draft), "engine") }
+
 // Counted lists what a project's disk limit covers.
 func Counted(project string) []string {
-	return []string{Home(project), Tmps(project), Drafts(project), Copies(project)}
+	return []string{Home(project), Tmps(project), Drafts(project), Copies(project), Systems(project)}
 }
 
 // Checkpoints holds root's notes on a project's checkpoints, and their CheckpointStore.
