@@ -159,6 +159,12 @@ func describeOptions(o settings.SessionOptions) string {
 	if o.Nested {
 		parts = append(parts, "nested")
 	}
+	if o.Sudo {
+		parts = append(parts, "sudo")
+	}
+	if o.Containers {
+		parts = append(parts, "containers")
+	}
 	if o.Record {
 		parts = append(parts, "recorded")
 	}

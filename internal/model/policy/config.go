@@ -44,6 +44,8 @@ type Ceiling struct {
 	Limits                       // one that is not above zero sets no maximum
 	Record      bool             `json:"record"`       // recording is forced
 	Nested      bool             `json:"nested"`       // nested = true is allowed
+	Sudo        bool             `json:"sudo"`         // sudo = true is allowed
+	Containers  bool             `json:"containers"`   // containers = true is allowed
 	FollowTools bool             `json:"follow_tools"` // follow_tools = true is allowed
 	// Devices are patterns, as for path.Match, of the devices that owners may name.
 	Devices           []string `json:"devices"`
@@ -63,12 +65,17 @@ func DefaultConfig() Config {
 		Defaults: Policy{
 			Files:   Files{Protect: protect},
 			Network: Network{Mode: netrule.Allowlist, Allow: []string{"@claude"}},
-			Session: Session{Linger: new(false), Nested: new(false), Record: new(false), FollowTools: new(false), Checkpoint: job.Auto},
-			Limits:  Limits{Memory: halfOfMemory(), CPUs: Unlimited, Processes: 4096, Disk: 20 << 30},
+			Session: Session{
+				Linger: new(false), Nested: new(false), Sudo: new(false), Containers: new(false),
+				Record: new(false), FollowTools: new(false), Checkpoint: job.Auto,
+			},
+			Limits: Limits{Memory: halfOfMemory(), CPUs: Unlimited, Processes: 4096, Disk: 20 << 30},
 		},
 		Ceiling: Ceiling{
 			Modes:       netrule.Modes(),
 			Nested:      true,
+			Sudo:        true,
+			Containers:  true,
 			FollowTools: true,
 			Devices:     []string{"/dev/kvm", "/dev/kfd", "/dev/dri/*", "/dev/accel/*", "/dev/nvidia*"},
 		},
@@ -116,6 +123,8 @@ func (c *Config) fields() []field {
 		list("ceiling.denied_hosts", &c.Ceiling.DeniedHosts, MaxHosts, netrule.ParseDenial),
 		scalar("ceiling.record", &c.Ceiling.Record, boolean),
 		scalar("ceiling.nested", &c.Ceiling.Nested, boolean),
+		scalar("ceiling.sudo", &c.Ceiling.Sudo, boolean),
+		scalar("ceiling.containers", &c.Ceiling.Containers, boolean),
 		scalar("ceiling.follow_tools", &c.Ceiling.FollowTools, boolean),
 		list("ceiling.devices", &c.Ceiling.Devices, MaxPaths, devicePattern),
 		scalar("ceiling.projects_per_person", &c.Ceiling.ProjectsPerPerson, whole(1, math.MaxInt32)),

@@ -37,6 +37,8 @@ type ResolvedNetwork struct {
 type ResolvedSession struct {
 	Linger     bool     `json:"linger"`
 	Nested     bool     `json:"nested"`
+	Sudo       bool     `json:"sudo"`
+	Containers bool     `json:"containers"`
 	Record     bool     `json:"record"`
 	Checkpoint job.When `json:"checkpoint"`
 	// Path goes before the system's PATH, once discover.ExpandPath has resolved each *.
@@ -78,6 +80,8 @@ func Effective(p Policy, c Config, home string) (Resolved, []Excess) {
 		Session: ResolvedSession{
 			Linger:      *cmp.Or(p.Session.Linger, d.Session.Linger, new(false)),
 			Nested:      *cmp.Or(p.Session.Nested, d.Session.Nested, new(false)) && c.Ceiling.Nested,
+			Sudo:        *cmp.Or(p.Session.Sudo, d.Session.Sudo, new(false)) && c.Ceiling.Sudo,
+			Containers:  *cmp.Or(p.Session.Containers, d.Session.Containers, new(false)) && c.Ceiling.Containers,
 			Record:      *cmp.Or(p.Session.Record, d.Session.Record, new(false)) || c.Ceiling.Record,
 			Checkpoint:  cmp.Or(p.Session.Checkpoint, d.Session.Checkpoint, job.Auto),
 			Path:        expand(p.Session.Path, d.Session.Path),
@@ -157,6 +161,12 @@ func (c Ceiling) excesses(p Policy) []Excess {
 	}
 	if nested := p.Session.Nested; nested != nil && *nested && !c.Nested {
 		add("session.nested", "the ceiling does not allow user namespaces")
+	}
+	if sudo := p.Session.Sudo; sudo != nil && *sudo && !c.Sudo {
+		add("session.sudo", "the ceiling does not allow sudo")
+	}
+	if containers := p.Session.Containers; containers != nil && *containers && !c.Containers {
+		add("session.containers", "the ceiling does not allow containers")
 	}
 	if follow := p.Session.FollowTools; follow != nil && *follow && !c.FollowTools {
 		add("session.follow_tools", "the ceiling does not allow tools that the policy does not name")

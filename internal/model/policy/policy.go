@@ -54,6 +54,8 @@ type Network struct {
 type Session struct {
 	Linger      *bool             `json:"linger,omitzero"`
 	Nested      *bool             `json:"nested,omitzero"`
+	Sudo        *bool             `json:"sudo,omitzero"`
+	Containers  *bool             `json:"containers,omitzero"`
 	Record      *bool             `json:"record,omitzero"`
 	Checkpoint  job.When          `json:"checkpoint,omitzero"`
 	Path        []string          `json:"path,omitzero"`
@@ -104,6 +106,8 @@ func (p *Policy) fields() []field {
 		list("network.deny", &p.Network.Deny, MaxPaths, hostOrPreset),
 		optional("session.linger", &p.Session.Linger),
 		optional("session.nested", &p.Session.Nested),
+		optional("session.sudo", &p.Session.Sudo),
+		optional("session.containers", &p.Session.Containers),
 		optional("session.record", &p.Session.Record),
 		text("session.checkpoint", &p.Session.Checkpoint, when),
 		list("session.path", &p.Session.Path, MaxPaths, searchPath),

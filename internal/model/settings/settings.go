@@ -77,6 +77,8 @@ type Network struct {
 type SessionOptions struct {
 	Linger     bool     `json:"linger"`
 	Nested     bool     `json:"nested"`
+	Sudo       bool     `json:"sudo"`
+	Containers bool     `json:"containers"`
 	Record     bool     `json:"record"`
 	Checkpoint job.When `json:"checkpoint"`
 }

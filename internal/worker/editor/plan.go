@@ -61,7 +61,7 @@ func MakePlan(s job.Stored) (job.Plan, error) {
 	shells := shellsOf(s.Project, r.Files.Read)
 	plan := job.Plan{
 		Read: r.Files.Read, Write: r.Files.Write, Devices: r.Files.Devices, Hide: r.Files.Hide, Protect: r.Files.Protect,
-		Linger: r.Session.Linger, Nested: r.Session.Nested, Record: r.Session.Record,
+		Linger: r.Session.Linger, Nested: r.Session.Nested, Record: r.Session.Record, Sudo: r.Session.Sudo, Containers: r.Session.Containers,
 		Shells: shells, Path: r.Session.Path, Env: r.Session.Env, Etc: generatedEtc(s.Project, shells[0]),
 		HasSecrets: len(secrets.List()) > 0, Limits: control.Limits(r.Limits), Warnings: r.warnings,
 	}

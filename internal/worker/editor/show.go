@@ -29,8 +29,11 @@ func (req *request) show(string) (settings.Details, error) {
 		Members: []string{}, Covers: []cover.Cover{}, Secrets: []string{}, Warnings: append([]string{}, r.warnings...),
 		Files:   grants(p, r.Files),
 		Network: settings.Network{Mode: r.Network.Mode, Hosts: texts(r.Network.Allow), Deny: texts(r.Network.Deny)},
-		Session: settings.SessionOptions{Linger: r.Session.Linger, Nested: r.Session.Nested, Record: r.Session.Record, Checkpoint: r.Session.Checkpoint},
-		Limits:  control.Limits(r.Limits),
+		Session: settings.SessionOptions{
+			Linger: r.Session.Linger, Nested: r.Session.Nested, Sudo: r.Session.Sudo, Containers: r.Session.Containers,
+			Record: r.Session.Record, Checkpoint: r.Session.Checkpoint,
+		},
+		Limits: control.Limits(r.Limits),
 	}
 	written := r.written.Network.Allow
 	if written == nil {
