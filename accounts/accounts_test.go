@@ -207,7 +207,7 @@ func TestLedgerSurvivesATornLineAndRefusesDamage(t *testing.T) {
 	if got, want := sh(t, "cat "+l.Path), ledgerHeader+"74000 old\n74001 some"; got != want {
 		t.Errorf("the ledger holds %q, want %q", got, want)
 	}
-	for text, want := range map[string]string{"uid-ledger 2\n": "format", ledgerHeader + "74000 a\njunk\n": "ledger:3"} {
+	for text, want := range map[string]string{"uid-ledger 3\n": "format", ledgerHeader + "74000 a\njunk\n": "ledger:3"} {
 		must(t, os.WriteFile(l.Path, []byte(text), 0o600))
 		if _, err := l.Allocate(t.Context(), "some"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("with %q, Allocate = %v", text, err)

@@ -7,18 +7,28 @@ import (
 	"os"
 )
 
+// Span is Count ids in a row.
+type Span struct{ First, Count uint32 }
+
+// Contains reports whether id is one of them.
+func (s Span) Contains(id uint32) bool { return id >= s.First && id-s.First < s.Count }
+
+// Overlaps reports whether the two have an id in common.
+func (s Span) Overlaps(other Span) bool {
+	return uint64(max(s.First, other.First)) < min(s.end(), other.end())
+}
+
+// String gives the first id and the last, as usermod takes them.
+func (s Span) String() string { return fmt.Sprintf("%d-%d", s.First, s.end()-1) }
+
+func (s Span) end() uint64 { return uint64(s.First) + uint64(s.Count) }
+
 // idRange is a line of /etc/subuid or /etc/subgid: ids that owner may use in
 // user namespaces.
 type idRange struct {
-	file         string
-	owner        string // a name or a uid
-	first, count uint32
-}
-
-func (r idRange) contains(id uint32) bool { return id >= r.first && id-r.first < r.count }
-
-func (r idRange) String() string {
-	return fmt.Sprintf("%d-%d", r.first, uint64(r.first)+uint64(r.count)-1)
+	Span
+	file  string
+	owner string // a name or a uid
 }
 
 const (
@@ -39,7 +49,7 @@ func readSubIDs() ([]idRange, error) {
 			}
 			first, firstOK := parseID(f[1])
 			count, countOK := parseID(f[2])
-			return idRange{file: file, owner: f[0], first: first, count: count}, firstOK && countOK && count > 0
+			return idRange{Span: Span{first, count}, file: file, owner: f[0]}, firstOK && countOK && count > 0
 		})...)
 	}
 	return ranges, nil

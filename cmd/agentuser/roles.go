@@ -11,6 +11,7 @@ import (
 	"agentuser/internal/admin/drafts"
 	"agentuser/internal/admin/login"
 	"agentuser/internal/admin/provision"
+	"agentuser/internal/admin/ranges"
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/agent/gitstate"
 	"agentuser/internal/agent/logins"
@@ -71,7 +72,7 @@ func readerRole() error {
 func children() []child.Handler {
 	return slices.Concat(
 		// As root.
-		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime}), login.Handler()},
+		[]child.Handler{keeper.Handler(keeper.Options{IdleTime: keeper.IdleTime}), login.Handler(), ranges.Handler()},
 		commands.Handlers(), provision.Handlers(), provision.ServiceHandlers(), drafts.Handlers(), checkpoints.Handlers(), accept.Handlers(),
 		// As a service account.
 		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler(), logwriter.Handler(), netsetup.Handler()},

@@ -8,6 +8,7 @@ import (
 
 	"agentuser/accounts"
 	"agentuser/acl"
+	"agentuser/internal/admin/ranges"
 	"agentuser/internal/admin/records"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/discovery"
@@ -48,7 +49,9 @@ type plan struct {
 
 // Ledger returns the machine's ledger of uids.
 func Ledger(config policy.Config) accounts.Ledger {
-	return accounts.Ledger{Path: layout.Ledger, First: config.FirstUID}
+	ledger := ranges.Ledger()
+	ledger.First = config.FirstUID
+	return ledger
 }
 
 // plan checks a request against the machine. It changes nothing.
