@@ -1,0 +1,72 @@
+// Reaper stands in for Ryuk, the container that cleans up after Testcontainers. Like
+// Ryuk, it takes label filters on port 8080, and removes the containers that match
+// once its client has gone, through the engine's socket that is mounted into it.
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+var engine = http.Client{Transport: &http.Transport{
+	DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("unix", "/var/run/docker.sock")
+	},
+}}
+
+func main() {
+	call(http.MethodGet, "/_ping", nil)
+	listener, err := net.Listen("tcp", ":8080")
+	check(err)
+	fmt.Println("Started")
+	var labels []string
+	for len(labels) == 0 {
+		client, err := listener.Accept()
+		check(err)
+		for lines := bufio.NewScanner(client); lines.Scan(); {
+			labels = append(labels, strings.TrimPrefix(lines.Text(), "label="))
+			fmt.Fprintln(client, "ACK")
+		}
+	}
+	for _, label := range labels {
+		filters, err := json.Marshal(map[string][]string{"label": {label}})
+		check(err)
+		var found []struct {
+			ID     string
+			Labels map[string]string
+		}
+		call(http.MethodGet, "/containers/json?all=1&filters="+url.QueryEscape(string(filters)), &found)
+		for _, container := range found {
+			if container.Labels["org.testcontainers.ryuk"] != "true" {
+				call(http.MethodDelete, "/containers/"+container.ID+"?force=1", nil)
+			}
+		}
+	}
+}
+
+func call(method, path string, answer any) {
+	request, err := http.NewRequest(method, "http://engine"+path, nil)
+	check(err)
+	response, err := engine.Do(request)
+	check(err)
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		log.Fatalln(method, path, response.Status)
+	}
+	if answer != nil {
+		check(json.NewDecoder(response.Body).Decode(answer))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
