@@ -82,8 +82,8 @@ const (
 	Rest Part = "rest"
 )
 
-// ListsDir holds dpkg's files about each package.
-const ListsDir = "/var/lib/dpkg/info"
+// ListsDir is dpkg's database. It is one mount, as dpkg renames files from one of its folders to another.
+const ListsDir = "/var/lib/dpkg"
 
 // Parts lists them all.
 func Parts() []Part { return []Part{Usr, Local, Lists, Rest} }
