@@ -76,9 +76,8 @@ const (
 	// Local lies over /usr/local, in any case. The project's root may have no rights
 	// over the machine's folders there, so the seed has the usual ones.
 	Local Part = "local"
-	// Lists lies over ListsDir, if the machine has that.
-	Lists Part = "lists"
-	// Rest lies over nothing of the machine's. Its seed must have each of RestFolders.
+	// Rest must have each of RestFolders in its seed. It lies over nothing of the machine's but
+	// ListsDir, if the seed has that folder.
 	Rest Part = "rest"
 )
 
@@ -86,7 +85,7 @@ const (
 const ListsDir = "/var/lib/dpkg"
 
 // Parts lists them all.
-func Parts() []Part { return []Part{Usr, Local, Lists, Rest} }
+func Parts() []Part { return []Part{Usr, Local, Rest} }
 
 // RestFolders are the folders of "/" that come from the part Rest.
 func RestFolders() []string { return []string{"etc", "opt", "root", "srv", "var"} }
