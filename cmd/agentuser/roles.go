@@ -17,6 +17,7 @@ import (
 	"agentuser/internal/agent/logins"
 	"agentuser/internal/agent/plant"
 	"agentuser/internal/agent/reader"
+	"agentuser/internal/agent/sudo"
 	"agentuser/internal/agent/supervisor"
 	"agentuser/internal/client/sshcheck"
 	"agentuser/internal/model/draftjob"
@@ -43,6 +44,9 @@ import (
 // role returns what a child of agentuser, or of ssh, is to do, and nil for the
 // command line. Several roles are on every login's path, so they skip cobra.
 func role(args []string) func() error {
+	if len(args) > 0 && sudo.Called(args[0]) {
+		return func() error { return statusError(sudo.Main(args[1:], version)) }
+	}
 	if len(args) < 2 {
 		return nil
 	}
@@ -51,6 +55,8 @@ func role(args []string) func() error {
 		return proxyRole
 	case bwrap.InitRole:
 		return func() error { return bwrap.InitSupervised(sshgate.ApplyModes, supervisor.Supervisor{}) }
+	case sudo.ResumeRole:
+		return func() error { return statusError(sudo.Resume(args[2:])) }
 	case keeper.SFTPRole:
 		return sftpServerRole
 	case draftjob.ReaderRole:

@@ -122,7 +122,7 @@ func checkName(name string) error {
 			Next("The value goes on standard input, never on the command line.")
 	}
 	needed := []string{"HOME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "TERM", "TMPDIR", "USER"}
-	if _, trust := trustVariables()[name]; trust || slices.Contains(needed, name) || strings.HasPrefix(name, "LD_") {
+	if _, trust := TrustVariables()[name]; trust || slices.Contains(needed, name) || strings.HasPrefix(name, "LD_") {
 		return hint.Errorf("the sandbox needs the variable %s for itself", name).Next("Choose another name.")
 	}
 	return nil

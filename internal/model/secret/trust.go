@@ -17,8 +17,8 @@ const (
 	gitFile       = "gitconfig"
 )
 
-// trustVariables make the usual TLS libraries trust the project's authority.
-func trustVariables() map[string]string {
+// TrustVariables make the usual TLS libraries trust the project's authority.
+func TrustVariables() map[string]string {
 	const bundle = layout.TrustMount + "/" + bundleFile
 	return map[string]string{
 		"AWS_CA_BUNDLE":                    bundle,
@@ -42,7 +42,7 @@ func (s *Store) Env() map[string]string {
 	if len(secrets) == 0 {
 		return nil
 	}
-	env := trustVariables()
+	env := TrustVariables()
 	for _, secret := range secrets {
 		env[secret.Name] = s.c.placeholder(secret.Name)
 	}
