@@ -14,6 +14,7 @@ import (
 	"agentuser/internal/admin/ranges"
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/agent/gitstate"
+	"agentuser/internal/agent/layer"
 	"agentuser/internal/agent/logins"
 	"agentuser/internal/agent/plant"
 	"agentuser/internal/agent/reader"
@@ -21,6 +22,7 @@ import (
 	"agentuser/internal/agent/supervisor"
 	"agentuser/internal/client/sshcheck"
 	"agentuser/internal/model/draftjob"
+	"agentuser/internal/model/system"
 	"agentuser/internal/owner/collect"
 	"agentuser/internal/owner/copies"
 	"agentuser/internal/owner/discover"
@@ -61,6 +63,8 @@ func role(args []string) func() error {
 		return sftpServerRole
 	case draftjob.ReaderRole:
 		return readerRole
+	case system.ReplayRole:
+		return func() error { return layer.Replay(args[2:]) }
 	case child.Role:
 		return func() error { return child.Main(children()...) }
 	}
@@ -86,6 +90,8 @@ func children() []child.Handler {
 		// As the owner, or the agent.
 		[]child.Handler{discover.Handler(), collect.Handler(), writer.Handler(), copies.Handler(), plant.Handler(), gitstate.Handler(), logins.Handler()},
 		guard.Handlers(), history.Handlers(),
+		// As root of a project's ids.
+		layer.Handlers(),
 		// As whoever ran doctor.
 		[]child.Handler{sshcheck.Handler()},
 	)

@@ -36,14 +36,14 @@ func Remove(path string) error {
 		return err
 	}
 	defer parent.Close()
-	if err := remove(parent, name); err != nil {
+	if err := RemoveIn(parent, name); err != nil {
 		return fmt.Errorf("remove %s: %w", path, err)
 	}
 	return nil
 }
 
-// remove deletes name from parent.
-func remove(parent *tree.Dir, name string) error {
+// RemoveIn is Remove for a name in an open folder.
+func RemoveIn(parent *tree.Dir, name string) error {
 	if err := unix.Unlinkat(parent.FD(), name, 0); !errors.Is(err, unix.EISDIR) {
 		return describe(name, err)
 	}

@@ -1,0 +1,189 @@
+package layer
+
+import (
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/system"
+	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/tree"
+)
+
+// uppers are all of a layer's. The last is dpkg's folder within rest, and may be missing.
+type uppers struct{ usr, local, rest, lists upper }
+
+func (l layer) openUppers() (u uppers, err error) {
+	var errs [4]error
+	u.usr, errs[0] = l.openUpper(system.Usr)
+	u.local, errs[1] = l.openUpper(system.Local)
+	u.rest, errs[2] = l.openUpper(system.Rest)
+	u.lists.Dir, errs[3] = u.rest.Enter(system.ListsDir[1:])
+	if err = errors.Join(errs[:]...); err != nil {
+		u.close()
+	}
+	return u, err
+}
+
+func (u uppers) close() {
+	for _, one := range []upper{u.usr, u.local, u.lists, u.rest} {
+		one.Close()
+	}
+}
+
+// locate returns the upper folder that a path of the sandbox's belongs in, and its path there.
+func (u uppers) locate(path string) (upper, string) {
+	if inside, ok := strings.CutPrefix(path, "/usr/local/"); ok {
+		return u.local, inside
+	} else if inside, ok := strings.CutPrefix(path, "/usr/"); ok {
+		return u.usr, inside
+	}
+	return u.rest, strings.TrimPrefix(path, "/")
+}
+
+// packagesPaths returns every path of the packages that the project has unpacked, and
+// where their diversions have moved files to.
+func (u uppers) packagesPaths(m machine) (map[string]bool, error) {
+	paths := map[string]bool{}
+	add := func(path string) {
+		if filepath.IsAbs(path) && len(paths) < maxPaths {
+			paths[m.unalias(filepath.Clean(path))] = true
+		}
+	}
+	for _, d := range parseDiversions(u.lists.text("diversions")) {
+		add(d.to)
+	}
+	dir, err := u.lists.Enter("info")
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Names()
+	for _, name := range names {
+		if strings.HasSuffix(name, ".list") {
+			for path := range strings.SplitSeq(upper{dir}.text(name), "\n") {
+				add(path)
+			}
+		}
+	}
+	return paths, err
+}
+
+// maxPaths is several times what all of TeX Live has.
+const maxPaths = 2 << 20
+
+// changes compares the project's packages with the machine's that it started from.
+func (u uppers) changes(before base) (own status, installed, automatic map[string]string, removed []string) {
+	own = parseStatus(u.lists.text("status"))
+	installed, automatic = map[string]string{}, map[string]string{}
+	if len(own) == 0 {
+		return own, installed, automatic, nil
+	}
+	isAutomatic, versions := own.automatic(u.rest.text(extendedStates[1:])), own.versions()
+	for name, version := range versions {
+		switch {
+		case version == before.Packages[name]:
+		case isAutomatic[name]:
+			automatic[name] = version
+		default:
+			installed[name] = version
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(before.Packages)) {
+		if _, present := versions[name]; !present {
+			removed = append(removed, name)
+		}
+	}
+	return own, installed, automatic, removed
+}
+
+// prune takes out of the upper folders what hides a change of the machine's. If the machine
+// has other packages than before, the project's go too. What Replay needs is on disk before anything is removed.
+func (l layer) prune(m machine, before base, upgraded bool) error {
+	u, err := l.openUppers()
+	if err != nil {
+		return err
+	}
+	defer u.close()
+	// With other packages, any file of /usr may belong with others that have changed.
+	changed, always := uncoverer{m, before.Since, false}, uncoverer{m, before.Since, upgraded}
+
+	todo := parsePending(u.rest.text(pendingFile[1:]))
+	todo.Libraries = todo.Libraries || always.affects(u.rest, "/etc/ld.so.cache")
+	todo.Certificates = todo.Certificates || always.affects(u.rest, "/etc/ssl/certs/ca-certificates.crt")
+	own, installed, _, removed := u.changes(before)
+	if upgraded {
+		maps.Copy(todo.Install, installed)
+		todo.Remove = union(todo.Remove, removed)
+		todo.Architectures = union(todo.Architectures, strings.Fields(u.lists.text("arch")))
+	}
+	if !todo.isEmpty() {
+		if err := u.rest.writePending(todo); err != nil {
+			return err
+		}
+	}
+	indexes := []string{"/etc/ld.so.cache", "/etc/alternatives", system.ListsDir + "/alternatives", "/etc/ssl/certs", "/etc/ca-certificates.conf"}
+	if upgraded {
+		if err := u.removePackages(m, own); err != nil {
+			return err
+		}
+		indexes = append(indexes, system.ListsDir) // the folder itself may be opaque
+	}
+	err = errors.Join(always.folder(u.usr.Dir, "/usr", 0), changed.folder(u.local.Dir, "/usr/local", 0))
+	for _, path := range indexes {
+		err = errors.Join(err, u.rest.In(path[1:], func(parent *tree.Dir, _ string) error { return always.entry(parent, path, 0) }))
+	}
+	return err
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// removePackages removes their files, except edited conffiles, and then dpkg's record of them.
+func (u uppers) removePackages(m machine, own status) error {
+	paths, err := u.packagesPaths(m)
+	if err != nil {
+		return err
+	}
+	for _, p := range own {
+		for path := range p.conffiles {
+			if in, inside := u.locate(filepath.Clean(path)); !p.ships(path, []byte(in.text(inside))) {
+				delete(paths, path)
+			}
+		}
+	}
+	// Backwards, a folder comes after what it holds.
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(paths))) {
+		in, inside := u.locate(path)
+		err := in.In(inside, func(parent *tree.Dir, name string) error {
+			if parent == nil {
+				return nil
+			}
+			err := unix.Unlinkat(parent.FD(), name, 0)
+			if errors.Is(err, unix.EISDIR) && safepath.Within(path, "/usr") { // elsewhere even an empty one has an owner to keep
+				err = unix.Unlinkat(parent.FD(), name, unix.AT_REMOVEDIR)
+			}
+			return err
+		})
+		if err != nil && !slices.Contains([]error{unix.ENOENT, unix.EISDIR, unix.ENOTEMPTY, unix.ENAMETOOLONG, unix.EINVAL}, err) {
+			return err
+		}
+	}
+	// The lists go first: without the status, nothing would say which of their files are edited conffiles.
+	// The marks go last: without them, the status would make every package one that was asked for.
+	names, err := u.lists.Names()
+	for _, name := range slices.Concat([]string{"info", "status"}, names) {
+		if err == nil && name != "alternatives" {
+			err = u.lists.remove(name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return u.rest.remove(extendedStates[1:])
+}
