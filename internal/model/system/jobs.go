@@ -76,8 +76,9 @@ const (
 	// Local lies over /usr/local, in any case. The project's root may have no rights
 	// over the machine's folders there, so the seed has the usual ones.
 	Local Part = "local"
-	// Rest must have each of RestFolders in its seed. It lies over nothing of the machine's but
-	// ListsDir, if the seed has that folder.
+	// Lists lies over ListsDir, if the machine has that.
+	Lists Part = "lists"
+	// Rest lies over nothing of the machine's. Its seed must have each of RestFolders.
 	Rest Part = "rest"
 )
 
@@ -85,7 +86,7 @@ const (
 const ListsDir = "/var/lib/dpkg"
 
 // Parts lists them all.
-func Parts() []Part { return []Part{Usr, Local, Rest} }
+func Parts() []Part { return []Part{Usr, Local, Lists, Rest} }
 
 // RestFolders are the folders of "/" that come from the part Rest.
 func RestFolders() []string { return []string{"etc", "opt", "root", "srv", "var"} }
