@@ -50,7 +50,7 @@ func InitSupervised(setModes func(tty int, modes []byte) error, supervisor Super
 	if err := sayHello(parent); err != nil {
 		return err
 	}
-	if err := drop.To(drop.Identity{User: people.User{UID: c.UID, GID: c.GID, Groups: []uint32{c.GID}}, Sealed: true}); err != nil {
+	if err := drop.To(c.identity()); err != nil {
 		return err
 	}
 	runtime.LockOSThread() // the command gets the filters and the signal mask of the thread that forks
@@ -100,6 +100,18 @@ func InitSupervised(setModes func(tty int, modes []byte) error, supervisor Super
 	err = parent.Send(Exit{Status: status, Lingering: children.reap(unix.WNOHANG)})
 	children.reap(0)
 	return err
+}
+
+// identity is init's own. The command gets none of its capabilities.
+func (c confinement) identity() drop.Identity {
+	id := drop.Identity{User: people.User{UID: c.UID, GID: c.GID, Groups: []uint32{c.GID}}, Sealed: true, Namespaced: c.Namespaced}
+	if c.Namespaced { // to act for, and to end, the processes of any user there
+		id.Keep = []uintptr{
+			unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH,
+			unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_KILL, unix.CAP_SYS_PTRACE,
+		}
+	}
+	return id
 }
 
 func sayHello(parent *wire.Conn) error {

@@ -25,6 +25,8 @@ type Command struct {
 	// or is a login shell if that is empty too.
 	Argv [][]byte
 	Line []byte
+	// Through, if set, is run instead, with the command's file and arguments after its own.
+	Through []string
 	// Shells are tried in order. The first that the sandbox has becomes SHELL.
 	Shells []string
 	Env    []string
@@ -55,6 +57,8 @@ type (
 	confinement struct { // to init
 		UID, GID uint32
 		Seccomp  Seccomp
+		// Namespaced says that the Sandbox has Users.
+		Namespaced bool
 	}
 	hello struct{} // from init, still root, with its mount namespace and a pidfd
 	// Command, to init.
@@ -122,14 +126,15 @@ func Prestart(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 		return nil, errors.Join(err, control.Close())
 	}
 
-	p := &Process{control: control, complaints: complaints, confinement: confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp}}
+	p := &Process{control: control, complaints: complaints}
+	p.confinement = confinement{UID: sandbox.UID, GID: sandbox.GID, Seccomp: sandbox.Seccomp, Namespaced: sandbox.Users != nil}
 	p.cmd = &exec.Cmd{
 		Path:        path,
 		Args:        append([]string{"bwrap"}, sandbox.args()...),
 		Env:         []string{},
 		Dir:         "/",
 		Stderr:      p.complaints,
-		ExtraFiles:  []*os.File{far, binary},
+		ExtraFiles:  []*os.File{far, binary, sandbox.Users},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	err = osthread.Run(func() error {

@@ -31,6 +31,10 @@ type Sandbox struct {
 	UID, GID uint32
 	Mounts   []Mount
 	Seccomp  Seccomp
+	// Users, if set, is a user namespace that root has made, with a root of its own and with
+	// UID and GID at their usual numbers. Init joins it before it starts, and keeps some capabilities there
+	// for the Supervisor. The sandbox's other namespaces stay beyond that root's reach.
+	Users *os.File
 }
 
 // MountKind is a way to put something at a path.
@@ -63,7 +67,11 @@ type Mount struct {
 const (
 	controlFD = 3
 	binaryFD  = 4
+	usersFD   = 5
 )
+
+// Nsenter joins a user namespace for init. The kernel lets no process with threads do that, and so no Go program.
+const Nsenter = "/usr/bin/nsenter"
 
 // InitRole is the first argument that makes the binary call Init.
 const InitRole = "__init"
@@ -100,6 +108,9 @@ func (s Sandbox) args() []string {
 		case Dev:
 			args = append(args, "--dev", m.Path)
 		}
+	}
+	if s.Users != nil {
+		args = append(args, "--", Nsenter, fmt.Sprintf("--user=/proc/self/fd/%d", usersFD))
 	}
 	return append(args, "--", fmt.Sprintf("/proc/self/fd/%d", binaryFD), InitRole)
 }

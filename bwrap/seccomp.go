@@ -22,6 +22,9 @@ type Seccomp struct {
 // creating holds the flags with which open reads its mode.
 const creating = unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
 
+// namespaces holds the flags that make one. Root of a Sandbox's Users could use any of them.
+const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+
 // The ioctls that preallocate as fallocate does.
 const (
 	ioctlReserve   = 0x40305828
@@ -82,8 +85,8 @@ func (s Seccomp) refusals() seccomp.Filter {
 		return list
 	}
 	return append(list,
-		seccomp.Refuse(unix.SYS_UNSHARE, unix.EPERM, seccomp.Has(0, unix.CLONE_NEWUSER)),
-		seccomp.Refuse(unix.SYS_CLONE, unix.EPERM, seccomp.Has(0, unix.CLONE_NEWUSER)),
+		seccomp.Refuse(unix.SYS_UNSHARE, unix.EPERM, seccomp.Has(0, namespaces|unix.CLONE_NEWTIME)),
+		seccomp.Refuse(unix.SYS_CLONE, unix.EPERM, seccomp.Has(0, namespaces)),
 		seccomp.Refuse(unix.SYS_CLONE3, unix.ENOSYS), // its flags are out of sight
 	)
 }

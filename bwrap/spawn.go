@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -40,7 +41,9 @@ func spawn(command Command, stdio [3]*os.File) (pid int, status uint8) {
 	}
 
 	path, argv, err := resolve(command, shell)
-	if err == nil {
+	if err == nil && command.Through != nil {
+		pid, err = syscall.ForkExec(command.Through[0], slices.Concat(command.Through, []string{path}, argv), attr)
+	} else if err == nil {
 		pid, err = syscall.ForkExec(path, argv, attr)
 	}
 	if errors.Is(err, unix.ENOEXEC) { // a script without #!, which execvp also gives to sh

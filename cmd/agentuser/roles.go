@@ -40,6 +40,7 @@ import (
 	"agentuser/internal/worker/logreader"
 	"agentuser/internal/worker/logwriter"
 	"agentuser/internal/worker/netsetup"
+	"agentuser/internal/worker/userns"
 	"agentuser/sshgate"
 )
 
@@ -87,6 +88,8 @@ func children() []child.Handler {
 		// As a service account.
 		[]child.Handler{gateway.Handler(), egress.Handler(), console.Handler(), diskwatch.Handler(), draftfiles.Handler(), logreader.Handler(), logwriter.Handler(), netsetup.Handler()},
 		editor.Handlers(),
+		// As root of a user namespace.
+		[]child.Handler{userns.Handler()},
 		// As the owner, or the agent.
 		[]child.Handler{discover.Handler(), collect.Handler(), writer.Handler(), copies.Handler(), plant.Handler(), gitstate.Handler(), logins.Handler()},
 		guard.Handlers(), history.Handlers(),

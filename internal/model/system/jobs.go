@@ -1,6 +1,7 @@
 package system
 
 import (
+	"agentuser/internal/model/record"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/stamp"
@@ -22,7 +23,7 @@ type FilesConfig struct {
 }
 
 // MakeNamespaces is started as root of a new user namespace, which becomes that of the
-// project's sandboxes. It says control.None, with that and with the namespace of sudo.
+// project's sandboxes. It says a *hint.Failure. If that is nil, it comes with that namespace and with sudo's.
 const MakeNamespaces child.Service[Account] = "userns"
 
 // Account is the agent's.
@@ -30,6 +31,9 @@ type Account struct {
 	Name     string
 	UID, GID uint32
 }
+
+// AccountOf returns a project's.
+func AccountOf(p *record.Project) Account { return Account{Name: p.Account(), UID: p.UID, GID: p.GID} }
 
 // SudoGrant comes, unless it is a Failure, with the user namespace of sudo and the root folder of
 // the mirror. The namespace is the agent's own, within the sandbox's and with the same ids.

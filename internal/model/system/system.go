@@ -6,7 +6,6 @@
 package system
 
 import (
-	"cmp"
 	"slices"
 	"syscall"
 )
@@ -35,7 +34,7 @@ func (r Range) Map(agent, outside uint32) []syscall.SysProcIDMap {
 	own, first := int(agent), int(r)
 	return slices.DeleteFunc([]syscall.SysProcIDMap{
 		{ContainerID: 0, HostID: first, Size: min(own, last)},
-		{ContainerID: own, HostID: int(cmp.Or(outside, agent)), Size: 1},
+		{ContainerID: own, HostID: int(outside), Size: 1},
 		{ContainerID: own + 1, HostID: first + own + 1, Size: last - own - 1},
 	}, func(m syscall.SysProcIDMap) bool { return m.Size <= 0 })
 }

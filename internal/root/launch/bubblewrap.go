@@ -14,10 +14,13 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
+	"agentuser/internal/model/status"
+	"agentuser/internal/model/system"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/covers"
 	"agentuser/internal/root/dotcache"
 	"agentuser/internal/root/draft"
+	"agentuser/internal/root/layer"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/netns"
 	"agentuser/internal/root/sandbox"
@@ -40,7 +43,12 @@ type Bubblewrap struct {
 	idmaps sandbox.IDMaps
 	spare  spare
 	setup  dotcache.Cache
+	ids    layer.IDs
+	layers layer.Layers
 }
+
+// Range returns the project's ids, or zero if no view has needed them.
+func (b *Bubblewrap) Range() system.Range { return b.ids.Known() }
 
 // Prepare starts what the first view will need. A failure shows again then.
 func (b *Bubblewrap) Prepare(p *record.Project, owner people.User, network *netns.Namespace) {
@@ -72,13 +80,38 @@ type view struct {
 	draft       *draft.Handle
 	guarded     *covers.Session
 	namespace   *mounts.Namespace
+	sudo        *sudo
+	mirror      mirror
 }
 
 // Build implements Launcher.
-func (b *Bubblewrap) Build(ctx context.Context, spec Spec) (_ View, err error) {
+func (b *Bubblewrap) Build(ctx context.Context, spec Spec) (View, error) {
+	v, err := b.buildView(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+func (b *Bubblewrap) buildView(ctx context.Context, spec Spec) (_ *view, err error) {
+	for _, tree := range spec.Extra {
+		defer tree.Mount.Close()
+	}
 	v := &view{Bubblewrap: b, Spec: spec, description: sandbox.Describe(spec.Project, spec.Draft, spec.Plan)}
 	skeleton, network := v.description.Skeleton, spec.Network.Namespace()
-	if spec.Draft == "" {
+	if spec.Plan.Sudo {
+		v.sudo = new(sudo)
+		if v.sudo.users, err = b.ids.Users(ctx, spec.Project); err != nil {
+			return nil, err
+		}
+		skeleton.Users = v.sudo.users.Sandbox
+	}
+	if spec.Plan.Sudo || spec.Plan.Containers {
+		if err := network.AllowPortsAbove(status.Port); err != nil {
+			return nil, err
+		}
+	}
+	if spec.Draft == "" && spec.folders == nil {
 		v.Process = b.takeSpare(skeleton, network)
 	}
 	if v.Process == nil {
@@ -131,7 +164,9 @@ func (v *view) build(ctx context.Context) error {
 	} else if warning != nil {
 		Notify(v.Session, warning.Error())
 	}
-	if v.namespace, err = Attach(v.Process, contents); err != nil {
+	if v.namespace, err = Attach(v.Process, contents); err != nil && v.sudo != nil {
+		return hint.Errorf("%w", err).Next("If that path was changed with sudo, drop those changes with: %s", layer.ResetCommand(v.Project.Name, v.Draft))
+	} else if err != nil {
 		return err
 	}
 	for _, private := range contents.Private {
@@ -150,8 +185,10 @@ func (v *view) build(ctx context.Context) error {
 	v.env, notices, err = v.guarded.Cover(ctx, apply, func(err error) {
 		v.Session.Abort(strings.TrimSpace(fmt.Sprintf("the session was ended, as its files could not be kept covered: %v. %s", err, hint.Of(err))), false)
 	})
-	Notify(v.Session, notices...)
-	return err
+	if Notify(v.Session, notices...); err != nil || v.sudo == nil {
+		return err
+	}
+	return v.serveSudo()
 }
 
 // Attach puts contents in a sandbox. It returns the namespace even with an error, for the caller to close.
@@ -169,10 +206,17 @@ func Attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespa
 
 func (v *view) Run(command bwrap.Command) (bwrap.Stdio, error) {
 	command.Env = v.env
+	if v.sudo != nil && v.sudo.layer.Replay {
+		command.Through = []string{system.Program, system.ReplayRole}
+	}
 	return v.Process.Run(command)
 }
 
 func (v *view) Finish(patient bool) {
+	v.mirror.close()
+	if v.sudo != nil {
+		v.sudo.close()
+	}
 	if v.namespace != nil {
 		v.freeze()
 	}

@@ -58,10 +58,15 @@ func (v *view) openContents(ctx context.Context) (*sandbox.Contents, error) {
 	if err := v.Upkeep.Prepare(ctx, p, v.Owner, contents.Writable); err != nil {
 		Notify(v.Session, "some files may be out of the agent's reach: "+err.Error())
 	}
-	if err := v.addTrees(contents, trees); err != nil {
+	if err = v.addTrees(contents, trees); err == nil && v.sudo != nil {
+		err = v.addLayer(ctx, contents)
+	}
+	if err != nil {
 		contents.Close()
 		return nil, err
 	}
+	contents.Trees, contents.Links = append(contents.Trees, v.Extra...), append(contents.Links, v.ExtraLinks...)
+	contents.Folders, v.mirror.paths = append(contents.Folders, v.folders...), servedPaths(p.Name, contents)
 	return contents, nil
 }
 

@@ -9,7 +9,9 @@ import (
 	"agentuser/bwrap"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/netns"
+	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -32,6 +34,11 @@ type Spec struct {
 	ClientEnv []string
 	Network   Network
 	Session   Session
+	// Extra and ExtraLinks are for the view to have besides. Build closes the mounts.
+	Extra      []mounts.Tree
+	ExtraLinks []safepath.Link
+
+	folders []string // set only for a Mirrored
 }
 
 // Network is the namespace that a view joins.

@@ -21,13 +21,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/cover"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/safepath"
 )
 
 // StagingDir is a tmpfs that every sandbox must have, with mode 0700 and owned
-// by root. The sources of masks, pins and device nodes are made there.
-const StagingDir = "/run/agentuser-staging"
+// by root. The sources of masks, pins and device nodes are made there. No folder
+// on the way to it is ever the agent's, as /run is under sudo.
+const StagingDir = "/.agentuser/staging"
 
 const maxTerminals = 128
 
@@ -82,6 +84,9 @@ type Tree struct {
 	Scratch bool
 	// Guarded marks a tree that gets covers: see Freeze.
 	Guarded bool
+	// Root, if set, says that the tree is part of the system that this id may change. Such a
+	// tree comes before all else. Mount points are made in it as that id, and the folders above them are pinned.
+	Root uint32
 }
 
 // File is a read-only file with generated content.
@@ -106,6 +111,8 @@ type Additions struct {
 	Links   []safepath.Link // made unless the sandbox has something at that path
 	// Folders are made, empty, where that is possible.
 	Folders []string
+	// Sockets are bound, by path, for anybody to connect to.
+	Sockets map[string]*os.File
 }
 
 // Add adds the additions, outer trees first, and makes the sandbox's root
@@ -121,6 +128,15 @@ func (n *Namespace) Add(f Additions) error {
 		if err := errors.Join(p.allow("/"), p.allow("/dev")); err != nil {
 			return err
 		}
+		trees := slices.SortedStableFunc(slices.Values(f.Trees), func(a, b Tree) int { return cmp.Compare(a.Path, b.Path) })
+		if err := n.addTrees(p, trees, true); err != nil {
+			return err
+		}
+		for path, socket := range f.Sockets {
+			if err := unix.Bind(int(socket.Fd()), &unix.SockaddrUnix{Name: path}); err != nil {
+				return fmt.Errorf("bind %s: %w", path, err)
+			}
+		}
 		for _, file := range f.Files {
 			if err := n.addFile(p, file); err != nil {
 				return fmt.Errorf("write %s: %w", file.Path, err)
@@ -131,10 +147,8 @@ func (n *Namespace) Add(f Additions) error {
 				return fmt.Errorf("add %s: %w", device.Path, err)
 			}
 		}
-		for _, tree := range slices.SortedStableFunc(slices.Values(f.Trees), func(a, b Tree) int { return cmp.Compare(a.Path, b.Path) }) {
-			if err := n.addTree(p, tree); err != nil {
-				return fmt.Errorf("attach %s: %w", tree.Path, err)
-			}
+		if err := n.addTrees(p, trees, false); err != nil {
+			return err
 		}
 		for _, path := range f.Folders {
 			if fd, err := p.folder(path); err == nil {
@@ -151,8 +165,24 @@ func (n *Namespace) Add(f Additions) error {
 	})
 }
 
+// addTrees adds either the system's trees or the others.
+func (n *Namespace) addTrees(p placer, trees []Tree, system bool) error {
+	for _, tree := range trees {
+		if (tree.Root != 0) != system {
+			continue
+		}
+		if err := n.addTree(p, tree); err != nil {
+			return fmt.Errorf("attach %s: %w", tree.Path, err)
+		}
+	}
+	return nil
+}
+
 func (n *Namespace) addTree(p placer, tree Tree) error {
-	if err := p.attach(tree); err != nil || !tree.Guarded {
+	if err := p.attach(tree); err != nil {
+		return err
+	}
+	if err := n.pinAbove(p, tree.Path); err != nil || !tree.Guarded {
 		return err
 	}
 	fd, err := unix.FcntlInt(tree.Mount.Fd(), unix.F_DUPFD_CLOEXEC, 0)
@@ -160,6 +190,20 @@ func (n *Namespace) addTree(p placer, tree Tree) error {
 		n.guarded = append(n.guarded, os.NewFile(uintptr(fd), tree.Path))
 	}
 	return os.NewSyscallError("dup", err)
+}
+
+// pinAbove pins the system's folders on the way to a mount. If they were renamed, covers would miss their paths.
+func (n *Namespace) pinAbove(p placer, path string) error {
+	for dir := filepath.Dir(path); dir != "/" && p.hasSystem(); dir = filepath.Dir(dir) {
+		st, err := statx(unix.AT_FDCWD, dir)
+		if err == nil && p[st.Mnt_id].root != 0 {
+			err = n.apply(unix.AT_FDCWD, dir, cover.Cover{Path: dir, Kind: cover.Pin})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // stagingPath returns an unused path in the staging folder.
@@ -174,15 +218,19 @@ func (n *Namespace) addFile(p placer, file File) error {
 		return err
 	}
 	defer unix.Close(dir)
-	if p.mayCreateIn(dir) == nil {
+	rights, err := p.rightsIn(dir)
+	if err == nil && rights.root == 0 {
 		return file.write(dir, filepath.Base(file.Path))
 	}
-	// The place lies in one of the machine's folders: mount over it.
+	// The place lies in one of the machine's folders, or of the project's system: mount over it.
 	source := n.stagingPath()
-	if err := file.write(unix.AT_FDCWD, source); err != nil {
+	if err := errors.Join(file.write(unix.AT_FDCWD, source), unix.Chown(source, int(rights.root), int(rights.root))); err != nil {
 		return err
 	}
-	return p.attachPath(source, file.Path, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+	if err := p.attachPath(source, file.Path, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return err
+	}
+	return n.pinAbove(p, file.Path)
 }
 
 func (f File) write(dir int, name string) error {

@@ -12,26 +12,57 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// placer finds and makes mount points. It holds the ids of the mounts on which
-// it may create things.
-type placer map[uint64]bool
+// placer finds and makes mount points. It holds its rights on each mount, by id.
+type placer map[uint64]rights
+
+type rights struct {
+	create bool
+	root   uint32 // see Tree
+}
 
 var errNoPlace = errors.New("its place is missing from the folder that holds it")
 
 func (p placer) allow(path string) error {
 	st, err := statx(unix.AT_FDCWD, path)
 	if err == nil {
-		p[st.Mnt_id] = true
+		p[st.Mnt_id] = rights{create: true}
 	}
 	return err
 }
 
-func (p placer) mayCreateIn(dir int) error {
-	st, err := statx(dir, "")
-	if err == nil && !p[st.Mnt_id] {
-		return errNoPlace
+func (p placer) hasSystem() bool {
+	for _, r := range p {
+		if r.root != 0 {
+			return true
+		}
 	}
-	return err
+	return false
+}
+
+// rightsIn fails unless things may be created in dir.
+func (p placer) rightsIn(dir int) (rights, error) {
+	st, err := statx(dir, "")
+	if err == nil && !p[st.Mnt_id].create {
+		err = errNoPlace
+	}
+	return p[st.Mnt_id], err
+}
+
+// createIn calls create if things may be created in dir. What exists already will do, as sessions share some folders.
+func (p placer) createIn(dir int, create func() error) error {
+	r, err := p.rightsIn(dir)
+	if err != nil {
+		return err
+	}
+	if r.root != 0 {
+		uid, _ := unix.SetfsuidRetUid(int(r.root))
+		gid, _ := unix.SetfsgidRetGid(int(r.root))
+		defer func() { _, _ = unix.Setfsuid(uid), unix.Setfsgid(gid) }()
+	}
+	if err := create(); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
 }
 
 func (p placer) folder(path string) (int, error) { return p.open(path, unix.S_IFDIR) }
@@ -49,16 +80,14 @@ func (p placer) open(path string, kind uint32) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(dir)
-	if err := p.mayCreateIn(dir); err != nil {
-		return -1, err
-	}
 	name := filepath.Base(path)
-	if kind == unix.S_IFDIR {
-		err = unix.Mkdirat(dir, name, 0o755)
-	} else {
-		err = unix.Mknodat(dir, name, unix.S_IFREG|0o444, 0)
-	}
-	if err != nil && !errors.Is(err, unix.EEXIST) { // sessions share their /tmp
+	err = p.createIn(dir, func() error {
+		if kind == unix.S_IFDIR {
+			return unix.Mkdirat(dir, name, 0o755)
+		}
+		return unix.Mknodat(dir, name, unix.S_IFREG|0o444, 0)
+	})
+	if err != nil {
 		return -1, err
 	}
 	return unix.Openat2(dir, name, how)
@@ -76,7 +105,7 @@ func (p placer) attach(tree Tree) error {
 		return err
 	}
 	defer unix.Close(place)
-	p[st.Mnt_id] = tree.Scratch
+	p[st.Mnt_id] = rights{create: tree.Scratch || tree.Root != 0, root: tree.Root}
 	return moveMount(mount, place)
 }
 
@@ -93,19 +122,15 @@ func (p placer) attachPath(source, path string, attr unix.MountAttr) error {
 func (p placer) link(link safepath.Link) error {
 	if fd, err := safepath.OpenNoLinks(unix.AT_FDCWD, link.Path); err == nil {
 		return unix.Close(fd)
+	} else if errors.Is(err, unix.ELOOP) && p.hasSystem() { // such as /var/run
+		return nil
 	}
 	dir, err := p.folder(filepath.Dir(link.Path))
 	if err != nil {
 		return err
 	}
 	defer unix.Close(dir)
-	if err := p.mayCreateIn(dir); err != nil {
-		return err
-	}
-	if err := unix.Symlinkat(link.Target, dir, filepath.Base(link.Path)); !errors.Is(err, unix.EEXIST) {
-		return err
-	}
-	return nil
+	return p.createIn(dir, func() error { return unix.Symlinkat(link.Target, dir, filepath.Base(link.Path)) })
 }
 
 // bind mounts a copy of the source, with the mounts beneath it, on place.

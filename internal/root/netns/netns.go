@@ -94,6 +94,14 @@ func (n *Namespace) Listen(port uint16) (*os.File, error) {
 	return n.within(func() (*os.File, error) { return sockets.ListenEverywhere(n.IPv6, port) })
 }
 
+// AllowPortsAbove lets any process bind the ports above that one, as a daemon's root expects to.
+func (n *Namespace) AllowPortsAbove(port int) error {
+	_, err := n.within(func() (*os.File, error) {
+		return nil, os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", fmt.Append(nil, port+1), 0)
+	})
+	return err
+}
+
 func (n *Namespace) within(open func() (*os.File, error)) (socket *os.File, err error) {
 	err = osthread.Run(func() (err error) {
 		if err = n.Enter(); err == nil {

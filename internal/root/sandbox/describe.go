@@ -14,6 +14,7 @@ import (
 	"agentuser/bwrap"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
+	"agentuser/internal/model/system"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/layout"
 )
@@ -36,6 +37,9 @@ type Description struct {
 	// Managed is like Read, but is left out where the owner cannot read it.
 	Managed []string
 
+	// Layer is set if the system's folders are the project's own, with its /etc made from that.
+	Layer *system.Preparation
+
 	trusts bool
 }
 
@@ -51,9 +55,10 @@ func Describe(p *record.Project, draft string, plan job.Plan) *Description {
 		UID:      p.UID,
 		GID:      p.GID,
 		Mounts:   skeleton(),
-		Seccomp:  bwrap.Seccomp{RefuseSetgid: p.Ownership == record.Mapped, AllowUserNamespaces: plan.Nested},
+		Seccomp:  bwrap.Seccomp{RefuseSetgid: p.Ownership == record.Mapped, AllowUserNamespaces: plan.Nested && !plan.Sudo},
 	}
-	d.System = append(sharedEtc(), "/sys/devices/system/cpu")
+	shared := sharedEtc()
+	d.System = append(slices.Clip(shared), "/sys/devices/system/cpu")
 	if len(d.Devices) > 0 { // drivers' libraries find their hardware there
 		d.System = append(d.System, "/sys/bus", "/sys/class", "/sys/dev", "/sys/devices", "/sys/module")
 	}
@@ -62,6 +67,13 @@ func Describe(p *record.Project, draft string, plan job.Plan) *Description {
 		"hosts":    fmt.Sprintf("127.0.0.1 localhost %s\n::1 localhost ip6-localhost\n", d.hostname()),
 	}
 	maps.Copy(etc, plan.Etc)
+	if plan.Sudo {
+		d.Layer = &system.Preparation{Agent: system.AccountOf(p), Shared: shared, Etc: map[string]string{}}
+		for _, name := range system.Seeded() {
+			d.Layer.Etc[name] = etc[name]
+			delete(etc, name)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(etc)) {
 		d.Files = append(d.Files, mounts.File{Path: "/etc" + filepath.Join("/", name), Content: []byte(etc[name])})
 	}
@@ -92,7 +104,8 @@ func skeleton() []bwrap.Mount {
 		bwrap.Mount{Kind: bwrap.Proc, Path: "/proc"},
 		bwrap.Mount{Kind: bwrap.Dev, Path: "/dev"},
 		bwrap.Mount{Kind: bwrap.Tmpfs, Path: "/dev/shm", Mode: fs.ModeSticky | 0o777},
-		bwrap.Mount{Kind: bwrap.Dir, Path: "/run"}, // or bwrap would give it the staging folder's mode
+		bwrap.Mount{Kind: bwrap.Dir, Path: "/run"},
+		bwrap.Mount{Kind: bwrap.Dir, Path: filepath.Dir(mounts.StagingDir)}, // or bwrap would give it the staging folder's mode
 		bwrap.Mount{Kind: bwrap.Tmpfs, Path: mounts.StagingDir, Mode: 0o700},
 	)
 }

@@ -11,6 +11,7 @@ import (
 
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
+	"agentuser/internal/model/system"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/detached"
@@ -118,7 +119,7 @@ func (d *Description) openSystem(c *Contents) error {
 			return err
 		}
 		c.Links = append(c.Links, links...)
-		if !safepath.Within(source.Name(), "/usr") {
+		if there := safepath.Within(source.Name(), "/usr") || d.Layer != nil && safepath.Within(source.Name(), "/etc"); !there {
 			err = c.add(source, mounts.Tree{Path: source.Name()}, detached.Options{ReadOnly: true, Recursive: true})
 		}
 		if err := errors.Join(err, source.Close()); err != nil {
@@ -151,6 +152,15 @@ func (d *Description) openOwn(c *Contents) error {
 		c.addOwn(tmp, mounts.Tree{Path: "/var/tmp", Scratch: true}, detached.Options{}),
 	); err != nil {
 		return hint.Errorf("open the agent's /tmp: %w", err).Next("Repair it with: sudo agentuser provision %s", name)
+	}
+	if d.Layer != nil {
+		self, err := os.Executable()
+		if err == nil {
+			err = c.addOwn(self, mounts.Tree{Path: system.Program}, detached.Options{ReadOnly: true})
+		}
+		if err != nil {
+			return hint.Errorf("open agentuser itself, for sudo: %w", err).Next("Repair it with: sudo agentuser setup")
+		}
 	}
 	if d.trusts {
 		return d.openTrust(c)

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/record"
+	"agentuser/internal/model/system"
 	"agentuser/internal/root/projectdir"
 	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/hint"
@@ -29,7 +30,7 @@ func (m *IDMaps) For(p *record.Project) (*detached.IDMap, error) {
 	if p.Ownership != record.Mapped {
 		return nil, nil
 	}
-	swap := detached.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID}
+	swap := detached.Swap{OwnerUID: p.OwnerUID, OwnerGID: p.OwnerGID, AgentUID: p.UID, AgentGID: p.GID, GapFrom: system.FirstID, GapTo: system.EndID}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if idmap := m.maps[swap]; idmap != nil {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -54,11 +55,16 @@ func Clone(source *os.File, opts Options) (*os.File, error) {
 type Swap struct {
 	OwnerUID, OwnerGID uint32
 	AgentUID, AgentGID uint32
+	// The other ids from GapFrom up to GapTo are left out, and so can own no file on the mount.
+	GapFrom, GapTo uint32
 }
 
 // IDMap makes a mount show the owner's files as the agent's and the agent's as
 // the owner's. All other ids stay.
 type IDMap struct{ userns *os.File }
+
+// MapOf takes the map of a user namespace, whose descriptor stays the caller's.
+func MapOf(userns *os.File) *IDMap { return &IDMap{userns} }
 
 // NewIDMap makes the user namespace that the kernel takes the map from. No
 // process lives in it.
@@ -76,7 +82,7 @@ func NewIDMap(swap Swap) (*IDMap, error) {
 	}
 	defer func() { _, _ = child.Wait() }()
 	// Package syscall would open these without O_CLOEXEC, for another thread's child to inherit.
-	for file, ids := range map[string][]byte{"uid_map": swapped(swap.OwnerUID, swap.AgentUID), "gid_map": swapped(swap.OwnerGID, swap.AgentGID)} {
+	for file, ids := range map[string][]byte{"uid_map": swap.text(swap.OwnerUID, swap.AgentUID), "gid_map": swap.text(swap.OwnerGID, swap.AgentGID)} {
 		if err := os.WriteFile(fmt.Sprintf("/proc/%d/%s", child.Pid, file), ids, 0); err != nil {
 			return nil, fmt.Errorf("create a user namespace: %w", err)
 		}
@@ -91,15 +97,22 @@ func NewIDMap(swap Swap) (*IDMap, error) {
 // Close releases the map. Mounts that use it keep working.
 func (m *IDMap) Close() error { return m.userns.Close() }
 
-// swapped returns the text of a map that exchanges a and b.
-func swapped(a, b uint32) (text []byte) {
-	low, high := min(a, b), max(a, b)
-	for _, r := range []struct{ inside, outside, count uint32 }{
-		{0, 0, low}, {low, high, 1}, {low + 1, low + 1, high - low - 1}, {high, low, 1}, {high + 1, high + 1, math.MaxUint32 - high - 1},
-	} {
-		if r.count > 0 {
-			text = fmt.Appendln(text, r.inside, r.outside, r.count)
+// text returns a map that exchanges a and b.
+func (s Swap) text(a, b uint32) (text []byte) {
+	edges := []uint32{0, a, a + 1, b, b + 1, s.GapFrom, s.GapTo, math.MaxUint32}
+	slices.Sort(edges)
+	edges = slices.Compact(edges)
+	for i, inside := range edges[:len(edges)-1] {
+		outside := inside
+		switch {
+		case inside == a:
+			outside = b
+		case inside == b:
+			outside = a
+		case s.GapFrom <= inside && inside < s.GapTo:
+			continue
 		}
+		text = fmt.Appendln(text, inside, outside, edges[i+1]-inside)
 	}
 	return text
 }

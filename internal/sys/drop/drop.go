@@ -31,6 +31,9 @@ type Identity struct {
 	// FilesOf gives a Sealed process that person's access to files, in place of
 	// User's. The person cannot signal it, and it counts towards none of their limits.
 	FilesOf *people.User
+	// Namespaced says that the process is root only of a user namespace, which has nobody's ids but
+	// a project's. It may Keep the right to be that root again, and it keeps its bounding set.
+	Namespaced bool
 }
 
 // LimitChildren leaves the programs that this thread starts only the capabilities
@@ -54,7 +57,7 @@ func To(id Identity) error {
 		groups[i] = int(group)
 	}
 
-	if id.Sealed {
+	if id.Sealed && !id.Namespaced {
 		if err := shrinkBoundingSet(syscall.AllThreadsSyscall6, nil); err != nil { // needs CAP_SETPCAP, so it comes first
 			return err
 		}
@@ -164,6 +167,9 @@ func verify(id Identity, files *people.User, groups []int) error {
 	}
 	if sets != *osthread.Capabilities(id.Keep) {
 		return errors.New("capabilities remain after dropping root")
+	}
+	if id.Namespaced {
+		return nil
 	}
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 0, 0, 0); errno == 0 {
 		return errors.New("root could be regained after dropping it")

@@ -1,0 +1,206 @@
+// Package layer gives a project with session.sudo its ids, and its own overlays of the system's folders.
+//
+// A layer's folder and the entries in it are root's. What lies within those is the project's, and
+// only the job system.Prepare looks at that.
+package layer
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"agentuser/internal/model/system"
+	"agentuser/internal/root/mounts"
+	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/flock"
+	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/layout"
+)
+
+// begun is a file in a layer's folder, from when it was first prepared. Until then a draft's is copied from the project's.
+const begun = "begun"
+
+// Layers holds the layers of a project and its drafts. The zero value is ready.
+type Layers struct {
+	mu      sync.Mutex
+	byDraft map[string]*layer // the project's own, and those that are in use
+}
+
+// layer is mounted while sessions use it. The project's own stays so, for the next.
+type layer struct {
+	holders int // guarded by Layers.mu
+
+	mu       sync.Mutex
+	sessions int
+	*overlays
+	folder fs.FileInfo
+	from   system.Preparation
+	system.Prepared
+}
+
+// Use is one session's hold on a layer.
+type Use struct {
+	// Trees are the caller's to close.
+	Trees []mounts.Tree
+	// Replay says that the command is to start through system.ReplayRole.
+	Replay bool
+	// Behind says that the machine has changed, and that other sessions keep the layer from following it.
+	Behind bool
+	// Close gives up the hold, once the session's processes have ended.
+	Close func()
+}
+
+// Open prepares and mounts a layer, as far as it is not.
+func (all *Layers) Open(ctx context.Context, project, draft string, users *Users, from system.Preparation) (_ *Use, err error) {
+	folder, err := Lock(layout.Layer(project, draft))
+	if err != nil {
+		return nil, err
+	}
+	l := all.hold(draft)
+	release := func() {
+		all.release(draft, l)
+		_ = folder.Close()
+	}
+	use, err := l.open(ctx, folder, project, draft, users, from)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	use.Close = func() {
+		l.mu.Lock()
+		l.sessions--
+		l.mu.Unlock()
+		release()
+	}
+	return use, nil
+}
+
+func (all *Layers) hold(draft string) *layer {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byDraft == nil {
+		all.byDraft = map[string]*layer{}
+	}
+	if all.byDraft[draft] == nil {
+		all.byDraft[draft] = new(layer)
+	}
+	all.byDraft[draft].holders++
+	return all.byDraft[draft]
+}
+
+func (all *Layers) release(draft string, l *layer) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if l.holders--; l.holders == 0 && draft != "" {
+		delete(all.byDraft, draft)
+		l.unmount()
+	}
+}
+
+func (l *layer) unmount() {
+	if l.overlays != nil {
+		l.close()
+		l.overlays = nil
+	}
+}
+
+func (l *layer) open(ctx context.Context, folder *os.File, project, draft string, users *Users, from system.Preparation) (*Use, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	info, err := folder.Stat()
+	if err != nil {
+		return nil, err
+	}
+	behind := l.overlays != nil && !l.Sources.Current()
+	if l.sessions == 0 && (l.overlays == nil || behind || !os.SameFile(l.folder, info) || !reflect.DeepEqual(l.from, from)) {
+		l.unmount()
+		if l.Prepared, err = prepare(ctx, folder, project, draft, users, from); err != nil {
+			return nil, hint.Errorf("prepare the system folders for sudo: %w", err).Next("If that goes on, drop what was installed with: %s", ResetCommand(project, draft))
+		}
+		if l.overlays, err = mountOverlays(folder.Name(), users); err != nil {
+			return nil, err
+		}
+		l.folder, l.from, behind = info, from, false
+	}
+	trees, err := l.trees(l.sessions == 0, behind)
+	if err != nil {
+		for _, tree := range trees {
+			_ = tree.Mount.Close()
+		}
+		return nil, err
+	}
+	l.sessions++
+	return &Use{Trees: trees, Replay: l.Replay, Behind: behind}, nil
+}
+
+// ResetCommand is what drops a layer.
+func ResetCommand(project, draft string) string {
+	if draft != "" {
+		project += " --draft " + draft
+	}
+	return "agentuser system reset " + project
+}
+
+// Lock makes a folder of layout.System if need be, and returns it with a shared lock.
+func Lock(dir string) (*os.File, error) {
+	for {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+		folder, err := os.Open(dir)
+		if err != nil {
+			return nil, err
+		}
+		if err := flock.Wait(folder, unix.LOCK_SH); err != nil {
+			return nil, errors.Join(err, folder.Close())
+		}
+		locked, _ := folder.Stat()
+		if now, err := os.Stat(dir); err == nil && os.SameFile(locked, now) {
+			return folder, nil
+		}
+		_ = folder.Close() // a reset has taken it away
+	}
+}
+
+func prepare(ctx context.Context, folder *os.File, project, draft string, users *Users, from system.Preparation) (prepared system.Prepared, err error) {
+	dir := folder.Name()
+	_, err = os.Lstat(filepath.Join(dir, begun))
+	isNew := err != nil
+	files := []*os.File{folder}
+	if isNew {
+		if err := makeEntries(dir, int(users.Range)); err != nil {
+			return prepared, err
+		}
+	}
+	if _, err := os.Lstat(filepath.Join(layout.Layer(project, ""), begun)); isNew && draft != "" && err == nil {
+		original, err := Lock(layout.Layer(project, ""))
+		if err != nil {
+			return prepared, err
+		}
+		defer original.Close()
+		files = append(files, original)
+	}
+	if prepared, err = system.Prepare.Run(ctx, users.Root(), from, child.Options{Files: files}); err != nil || !isNew {
+		return prepared, err
+	}
+	return prepared, os.WriteFile(filepath.Join(dir, begun), nil, 0o600)
+}
+
+// makeEntries makes the entries of a layer's folder.
+func makeEntries(dir string, root int) (err error) {
+	owners := map[string]int{".": 0, mountsDir: 0, system.Notes: root}
+	for _, part := range system.Parts() {
+		owners[workOf(part)], owners[part.Seed()], owners[part.Upper()] = 0, root, root
+	}
+	for name, owner := range owners {
+		path := filepath.Join(dir, name)
+		err = errors.Join(err, os.MkdirAll(path, 0o700), os.Chown(path, owner, owner), os.Chmod(path, 0o755))
+	}
+	return err
+}
