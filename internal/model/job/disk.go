@@ -1,6 +1,9 @@
 package job
 
-import "agentuser/internal/sys/child"
+import (
+	"agentuser/internal/model/system"
+	"agentuser/internal/sys/child"
+)
 
 // Disk watches the space that all projects take. It is told the reserve, and its
 // file is a listener. A keeper connects for each session, sends a DiskProject,
@@ -12,6 +15,8 @@ const Disk child.Service[int64] = "disk"
 type DiskProject struct {
 	Name string
 	UID  uint32 // of its processes
+	// IDs are the further uids that those have with sudo or containers. A later message may be the first to name them.
+	IDs system.Range
 	// Dirs need not exist. Only root may control the folders above them.
 	Dirs  []string
 	Limit int64 // bytes; zero is none

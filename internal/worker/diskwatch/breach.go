@@ -43,11 +43,11 @@ func (b Breach) String() string {
 }
 
 func overLimit(used, limit int64) string {
-	return fmt.Sprintf("its home, /tmp and drafts take %d MiB, and its disk limit is %d MiB", (used+1<<20-1)>>20, limit>>20)
+	return fmt.Sprintf("its home, /tmp, drafts and what it has installed take %d MiB, and its disk limit is %d MiB", (used+1<<20-1)>>20, limit>>20)
 }
 
 func tooDeep() string {
-	return fmt.Sprintf("its home, /tmp or drafts have folders more than %d deep, so its disk limit cannot be checked", maxDepth)
+	return fmt.Sprintf("its home, /tmp, drafts or what it has installed have folders more than %d deep, so its disk limit cannot be checked", maxDepth)
 }
 
 func nearlyFull(place string, free int64) string {

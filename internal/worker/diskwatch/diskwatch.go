@@ -1,4 +1,4 @@
-// Package diskwatch keeps homes, /tmp and drafts from filling the disk.
+// Package diskwatch keeps homes, /tmp, drafts, installs and containers from filling the disk.
 //
 // They are plain folders, so this is a watchdog and not a quota. It polls the
 // free space, which costs one system call, and measures a project only when
@@ -8,6 +8,7 @@
 package diskwatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/job"
+	"agentuser/internal/model/system"
 )
 
 const (
@@ -112,6 +114,7 @@ func (w *Watcher) Enter(project Project) (notice string, leave func()) {
 		p = &watched{lostThen: w.lost}
 		w.projects[project.Name] = p
 	}
+	project.IDs = cmp.Or(project.IDs, p.IDs) // a keeper learns them only when it needs them
 	p.Project = project
 	w.poll()
 	if !w.anyRunning() {
@@ -166,6 +169,15 @@ func (w *Watcher) SetLimit(name string, limit int64) {
 	defer w.mu.Unlock()
 	if p := w.projects[name]; p != nil {
 		p.Limit = limit
+	}
+}
+
+// SetIDs makes the processes of a range count as a project's.
+func (w *Watcher) SetIDs(name string, ids system.Range) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p := w.projects[name]; p != nil {
+		p.IDs = cmp.Or(ids, p.IDs)
 	}
 }
 
@@ -249,7 +261,7 @@ func (w *Watcher) due(p *watched) bool {
 // check measures a project, and stops it if it is above its ceiling.
 func (w *Watcher) check(ctx context.Context, p *watched, project Project, lost int64) {
 	start := time.Now()
-	used, err := measure(ctx, project, processes()[project.UID])
+	used, err := measure(ctx, project, processes().of(project))
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/system"
 	"agentuser/tests/workstation"
 )
 
@@ -65,13 +66,19 @@ type session struct {
 
 func (b *bench) enter(p Project) session {
 	notice, leave := b.Enter(p)
+	s := b.shell(p.Dirs[0], p.UID, 0, leave)
+	s.notice = notice
+	return s
+}
+
+func (b *bench) shell(dir string, uid uint32, namespaces uintptr, leave func()) session {
 	shell := exec.CommandContext(b.t.Context(), "sh", "-e")
-	shell.Dir, shell.Stderr = p.Dirs[0], os.Stderr
-	shell.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: p.UID, Gid: p.UID}}
+	shell.Dir, shell.Stderr = dir, os.Stderr
+	shell.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}, Cloneflags: namespaces}
 	in, _ := shell.StdinPipe()
 	out, _ := shell.StdoutPipe()
 	must(b.t, shell.Start())
-	s := session{notice: notice, end: func() { _, _ = in.Close(), shell.Wait(); leave() }}
+	s := session{end: func() { _, _ = in.Close(), shell.Wait(); leave() }}
 	s.run = func(script string) {
 		b.t.Helper()
 		fmt.Fprintf(in, "put() { head -c $1M /dev/zero; }; %s; echo\n", script)
@@ -188,6 +195,41 @@ func TestSpaceCannotBeHidden(t *testing.T) {
 			b.expect(c.want)
 		})
 	}
+}
+
+// inRange starts a shell with an id of the first range, in namespaces of its own. The watcher is not told of it.
+func (b *bench) inRange(p Project) session {
+	dir := filepath.Join(p.Dirs[0], "installed")
+	must(b.t, errors.Join(os.Mkdir(dir, 0o700), os.Chown(dir, system.FirstID+999, system.FirstID+999), os.Chmod(p.Dirs[0], 0o711)))
+	return b.shell(dir, system.FirstID+999, unix.CLONE_NEWPID|unix.CLONE_NEWNS, func() {})
+}
+
+func TestDeletedFilesOfTheRangeCountOnceItIsKnown(t *testing.T) {
+	b := newBench(t, mib)
+	p, other := b.project("p", 70001, 10*mib), b.project("other", 70002, 10*mib)
+	other.IDs = system.FirstID + system.RangeSize
+	b.enter(other)
+	b.enter(p)
+	s := b.inRange(p)
+	s.run("exec 3>a; rm a; put 20 >&3")
+	b.expect()
+	b.SetIDs("p", system.FirstID)
+	b.enter(p) // a session that was announced before the keeper knew
+	s.run("put 12 >&3")
+	b.expect("p over-limit")
+}
+
+func TestReserveStopsTheProjectWhoseRangeWrites(t *testing.T) {
+	b := newBench(t, 150*mib)
+	p := b.project("writer", 70001, 0)
+	p.IDs = system.FirstID
+	b.enter(p)
+	b.enter(b.project("idle", 70002, 0))
+	s := b.inRange(p)
+	s.run("put 110 >a")
+	b.expect()
+	s.run("put 10 >b")
+	b.expect("writer reserve")
 }
 
 func TestOnlyTheProjectsOwnBlocksCount(t *testing.T) {

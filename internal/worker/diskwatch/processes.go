@@ -9,9 +9,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// processes returns the pids on the machine, by the uid that runs them.
-func processes() map[uint32][]string {
-	byUID := map[uint32][]string{}
+// pidsByUID holds the pids on the machine, by the uid that runs them.
+type pidsByUID map[uint32][]string
+
+// of returns a project's, whatever namespaces they are in.
+func (all pidsByUID) of(p Project) (pids []string) {
+	for uid, some := range all {
+		if uid == p.UID || p.IDs.Contains(uid) {
+			pids = append(pids, some...)
+		}
+	}
+	return pids
+}
+
+func processes() pidsByUID {
+	byUID := pidsByUID{}
 	for _, name := range names("/proc") {
 		var stat unix.Stat_t
 		if name[0] >= '1' && name[0] <= '9' && unix.Stat("/proc/"+name, &stat) == nil {
@@ -46,8 +58,9 @@ func (t *tally) addDeleted(pid string) {
 			if unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_DONT_SYNC, statxFields, &stat) != nil || stat.Nlink != 0 {
 				continue
 			}
+			// A tmpfs is the memory limit's. A file of the project's file server counts once, as the server holds it too.
 			var filesystem unix.Statfs_t
-			if unix.Statfs(path, &filesystem) == nil && filesystem.Type != unix.TMPFS_MAGIC { // that is the memory limit's
+			if unix.Statfs(path, &filesystem) == nil && filesystem.Type != unix.TMPFS_MAGIC && filesystem.Type != unix.FUSE_SUPER_MAGIC {
 				t.add(&stat)
 			}
 		}

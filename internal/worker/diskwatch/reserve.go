@@ -57,7 +57,7 @@ func (w *Watcher) guardReserve() {
 		if p.sessions == 0 {
 			continue
 		}
-		counts[p] = written(pids[p.UID])
+		counts[p] = written(pids.of(p.Project))
 		if p.stopping { // it may still be writing, and others are not to blame for that
 			explained = true
 		} else if w.guard.active && counts[p]-w.guard.written[p] >= min(gone/4, cleanupRoom) {
