@@ -34,6 +34,11 @@ func (all Claims) On(s Span) Claims {
 	return slices.DeleteFunc(slices.Clone(all), func(c Claim) bool { return !c.Overlaps(s) })
 }
 
+// Have reports whether somebody has id already.
+func (all Claims) Have(id uint32) bool {
+	return slices.ContainsFunc(all, func(c Claim) bool { return !c.Future && c.Contains(id) })
+}
+
 // LocalClaims returns the ids that /etc/subuid, /etc/subgid, /etc/passwd and /etc/group
 // give to somebody. It starts no process and asks no directory.
 func LocalClaims() (Claims, error) {

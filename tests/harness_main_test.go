@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"agentuser/internal/model/system"
 	"agentuser/internal/sys/layout"
 	"agentuser/tests/workstation"
 )
@@ -24,6 +25,9 @@ const aloneVariable = "AGENTUSER_TEST_ALONE"
 // sharedFirstUID keeps the shared workstation's agents apart from those of lone
 // tests, whose processes it can see: deprovision ends every process with the uid.
 const sharedFirstUID = 80000
+
+// loneRanges is how many ranges of ids the shared workstation leaves to lone tests, for the same reason.
+const loneRanges = 100
 
 func TestMain(m *testing.M) {
 	os.Exit(workstation.Run(workstation.Options{Product: true, Needs: []string{"sshd"}}, func() int {
@@ -41,6 +45,10 @@ func TestMain(m *testing.M) {
 
 func prepareShared() error {
 	if err := saveConfig(fmt.Sprintf("[accounts]\nfirst_uid = %d\n", sharedFirstUID)); err != nil {
+		return err
+	}
+	lone := fmt.Appendf(nil, "lone-tests:%d:%d\n", system.FirstID, loneRanges*system.RangeSize)
+	if err := os.WriteFile("/etc/subuid", lone, 0o644); err != nil {
 		return err
 	}
 	return delegateCgroup()

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -106,6 +107,10 @@ func (a *app) printInventory(items []audit.Item) error {
 		return nil
 	}
 	rows := [][]string{{"ACCOUNT", "OWNER", "MEMBERS", "FOLDER", "NETWORK", "SECRETS", "LAST USE"}}
+	withRoot := slices.ContainsFunc(items, func(item audit.Item) bool { return item.Sudo || item.Containers || item.IDs != nil })
+	if withRoot {
+		rows[0] = append(rows[0], "ROOT INSIDE", "IDS")
+	}
 	for _, item := range items {
 		network, lastUse := "unknown", "never"
 		if item.Mode != "" {
@@ -114,13 +119,33 @@ func (a *app) printInventory(items []audit.Item) error {
 		if item.LastUse != nil {
 			lastUse = item.LastUse.Local().Format(time.DateOnly + " 15:04")
 		}
-		rows = append(rows, []string{
+		row := []string{
 			item.Account, item.Owner, cmp.Or(strings.Join(item.Members, ","), "-"), item.Dir,
 			network, cmp.Or(strings.Join(item.Secrets, ","), "-"), lastUse,
-		})
+		}
+		if withRoot {
+			row = append(row, rootColumns(item)...)
+		}
+		rows = append(rows, row)
 	}
 	defer a.printf("\n")
 	return a.printTable(rows)
+}
+
+// rootColumns says how a project can be root in its sandbox, and with which ids.
+func rootColumns(item audit.Item) []string {
+	var ways []string
+	if item.Sudo {
+		ways = append(ways, "sudo")
+	}
+	if item.Containers {
+		ways = append(ways, "containers")
+	}
+	ids := "-"
+	if item.IDs != nil {
+		ids = fmt.Sprintf("%d-%d", item.IDs.First, item.IDs.Last)
+	}
+	return []string{cmp.Or(strings.Join(ways, ","), "-"), ids}
 }
 
 func (a *app) printFindings(report *audit.Report) {

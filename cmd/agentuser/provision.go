@@ -161,6 +161,9 @@ func (a *app) printLosses(p *provision.Deprovisioned) {
 	if p.Checkpoints {
 		a.printf("The checkpoints of %s are deleted with it, so nothing can be undone afterwards.\n", p.Name)
 	}
+	if p.Systems {
+		a.printf("What %s has installed with sudo is deleted, and so are its containers, with the data of both.\n", p.Name)
+	}
 }
 
 func (a *app) removeProject(ctx context.Context, pr provisioner, req provision.Deprovisioning) error {

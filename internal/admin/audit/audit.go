@@ -113,6 +113,7 @@ type survey struct {
 	projects []*record.Project
 	byUID    map[uint32]*record.Project
 	spent    map[uint32]string // every uid that an agent has or had, and its account
+	ranges   idRanges
 	owners   map[uint32]lookup
 	users    people.Cache
 
@@ -187,6 +188,9 @@ func (s *survey) gather(ctx context.Context) (chosen []*record.Project, err erro
 	if err != nil {
 		s.addError("", "ledger", err)
 	}
+	if err == nil {
+		s.readRanges(ctx)
+	}
 	latest := map[string]uint32{}
 	for _, a := range allocations {
 		s.spent[a.ID], latest[a.Name] = a.Name, a.ID
@@ -219,13 +223,18 @@ func (s *survey) concerns(project string) bool {
 	return s.opts.Project == "" || s.opts.Project == project
 }
 
+// isAgent reports whether an agent has or had uid, as its own or in its range.
 func (s *survey) isAgent(uid uint32) bool {
-	_, ok := s.spent[uid]
+	_, ok := s.spent[s.holder(uid)]
 	return ok
 }
 
 // agent names the account that has or had uid, and its project if that still exists.
 func (s *survey) agent(uid uint32) (account, project string) {
+	if holder := s.holder(uid); holder != uid {
+		account, project = s.agent(holder)
+		return fmt.Sprintf("the uid %d in the range of %s", uid, account), project
+	}
 	if p := s.byUID[uid]; p != nil {
 		return p.Account(), p.Name
 	}

@@ -31,7 +31,7 @@ func (s *survey) searchFilesystems(ctx context.Context) {
 		return
 	}
 	search := search{survey: s, table: table, places: map[mounttable.Location]bool{}}
-	for _, dir := range []string{layout.HomesDir, layout.TmpsDir, layout.DraftsDir, layout.CopiesDir, layout.CheckpointsDir} {
+	for _, dir := range []string{layout.HomesDir, layout.TmpsDir, layout.DraftsDir, layout.CopiesDir, layout.CheckpointsDir, layout.SystemsDir} {
 		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 			search.places[table.Locate(resolved)] = true
 		}
@@ -70,7 +70,7 @@ func (s search) holdsPlace(dir mounttable.Location) bool {
 }
 
 func (s search) wanted(uid uint32) bool {
-	p := s.byUID[uid]
+	p := s.byUID[s.holder(uid)]
 	return s.isAgent(uid) && (s.opts.Project == "" || p != nil && p.Name == s.opts.Project)
 }
 

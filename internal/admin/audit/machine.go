@@ -26,6 +26,7 @@ func (s *survey) checkMachine(ctx context.Context) {
 	}
 	s.checkLayers(ctx)
 	s.checkOwnFiles()
+	s.checkLeftSystems()
 	s.checkQuota()
 	for _, name := range layout.ServiceUsers() {
 		if user, exists := s.census.User(name); exists {

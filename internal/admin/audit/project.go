@@ -29,6 +29,7 @@ func (s *survey) checkProject(ctx context.Context, p *record.Project) Item {
 		Project: p.Name, Account: p.Account(), UID: p.UID, Owner: p.Owner, Dir: p.Dir, Ownership: p.Ownership,
 		Members: []string{}, Read: []string{}, Write: []string{}, Allow: []string{}, Secrets: []string{},
 	}
+	item.IDs = s.checkRange(p)
 	for _, user := range p.Users {
 		item.Members = append(item.Members, user.Name)
 	}
@@ -53,6 +54,7 @@ func (s *survey) checkProject(ctx context.Context, p *record.Project) Item {
 	s.checkGroups(ctx, p)
 	s.checkAccount(p)
 	s.checkHome(p)
+	s.checkSystems(p, item.IDs)
 	s.checkPolicy(p, owner, &item)
 	s.checkUse(p, &item)
 	s.checkTrees(ctx, p, owner)
@@ -160,6 +162,7 @@ func (s *survey) checkPolicy(p *record.Project, owner people.User, item *Item) {
 		allow = s.config.Defaults.Network.Allow
 	}
 	item.Mode, item.Allow = resolved.Network.Mode, append(item.Allow, allow...)
+	item.Sudo, item.Containers = resolved.Session.Sudo, resolved.Session.Containers
 	item.Read = append(item.Read, resolved.Files.Read...)
 	item.Write = append(item.Write, resolved.Files.Write...)
 }

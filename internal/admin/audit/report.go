@@ -39,6 +39,16 @@ type Item struct {
 	Allow     []string         `json:"allow"`
 	Secrets   []string         `json:"secrets"`  // names
 	LastUse   *time.Time       `json:"last_use"` // null if the log has no session
+	// Sudo and Containers say what its sessions get, within the ceiling.
+	Sudo       bool `json:"sudo"`
+	Containers bool `json:"containers"`
+	IDs        *IDs `json:"ids"` // null until it has used either
+}
+
+// IDs is the range of uids and gids that a project's sudo and containers run with.
+type IDs struct {
+	First uint32 `json:"first"`
+	Last  uint32 `json:"last"`
 }
 
 // Severity says how much a finding matters.

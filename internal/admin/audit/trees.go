@@ -83,7 +83,7 @@ func (t tree) check(ctx context.Context, root *os.File) error {
 	t.reportGrant(report, granted || isWritePath)
 	t.reportSurplus(report.Surplus)
 	t.reportForeign(report)
-	t.list(Warning, "stray-file", "files of other agents", report.AgentOwned, "Delete them, or give them to a person.")
+	t.list(Warning, "stray-file", "files of other agents, or of sudo or containers", report.AgentOwned, "Delete them, or give them to a person.")
 	t.list(Warning, "setuid", "setuid or setgid files", report.SetID, "Find out who made them, then run on each: chmod ug-s FILE")
 	t.list(Warning, "hard-link", "files with hard links outside the project", report.OutsideLinks,
 		"Replace them with copies (pnpm: package-import-method=copy; uv: UV_LINK_MODE=copy).")

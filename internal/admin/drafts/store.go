@@ -134,8 +134,8 @@ func (s *Store) create(dir string) error {
 	return os.Symlink(format, filepath.Join(dir, "format"))
 }
 
-// Discard removes a draft and its /tmp, unless it is in use. After a kill, the
-// draft is whole or gone, and another Discard frees the space.
+// Discard removes a draft with its /tmp, its installs and its containers, unless it is in use.
+// After a kill, its changes are whole or gone, and another Discard frees the space.
 func (s *Store) Discard(name string) error {
 	return s.locked(name, func(use job.DraftUse, _ *draft.Overlay) error { return s.discard(name, use) })
 }
@@ -152,8 +152,10 @@ func (s *Store) discard(name string, use job.DraftUse) error {
 		_, err = created(dir)
 		return err
 	}
-	if err := s.Helper.Remove(layout.Tmp(s.Project, name)); err != nil {
-		return err
+	for _, own := range []string{layout.Tmp(s.Project, name), layout.System(s.Project, name)} {
+		if err := s.Helper.Remove(own); err != nil {
+			return err
+		}
 	}
 	return errors.Join(ignoreMissing(os.Remove(filepath.Join(dir, "format"))), s.Helper.Remove(dir))
 }

@@ -16,19 +16,16 @@ import (
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/admin/writes"
 	"agentuser/internal/model/api"
-	"agentuser/internal/model/control"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/store"
-	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/rmtree"
 	"agentuser/internal/sys/safetext"
-	"agentuser/internal/sys/task"
 )
 
 // endTime bounds the wait for an account's processes to go.
@@ -42,7 +39,7 @@ func (pr Provisioner) Deprovision(ctx context.Context, req Deprovisioning) (*Dep
 	if err != nil {
 		return nil, err
 	}
-	result := &Deprovisioned{Project: api.Summarize(p), Checkpoints: checkpoints.Exists(p.Name)}
+	result := &Deprovisioned{Project: api.Summarize(p), Checkpoints: checkpoints.Exists(p.Name), Systems: hasSystems(p.Name)}
 	if req.DryRun {
 		if result.Sessions, err = countSessions(ctx, p.Name); err != nil {
 			return nil, err
@@ -184,36 +181,6 @@ func (pr Provisioner) shut(ctx context.Context, p *record.Project, spare removal
 		return err
 	}
 	return pr.endProcesses(ctx, p)
-}
-
-// killJob ends every other process of the user that it runs as. The kernel does
-// that in one step, so a process that forks cannot outrun it.
-const killJob child.Job[control.None, control.None] = "kill"
-
-func killAll(_ context.Context, call *task.Call, none control.None) (control.None, error) {
-	if call.User.UID == 0 {
-		return none, errors.New("refusing to end root's processes")
-	}
-	_ = syscall.Kill(-1, syscall.SIGKILL) // fails if there is none; the caller looks again
-	return none, nil
-}
-
-func (pr Provisioner) endProcesses(ctx context.Context, p *record.Project) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, endTime, fmt.Errorf("the processes of %s do not end", p.Account()))
-	defer cancel()
-	if _, err := api.Stop.Call(ctx, pr.service(), p.Name); err != nil && !errors.Is(err, control.ErrStopped) {
-		return fmt.Errorf("stop the sessions: %w", err)
-	}
-	for {
-		processes, err := accounts.Processes()
-		if err != nil || !slices.ContainsFunc(processes, func(proc accounts.Process) bool { return proc.RunsAs(p.UID) }) {
-			return err
-		}
-		if _, err := killJob.Run(ctx, child.As(p.Agent()), control.None{}, child.Options{}); ctx.Err() != nil {
-			return errors.Join(context.Cause(ctx), err)
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
 }
 
 func (pr Provisioner) restoreTrees(ctx context.Context, name string) (notes []string, err error) {

@@ -43,7 +43,7 @@ func (pr Provisioner) disown(ctx context.Context, name string) (notes []string, 
 	if err != nil || p.Transfer != nil { // then this has been done, and the folder may have moved
 		return nil, err
 	}
-	for _, path := range []string{filepath.Dir(layout.Secrets(name)), layout.Home(name), layout.Tmps(name), layout.Copies(name)} {
+	for _, path := range []string{filepath.Dir(layout.Secrets(name)), layout.Home(name), layout.Tmps(name), layout.Copies(name), layout.Systems(name)} {
 		if err := rmtree.Remove(path); err != nil {
 			return nil, err
 		}

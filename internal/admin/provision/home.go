@@ -96,7 +96,16 @@ func (p *plan) setAside(path string) error {
 
 // privateState lists where a project keeps things, beside its home.
 func privateState(name string) []string {
-	return []string{layout.Tmps(name), layout.Drafts(name), layout.Copies(name), layout.Checkpoints(name), layout.Dotfiles(name), filepath.Join(layout.SecretsDir, name)}
+	return []string{
+		layout.Tmps(name), layout.Drafts(name), layout.Copies(name), layout.Systems(name),
+		layout.Checkpoints(name), layout.Dotfiles(name), filepath.Join(layout.SecretsDir, name),
+	}
+}
+
+// hasSystems reports whether sudo or containers have left anything for a project or its drafts.
+func hasSystems(name string) bool {
+	entries, _ := os.ReadDir(layout.Systems(name)) // it is missing until one of them is used
+	return len(entries) > 0
 }
 
 // holdsOthersFiles tells an earlier project's home from a missing one, and from

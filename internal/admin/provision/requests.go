@@ -73,7 +73,9 @@ type Deprovisioned struct {
 	Sessions int      `json:"sessions"`
 	Drafts   []string `json:"drafts"` // those with unapplied changes
 	// Checkpoints says that the project has some, which go too.
-	Checkpoints bool     `json:"checkpoints,omitempty"`
-	KeptHome    string   `json:"kept_home,omitempty"`
-	Notes       []string `json:"notes"`
+	Checkpoints bool `json:"checkpoints,omitempty"`
+	// Systems says the same of what it has installed with sudo, or of containers.
+	Systems  bool     `json:"systems,omitempty"`
+	KeptHome string   `json:"kept_home,omitempty"`
+	Notes    []string `json:"notes"`
 }

@@ -93,6 +93,9 @@ func planTransfer(ctx context.Context, req Transferring, leaving []string) (*Han
 	if checkpoints.Exists(p.Name) {
 		h.Dropped = append(h.Dropped, "the checkpoints")
 	}
+	if hasSystems(p.Name) {
+		h.Dropped = append(h.Dropped, "what sudo has installed, and the containers with their volumes")
+	}
 	if h.Drafts, err = drafts.Names(p.Name); err != nil {
 		return nil, err
 	}

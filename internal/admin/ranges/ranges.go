@@ -25,10 +25,18 @@ func Of(p *record.Project) (system.Range, error) {
 	all, err := Ledger().Reservations()
 	for _, r := range all {
 		if r.Holder == Holder(p) {
-			return system.Range(r.First), nil
+			return asRange(r.Span)
 		}
 	}
 	return 0, err
+}
+
+// asRange refuses what no release hands out, as the ids decide who a sandbox's root is, and whose processes are ended.
+func asRange(ids accounts.Span) (system.Range, error) {
+	if ids.Count != system.RangeSize || !Ledger().Block.Contains(ids.First) || (ids.First-system.FirstID)%system.RangeSize != 0 {
+		return 0, hint.Errorf("%s is damaged: %s cannot be a project's ids", layout.Ledger, ids).Next("Restore it from a backup.")
+	}
+	return system.Range(ids.First), nil
 }
 
 // Holder is a project as the ledger knows it.
@@ -44,17 +52,18 @@ func reserve(ctx context.Context, _ *task.Call, name string) (system.Range, erro
 	if err != nil {
 		return 0, err
 	}
-	ledger := Ledger()
-	ids, err := ledger.Reserve(ctx, Holder(p), system.RangeSize)
+	ids, err := Ledger().Reserve(ctx, Holder(p), system.RangeSize)
 	switch {
 	case errors.Is(err, accounts.ErrBlockFull):
 		return 0, hint.Errorf("%s needs %d ids for sudo and containers, and %w", name, system.RangeSize, err).
 			Next("An admin can move other uses of those ids below %d. A range that a project has had is never free again.\n"+
-				"To go without: agentuser set %s session.sudo=false session.containers=false", system.FirstID, name)
+				"To go without: agentuser set %s session.sudo false; agentuser set %[2]s session.containers false", system.FirstID, name)
 	case err != nil:
 		return 0, err
-	case ids.Count != system.RangeSize || !ledger.Block.Contains(ids.First) || (ids.First-system.FirstID)%system.RangeSize != 0:
-		return 0, hint.Errorf("%s is damaged: %s cannot be the ids of %s", layout.Ledger, ids, name).Next("Restore it from a backup.")
+	}
+	own, err := asRange(ids)
+	if err != nil {
+		return 0, err
 	}
 	claims, err := accounts.LocalClaims()
 	if err != nil {
@@ -62,7 +71,7 @@ func reserve(ctx context.Context, _ *task.Call, name string) (system.Range, erro
 	}
 	if rivals := claims.On(ids); len(rivals) > 0 {
 		return 0, hint.Errorf("%s has the ids %s for sudo and containers, but now %s", name, ids, rivals[0]).
-			Next("%s Or deprovision %s and provision it again, which gives it new ids.", rivals[0].Remedy, name)
+			Next("%s Or deprovision %s and provision it again, which gives it new ids and deletes what it has installed.", rivals[0].Remedy, name)
 	}
-	return system.Range(ids.First), nil
+	return own, nil
 }

@@ -40,6 +40,7 @@ func Folders() []Place {
 		{layout.SecretsDir, private},
 		{layout.KeysDir, private},
 		{layout.DotfilesDir, private},
+		{layout.SystemsDir, private},
 		{layout.WritableDir, private},
 		{layout.LogDir, private},
 		{layout.RecordingsDir, private},

@@ -78,7 +78,7 @@ func (r *Result) removeUsers(ctx context.Context) error {
 func (r *Result) removeFiles(purge bool) error {
 	doomed := []string{
 		layout.SSHDropIn, layout.KnownHosts, layout.HostKey, layout.Ed25519HostKey, layout.RecordsDir, layout.TmpsDir,
-		layout.DraftsDir, layout.CopiesDir, layout.CheckpointsDir, layout.SecretsDir, layout.DotfilesDir, layout.RunDir,
+		layout.DraftsDir, layout.CopiesDir, layout.CheckpointsDir, layout.SecretsDir, layout.DotfilesDir, layout.SystemsDir, layout.RunDir,
 	}
 	for _, path := range copyPaths() {
 		doomed = append(doomed, filepath.Dir(path))
