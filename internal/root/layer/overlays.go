@@ -103,6 +103,10 @@ func (o *overlays) public(part system.Part, path string) (place string, err erro
 		return "", err
 	}
 	defer source.Close()
+	var fs unix.Statfs_t
+	if unix.Fstatfs(int(source.Fd()), &fs) == nil && fs.Type == unix.OVERLAYFS_SUPER_MAGIC {
+		return "", errors.New("it is an overlay itself, and overlays stack only two deep")
+	}
 	mount, err := detached.Clone(source, detached.Options{ReadOnly: true, Map: detached.MapOf(o.users.Sandbox)})
 	if err != nil {
 		return "", err
