@@ -15,7 +15,7 @@ const Disk child.Service[int64] = "disk"
 type DiskProject struct {
 	Name string
 	UID  uint32 // of its processes
-	// IDs are the further uids that those have with sudo or containers. A later message may be the first to name them.
+	// IDs are the further uids that those have, if the session has sudo or containers.
 	IDs system.Range
 	// Dirs need not exist. Only root may control the folders above them.
 	Dirs  []string

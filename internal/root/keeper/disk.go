@@ -8,6 +8,7 @@ import (
 
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
+	"agentuser/internal/model/system"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
@@ -25,11 +26,20 @@ type diskWatch struct {
 	mu     sync.Mutex
 	keeper *keeper
 	conn   *wire.Conn
-	places []string // set before it connects
+
+	// These are set before it connects.
+	places   []string
+	needsIDs bool
+	ids      system.Range
 }
 
 // watchDisk has the project's space watched until ctx ends.
-func (sess *session) watchDisk(ctx context.Context) error {
+func (sess *session) watchDisk(ctx context.Context) (err error) {
+	if k := sess.keeper; sess.disk.needsIDs {
+		if sess.disk.ids, err = k.bubblewrap.Range(ctx, k.Project); err != nil {
+			return err
+		}
+	}
 	conn, notice, err := sess.disk.connect(ctx, sess.keeper)
 	if err != nil {
 		return err
@@ -81,7 +91,7 @@ func (w *diskWatch) update() {
 	if w.conn != nil {
 		p, plan := w.keeper.Project, w.keeper.latestPlan()
 		_ = w.conn.Send(job.DiskProject{ // the next read reports it
-			Name: p.Name, UID: p.UID, Limit: plan.Limits.Disk, Places: w.places,
+			Name: p.Name, UID: p.UID, IDs: w.ids, Limit: plan.Limits.Disk, Places: w.places,
 			Dirs: layout.Counted(p.Name),
 		})
 	}

@@ -138,6 +138,7 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		}
 	}
 
+	sess.disk.needsIDs = c.Plan.Sudo || c.Plan.Containers
 	if sess.Draft == "" {
 		sess.disk.places = slices.AppendSeq(slices.Clone(c.Plan.Write), maps.Values(launch.LayerDirs(c.Project)))
 	}

@@ -47,8 +47,10 @@ type Bubblewrap struct {
 	layers layer.Layers
 }
 
-// Range returns the project's ids, or zero if no view has needed them.
-func (b *Bubblewrap) Range() system.Range { return b.ids.Known() }
+// Range returns the ids of the project's sudo and containers, and reserves them at first.
+func (b *Bubblewrap) Range(ctx context.Context, p *record.Project) (system.Range, error) {
+	return b.ids.Range(ctx, p)
+}
 
 // Prepare starts what the first view will need. A failure shows again then.
 func (b *Bubblewrap) Prepare(p *record.Project, owner people.User, network *netns.Namespace) {

@@ -69,13 +69,6 @@ func (i *IDs) Range(ctx context.Context, p *record.Project) (_ system.Range, err
 	return i.ids, err
 }
 
-// Known returns the range if it has been needed, and else zero.
-func (i *IDs) Known() system.Range {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return i.ids
-}
-
 // Users returns the project's.
 func (i *IDs) Users(ctx context.Context, p *record.Project) (*Users, error) {
 	ids, err := i.Range(ctx, p)

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"agentuser/internal/model/job"
-	"agentuser/internal/model/system"
 )
 
 const (
@@ -114,7 +113,7 @@ func (w *Watcher) Enter(project Project) (notice string, leave func()) {
 		p = &watched{lostThen: w.lost}
 		w.projects[project.Name] = p
 	}
-	project.IDs = cmp.Or(project.IDs, p.IDs) // a keeper learns them only when it needs them
+	project.IDs = cmp.Or(project.IDs, p.IDs) // earlier sessions may have them, although this one does not
 	p.Project = project
 	w.poll()
 	if !w.anyRunning() {
@@ -169,15 +168,6 @@ func (w *Watcher) SetLimit(name string, limit int64) {
 	defer w.mu.Unlock()
 	if p := w.projects[name]; p != nil {
 		p.Limit = limit
-	}
-}
-
-// SetIDs makes the processes of a range count as a project's.
-func (w *Watcher) SetIDs(name string, ids system.Range) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if p := w.projects[name]; p != nil {
-		p.IDs = cmp.Or(ids, p.IDs)
 	}
 }
 

@@ -213,8 +213,10 @@ func TestDeletedFilesOfTheRangeCountOnceItIsKnown(t *testing.T) {
 	s := b.inRange(p)
 	s.run("exec 3>a; rm a; put 20 >&3")
 	b.expect()
-	b.SetIDs("p", system.FirstID)
-	b.enter(p) // a session that was announced before the keeper knew
+	withSudo := p
+	withSudo.IDs = system.FirstID
+	b.enter(withSudo)
+	b.enter(p) // a later session without sudo changes nothing
 	s.run("put 12 >&3")
 	b.expect("p over-limit")
 }

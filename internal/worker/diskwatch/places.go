@@ -11,7 +11,7 @@ import (
 // Each has a Watcher of its own for the one session, so that a file server that hangs
 // stalls nobody else, and no project learns of another's folders. It knows only this
 // project, and so takes other writers for the machine's own.
-func (s *server) watchPlaces(p Project) (watchers []*Watcher, notices []string, leave func()) {
+func (s *server) watchPlaces(p Project) (notices []string, leave func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	seen := map[uint64]bool{deviceOf(s.watcher.config.Dir): true, 0: true}
 	for _, place := range p.Places {
@@ -24,10 +24,10 @@ func (s *server) watchPlaces(p Project) (watchers []*Watcher, notices []string, 
 		config.Dir, config.Elsewhere = place, true
 		w := New(config)
 		notice, _ := w.Enter(Project{Name: p.Name, UID: p.UID, IDs: p.IDs}) // the Watcher ends with the session
-		watchers, notices = append(watchers, w), append(notices, notice)
+		notices = append(notices, notice)
 		go w.Run(ctx)
 	}
-	return watchers, notices, cancel
+	return notices, cancel
 }
 
 // deviceOf is zero for a path that cannot be looked at, and so is not granted either.

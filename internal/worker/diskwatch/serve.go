@@ -60,7 +60,7 @@ func (s *server) watch(conn *wire.Conn) {
 		return
 	}
 	notice, leave := s.watcher.Enter(p)
-	others, notices, leavePlaces := s.watchPlaces(p)
+	notices, leavePlaces := s.watchPlaces(p)
 	defer leavePlaces()
 	s.mu.Lock()
 	s.sessions[conn] = p.Name
@@ -68,9 +68,6 @@ func (s *server) watch(conn *wire.Conn) {
 	s.mu.Unlock()
 	for conn.Receive(&p) == nil {
 		s.watcher.SetLimit(p.Name, p.Limit)
-		for _, w := range append(others, s.watcher) {
-			w.SetIDs(p.Name, p.IDs)
-		}
 	}
 	leave()
 	s.mu.Lock()
