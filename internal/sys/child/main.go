@@ -56,11 +56,13 @@ func Main(handlers ...Handler) error {
 	if err := unix.CloseRange(parentFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return os.NewSyscallError("close_range", err)
 	}
-	i := slices.IndexFunc(handlers, func(h Handler) bool { return slices.Equal(os.Args[2:], []string{h.name}) })
-	if i < 0 {
+	named := slices.DeleteFunc(handlers, func(h Handler) bool { return !slices.Equal(os.Args[2:], []string{h.name}) })
+	if len(named) == 0 {
 		return fmt.Errorf("this binary has no child %q", os.Args[2:])
+	} else if len(named) > 1 {
+		return fmt.Errorf("this binary has several children %q", os.Args[2:])
 	}
-	h := handlers[i]
+	h := named[0]
 	parent, err := wire.FromFile(os.NewFile(parentFD, "parent"))
 	if err != nil {
 		return err
