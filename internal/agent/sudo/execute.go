@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -36,6 +37,7 @@ func (r *request) carryOut() error {
 	if err := r.becomeTarget(); err != nil {
 		return err
 	}
+	chooseLayout(r.target.UID == 0)
 	if err := r.changeFolder(); err != nil {
 		return err
 	}
@@ -71,6 +73,21 @@ func (r *request) becomeTarget() error {
 		return fmt.Errorf("unable to become %s: %s", r.target.Name, describe(err))
 	}
 	return nil
+}
+
+// chooseLayout gives root's programs the kernel's older layout of memory, by which the sandbox's
+// filter knows their calls of kill: see package supervisor. It holds for what this goroutine executes.
+func chooseLayout(forRoot bool) {
+	const query, older = 0xffffffff, 0x200000 // ADDR_COMPAT_LAYOUT
+	runtime.LockOSThread()
+	persona, _, errno := unix.RawSyscall(unix.SYS_PERSONALITY, query, 0, 0)
+	if errno != 0 {
+		return
+	}
+	if persona &^= older; forRoot {
+		persona |= older
+	}
+	_, _, _ = unix.RawSyscall(unix.SYS_PERSONALITY, persona, 0, 0) // some containers refuse it, and all else works without
 }
 
 func (r *request) changeFolder() error {

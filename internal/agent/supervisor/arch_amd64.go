@@ -7,12 +7,18 @@ import (
 )
 
 // olderCalls covers the calls that newer architectures lack.
-func olderCalls() []call {
-	return []call{{withSetgid(unix.SYS_CHMOD, 1), func(c *caller) error { return c.chmodPath(unix.AT_FDCWD, 0, 0) }, unix.EPERM}}
+func olderCalls(bit uint32) []call {
+	return []call{{seccomp.Call(unix.SYS_CHMOD, seccomp.Has(1, bit)), func(c *caller) error { return c.chmodPath(unix.AT_FDCWD, 0, 0) }, unix.EPERM}}
 }
 
 // unlinkCall is the C library's unlink, and which argument is its path.
 func unlinkCall() (_ seccomp.Match, pathArg int) { return seccomp.Call(unix.SYS_UNLINK), 0 }
+
+// fromOlderLayout holds for addresses from 0x2000<<32 up to 0x4000<<32. In that layout libraries
+// start a third of the way up, and otherwise near the top, or lower down if the stack has no limit.
+func fromOlderLayout() []seccomp.Condition {
+	return []seccomp.Condition{seccomp.AddressHas(0x2000), seccomp.AddressLacks(0x4000)}
+}
 
 type registers struct{ unix.PtraceRegs }
 

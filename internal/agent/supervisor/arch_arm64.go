@@ -7,11 +7,17 @@ import (
 )
 
 // olderCalls is empty, as arm64 has only the calls that end in "at".
-func olderCalls() []call { return nil }
+func olderCalls(uint32) []call { return nil }
 
 // unlinkCall is the C library's unlink, and which argument is its path.
 func unlinkCall() (_ seccomp.Match, pathArg int) {
 	return seccomp.Call(unix.SYS_UNLINKAT, fromCurrentFolder(), seccomp.Is(2, 0)), 1
+}
+
+// fromOlderLayout holds for addresses from 0x4000<<32 up to 0x8000<<32. In that layout
+// libraries start a quarter of the way up the usual 48 bits, and otherwise near the top.
+func fromOlderLayout() []seccomp.Condition {
+	return []seccomp.Condition{seccomp.AddressHas(0x4000), seccomp.AddressLacks(0x8000)}
 }
 
 type registers struct{ unix.PtraceRegs }

@@ -19,15 +19,19 @@ type caller struct {
 	*seccomp.Request
 	proc   int // its folder in /proc
 	status status
+	as     credentials
 }
 
 func (s *server) newCaller(request *seccomp.Request) (*caller, error) {
+	if err := s.become(s.agent); err != nil {
+		return nil, err
+	}
 	proc, err := unix.Open("/proc/"+strconv.Itoa(request.Thread), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
 	c := &caller{server: s, Request: request, proc: proc, status: readStatus(proc, "status")}
-	if c.status == nil || !c.Waits() {
+	if c.as, err = c.readCredentials(); err != nil || c.status == nil || !c.Waits() {
 		_ = unix.Close(proc)
 		return nil, errCannot
 	}
@@ -40,6 +44,14 @@ func (c *caller) finish(err error, refusal unix.Errno) {
 		fail(c.Request, err, refusal)
 	}
 	_ = unix.Close(c.proc)
+}
+
+// answer ends the call with 0, unless it returns err.
+func (c *caller) answer(err error) error {
+	if err == nil {
+		c.Return(0)
+	}
+	return err
 }
 
 // intArg returns an argument that the kernel takes for an int.
@@ -87,11 +99,27 @@ func (c *caller) file(fd int) (node, error) {
 // own follows a link in the caller's folder of /proc.
 func (c *caller) own(link string) (node, error) {
 	n, err := openNode(c.proc, link, 0, 0)
+	if errors.Is(err, unix.EACCES) && c.sudo() {
+		n, err = c.ownOfUndumpable(link)
+	}
 	switch {
 	case errors.Is(err, unix.ENOENT):
 		err = unix.EBADF
 	case errors.Is(err, unix.EACCES):
 		err = errCannot
+	}
+	return n, err
+}
+
+// ownOfUndumpable is for a caller that has changed its user, as daemons do. Its folder of descriptors is root's from then on.
+func (c *caller) ownOfUndumpable(link string) (node, error) {
+	if err := c.become(credentials{uid: c.agent.uid, gid: c.agent.gid, caps: 1 << unix.CAP_DAC_READ_SEARCH}); err != nil {
+		return node{}, err
+	}
+	n, err := openNode(c.proc, link, 0, 0)
+	if c.become(c.as) != nil {
+		n.close()
+		return node{}, errCannot
 	}
 	return n, err
 }

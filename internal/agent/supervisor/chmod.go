@@ -2,6 +2,7 @@ package supervisor
 
 // A folder inherits the setgid bit from its parent, and chmod, cp and tar pass on
 // the bits that they find. On a folder the bit lends nobody's rights.
+// With sudo, packages also set both bits on files of their own, which no project can hold.
 
 import (
 	"strconv"
@@ -50,25 +51,46 @@ func (c *caller) chmod(dirfd int, path string, mode uint64, flags int) (err erro
 	switch {
 	case found.kind == unix.S_IFLNK:
 		return unix.EOPNOTSUPP
+	case c.sudo() && int(found.uid) != c.agent.uid:
+		return c.answer(c.chmodAsOwner(found, uint32(mode)&0o7777))
 	case found.kind != unix.S_IFDIR, mode&unix.S_ISUID != 0:
 		return unix.EPERM
 	}
-	if err = chmodFolder(found, uint32(mode)&0o7777); err == nil {
-		c.Return(0)
+	return c.answer(c.chmodFolder(found, uint32(mode)&0o7777))
+}
+
+// chmodAsOwner serves a file of root's, or of an account that a package has added. The thread
+// acts as just the owner and the group that it has seen. So if the file has passed to the
+// agent since, the kernel refuses, and if it has passed to the agent's group, drops the setgid bit.
+func (c *caller) chmodAsOwner(file node, mode uint32) error {
+	if int(file.uid) != c.as.uid && !c.as.caps.has(unix.CAP_FOWNER) {
+		return unix.EPERM
 	}
-	return err
+	if file.kind != unix.S_IFDIR && mode&unix.S_ISGID != 0 && int(file.gid) == c.agent.gid {
+		return unix.EPERM
+	}
+	if !c.keepsSetgid(file) {
+		mode &^= unix.S_ISGID
+	}
+	if err := c.become(credentials{uid: int(file.uid), gid: int(file.gid)}); err != nil {
+		return err
+	}
+	return unix.Chmod(file.path(), mode)
+}
+
+// keepsSetgid reports whether the kernel would let the caller's chmod leave the bit.
+func (c *caller) keepsSetgid(file node) bool {
+	const unmapped = 65534 // stands for any group that the sandbox lacks, over which root has no say
+	return c.as.inGroup(file.gid) || c.as.caps.has(unix.CAP_FSETID) && (file.gid != unmapped || int(file.uid) != c.agent.uid)
 }
 
 // chmodFolder does not let a folder lose the bit unnoticed. The kernel clears it
 // for a caller outside the folder's group, as the agent is and the owner may not be.
-func chmodFolder(folder node, mode uint32) error {
-	var st unix.Stat_t
-	switch err := unix.Fstat(folder.fd, &st); {
-	case err != nil:
-		return err
-	case st.Mode&unix.S_ISGID == 0, int(st.Gid) == unix.Getgid():
+func (c *caller) chmodFolder(folder node, mode uint32) error {
+	switch {
+	case folder.mode&unix.S_ISGID == 0, c.keepsSetgid(folder):
 		return unix.Chmod(folder.path(), mode)
-	case st.Mode&0o7777 == mode && int(st.Uid) == unix.Getuid():
+	case folder.mode == mode && (int(folder.uid) == c.as.uid || c.as.caps.has(unix.CAP_FOWNER)):
 		return nil
 	}
 	return unix.EPERM

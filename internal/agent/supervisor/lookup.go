@@ -19,9 +19,10 @@ const (
 // lookup resolves one path as the kernel would for the caller.
 type lookup struct {
 	*caller
-	resolve  uint64 // openat2's RESOLVE_ flags
-	noFollow bool   // a link at the end of the path is the result
-	create   bool   // the last name may be missing
+	resolve   uint64 // openat2's RESOLVE_ flags
+	noFollow  bool   // a link at the end of the path is the result
+	create    bool   // the last name may be missing
+	exclusive bool   // and it has to be
 
 	root, at node
 	above    []place // the folders from root down to at's, if the lookup is scoped
@@ -96,7 +97,7 @@ func (l *lookup) walk(path string) (missing string, err error) {
 			err = unix.EISDIR
 		default:
 			var next node
-			switch next, err = l.open(name); {
+			switch next, err = l.openName(name, strings.Trim(path, "/") == ""); {
 			case errors.Is(err, unix.ENOENT) && l.create && !slash:
 				return name, nil
 			case err != nil:
@@ -119,6 +120,16 @@ func (l *lookup) walk(path string) (missing string, err error) {
 
 func (l *lookup) open(name string) (node, error) {
 	return openNode(l.at.fd, name, unix.O_NOFOLLOW, l.resolve&(unix.RESOLVE_NO_XDEV|resolveCached))
+}
+
+func (l *lookup) openName(name string, last bool) (node, error) {
+	next, err := l.open(name)
+	if err == nil && last {
+		if err = l.checkSticky(next); err != nil {
+			next.close()
+		}
+	}
+	return next, err
 }
 
 func (l *lookup) ascend() error {

@@ -11,6 +11,8 @@ type node struct {
 	fd int
 	place
 	kind uint32 // one of S_IFMT's
+	// mode, uid and gid are as they were when it was opened.
+	mode, uid, gid uint32
 	// device is the one that a device's node stands for.
 	device uint64
 	fs     unix.Statfs_t
@@ -24,7 +26,7 @@ func openNode(dir int, path string, flags, resolve uint64) (n node, err error) {
 		return n, err
 	}
 	var st unix.Statx_t
-	if err = unix.Statx(n.fd, "", unix.AT_EMPTY_PATH, unix.STATX_TYPE|unix.STATX_INO|unix.STATX_MNT_ID, &st); err == nil {
+	if err = unix.Statx(n.fd, "", unix.AT_EMPTY_PATH, unix.STATX_TYPE|unix.STATX_MODE|unix.STATX_UID|unix.STATX_GID|unix.STATX_INO|unix.STATX_MNT_ID, &st); err == nil {
 		err = unix.Fstatfs(n.fd, &n.fs)
 	}
 	if err != nil {
@@ -33,6 +35,7 @@ func openNode(dir int, path string, flags, resolve uint64) (n node, err error) {
 	}
 	n.place = place{st.Mnt_id, unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino}
 	n.kind, n.device = uint32(st.Mode)&unix.S_IFMT, unix.Mkdev(st.Rdev_major, st.Rdev_minor)
+	n.mode, n.uid, n.gid = uint32(st.Mode)&0o7777, st.Uid, st.Gid
 	return n, nil
 }
 

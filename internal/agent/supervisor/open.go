@@ -41,7 +41,7 @@ func openat2(c *caller) error {
 
 	create := flags&unix.O_CREAT != 0
 	exclusive := create && flags&unix.O_EXCL != 0
-	l := lookup{caller: c, resolve: how.Resolve, create: create, noFollow: exclusive || flags&unix.O_NOFOLLOW != 0}
+	l := lookup{caller: c, resolve: how.Resolve, create: create, exclusive: exclusive, noFollow: exclusive || flags&unix.O_NOFOLLOW != 0}
 	for range createTries {
 		found, missing, err := l.find(c.intArg(0), path)
 		if err != nil {

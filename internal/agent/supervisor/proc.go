@@ -81,8 +81,25 @@ func (c *caller) isPeer(pid string) bool {
 	if pid == c.status["Tgid"] {
 		return true
 	}
-	tgid := readStatus(unix.AT_FDCWD, "/proc/"+pid+"/status").number("Tgid", 10)
-	return tgid != 0 && tgid != uint64(unix.Getpid()) && c.shares("ns/user", unix.AT_FDCWD, "/proc/"+pid) && !c.landlocked()
+	other := readStatus(unix.AT_FDCWD, "/proc/"+pid+"/status")
+	tgid := other.number("Tgid", 10)
+	return tgid != 0 && tgid != uint64(unix.Getpid()) && c.shares("ns/user", unix.AT_FDCWD, "/proc/"+pid) && !c.landlocked() &&
+		(!c.sudo() || c.mayTrace(pid, other))
+}
+
+// mayTrace is the kernel's rule for two processes of one user namespace, in which there may be several users.
+func (c *caller) mayTrace(pid string, other status) bool {
+	effective := c.status.number("CapEff", 16)
+	if effective&(1<<unix.CAP_SYS_PTRACE) != 0 {
+		return true
+	}
+	allAre := func(key string, id int) bool {
+		ids, _ := other.ids(key)
+		return slices.Equal(slices.Compact(ids), []int{id})
+	}
+	var file unix.Stat_t // which is root's if the process is not dumpable
+	return allAre("Uid", c.as.uid) && allAre("Gid", c.as.gid) && other.number("CapPrm", 16)&^effective == 0 &&
+		unix.Stat("/proc/"+pid+"/status", &file) == nil && int(file.Uid) == c.as.uid
 }
 
 // shares reports whether the caller is in the same namespace as the process with this folder.

@@ -50,6 +50,11 @@ func inRepository(file string) bool {
 	return err == nil || dir != "/" && inRepository(dir)
 }
 
+func isReplacing(request *seccomp.Request) bool {
+	unlink, _ := unlinkCall()
+	return request.Call == unlink.Call || request.Call == unix.SYS_OPENAT
+}
+
 // namesCopy is a quick test for one of replacingCalls, nearly all of which are about other files.
 func (s *server) namesCopy(request *seccomp.Request) bool {
 	pathArg := 1

@@ -1,6 +1,6 @@
 // Package supervisor carries out, for the processes of a sandbox, the system
-// calls that its filter cannot judge from their registers. It is one thread of
-// the sandbox's init, with the agent's ids and no privilege.
+// calls that its filter cannot judge from their registers. It is one thread of the
+// sandbox's init, with the agent's ids. It has no privilege unless sudo is on: see credentials.go.
 //
 // A caller can change its memory, its descriptors and its files at any moment.
 // So a call that is guarded is never checked and then left to the kernel: the
@@ -38,24 +38,28 @@ const errLeaveToKernel unix.Errno = 0
 // errCannot says that the supervisor cannot stand in for this caller.
 var errCannot = errors.New("the call cannot be supervised")
 
-// table lists all that the supervisor does, but for replacingCalls. Together they have at most one row for a system call.
-func table(setID uint32) []call {
+// table lists all that the supervisor does, but for replacingCalls. Rows for the same system call differ only in their Match.
+func table(setID uint32, sudo bool) []call {
 	calls := []call{
 		{seccomp.Call(unix.SYS_OPENAT2), openat2, unix.ENOSYS},
 		{seccomp.Call(unix.SYS_LANDLOCK_RESTRICT_SELF), noteLandlock, unix.EPERM},
 	}
-	if setID&unix.S_ISGID == 0 {
-		return calls
+	if setID&unix.S_ISGID != 0 {
+		calls = append(calls, chmodCalls(unix.S_ISGID)...)
 	}
-	return append(append(calls, olderCalls()...),
-		call{withSetgid(unix.SYS_FCHMOD, 1), fchmod, unix.EPERM},
-		call{withSetgid(unix.SYS_FCHMODAT, 2), fchmodat, unix.EPERM},
-		call{withSetgid(unix.SYS_FCHMODAT2, 2), fchmodat2, unix.EPERM},
-	)
+	if sudo {
+		calls = slices.Concat(calls, chmodCalls(unix.S_ISUID), signallingCalls())
+	}
+	return calls
 }
 
-func withSetgid(number, modeArg uint32) seccomp.Match {
-	return seccomp.Call(number, seccomp.Has(modeArg, unix.S_ISGID))
+// chmodCalls covers each call that can give a file this bit.
+func chmodCalls(bit uint32) []call {
+	return append(olderCalls(bit),
+		call{seccomp.Call(unix.SYS_FCHMOD, seccomp.Has(1, bit)), fchmod, unix.EPERM},
+		call{seccomp.Call(unix.SYS_FCHMODAT, seccomp.Has(2, bit)), fchmodat, unix.EPERM},
+		call{seccomp.Call(unix.SYS_FCHMODAT2, seccomp.Has(2, bit)), fchmodat2, unix.EPERM},
+	)
 }
 
 // Supervisor is a bwrap.Supervisor.
@@ -63,7 +67,7 @@ type Supervisor struct{}
 
 // Calls returns the calls that Serve answers.
 func (Supervisor) Calls(setID uint32) (matches []seccomp.Match) {
-	rows := table(setID)
+	rows := table(setID, permitted() != 0)
 	if len(copiedFiles()) > 0 { // only then, as they slow each unlink
 		rows = append(rows, replacingCalls()...)
 	}
@@ -75,6 +79,7 @@ func (Supervisor) Calls(setID uint32) (matches []seccomp.Match) {
 
 // server is what all calls share.
 type server struct {
+	thread
 	calls   []call
 	setID   uint32
 	reaping sync.Locker
@@ -112,7 +117,9 @@ func (Supervisor) Serve(listener *seccomp.Listener, setID uint32, reaping sync.L
 	if err := errors.Join(takeThread(), unix.Getrlimit(unix.RLIMIT_LOCKS, &locks)); err != nil {
 		return err
 	}
-	s := &server{calls: append(table(setID), replacingCalls()...), copied: copiedFiles(), setID: setID, reaping: reaping, locks: locks.Max}
+	s := &server{copied: copiedFiles(), setID: setID, reaping: reaping, locks: locks.Max}
+	s.thread = thread{permitted: permitted(), agent: credentials{uid: unix.Getuid(), gid: unix.Getgid(), groups: []int{unix.Getgid()}}}
+	s.calls = append(table(setID, s.sudo()), replacingCalls()...)
 	s.filters = readStatus(unix.AT_FDCWD, "/proc/thread-self/status").number("Seccomp_filters", 10) + 1 // the listener's
 	for retried := time.Now(); ; {
 		timeout := -time.Second
@@ -144,7 +151,7 @@ func takeThread() error {
 
 func (s *server) begin(request *seccomp.Request) {
 	row := s.calls[slices.IndexFunc(s.calls, func(row call) bool { return row.Call == request.Call })]
-	if row.refusal == errLeaveToKernel && !s.namesCopy(request) {
+	if isReplacing(request) && !s.namesCopy(request) {
 		request.Continue()
 		return
 	}
@@ -153,7 +160,9 @@ func (s *server) begin(request *seccomp.Request) {
 		fail(request, err, row.refusal)
 		return
 	}
-	err = row.serve(c)
+	if err = c.become(c.as); err == nil {
+		err = row.serve(c)
+	}
 	if b, ok := errors.AsType[*blockedError](err); ok {
 		s.waiting = append(s.waiting, waiting{c, b})
 		return
@@ -165,7 +174,9 @@ func (s *server) begin(request *seccomp.Request) {
 func (w waiting) ends() bool {
 	var err error = unix.ESRCH
 	if w.Waits() {
-		err = w.retry()
+		if err = w.become(w.as); err == nil {
+			err = w.retry()
+		}
 	}
 	if errors.Is(err, unix.EAGAIN) {
 		if !w.signalled() {

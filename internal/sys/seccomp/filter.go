@@ -27,22 +27,31 @@ func (m Match) Equal(other Match) bool {
 
 // Condition tests the low 32 bits of an argument. Use it only where the kernel reads no more.
 type Condition struct {
-	arg   uint32
-	test  bpf.JumpTest
-	value uint32
+	offset uint32
+	test   bpf.JumpTest
+	value  uint32
 }
 
 // Has holds if the argument has any of the bits.
-func Has(arg, bits uint32) Condition { return Condition{arg, bpf.JumpBitsSet, bits} }
+func Has(arg, bits uint32) Condition { return Condition{offsetOf(arg), bpf.JumpBitsSet, bits} }
 
 // Lacks holds if the argument has none of the bits.
-func Lacks(arg, bits uint32) Condition { return Condition{arg, bpf.JumpBitsNotSet, bits} }
+func Lacks(arg, bits uint32) Condition { return Condition{offsetOf(arg), bpf.JumpBitsNotSet, bits} }
 
 // Is holds if the argument has the value.
-func Is(arg, value uint32) Condition { return Condition{arg, bpf.JumpEqual, value} }
+func Is(arg, value uint32) Condition { return Condition{offsetOf(arg), bpf.JumpEqual, value} }
 
 // IsNot holds if the argument has another value.
-func IsNot(arg, value uint32) Condition { return Condition{arg, bpf.JumpNotEqual, value} }
+func IsNot(arg, value uint32) Condition { return Condition{offsetOf(arg), bpf.JumpNotEqual, value} }
+
+// AddressHas holds if the high 32 bits of the calling instruction's address have any of the bits.
+// A caller can choose that address, so nothing may be guarded by it.
+func AddressHas(bits uint32) Condition { return Condition{offsetAddress + 4, bpf.JumpBitsSet, bits} }
+
+// AddressLacks is the opposite of AddressHas.
+func AddressLacks(bits uint32) Condition {
+	return Condition{offsetAddress + 4, bpf.JumpBitsNotSet, bits}
+}
 
 // Rule says what becomes of the calls that it matches.
 type Rule struct {
@@ -61,10 +70,13 @@ type Filter []Rule
 
 // Offsets in struct seccomp_data, on a little-endian machine.
 const (
-	offsetCall = 0
-	offsetArch = 4
-	offsetArgs = 16
+	offsetCall    = 0
+	offsetArch    = 4
+	offsetAddress = 8
+	offsetArgs    = 16
 )
+
+func offsetOf(arg uint32) uint32 { return offsetArgs + 8*arg }
 
 // x32Bit marks the calls of x86's x32 interface, which share amd64's architecture value.
 const x32Bit = 0x40000000
@@ -87,7 +99,7 @@ func (f Filter) Program() []bpf.Instruction {
 		// Built from its end: whatever does not match skips the rest of the block.
 		block := []bpf.Instruction{bpf.RetConstant{Val: r.action}}
 		for _, c := range slices.Backward(r.When) {
-			block = slices.Insert(block, 0, load(offsetArgs+8*c.arg),
+			block = slices.Insert(block, 0, load(c.offset),
 				bpf.Instruction(bpf.JumpIf{Cond: c.test, Val: c.value, SkipFalse: uint8(len(block))}))
 		}
 		program = append(program, load(offsetCall), bpf.JumpIf{Cond: bpf.JumpEqual, Val: r.Call, SkipFalse: uint8(len(block))})
