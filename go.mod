@@ -12,6 +12,7 @@ require (
 	github.com/gliderlabs/ssh v0.3.8
 	github.com/google/go-cmp v0.7.0
 	github.com/google/nftables v0.3.0
+	github.com/hanwen/go-fuse/v2 v2.12.1
 	github.com/mdlayher/socket v0.5.0
 	github.com/miekg/dns v1.1.74
 	github.com/moby/sys/mountinfo v0.8.0

@@ -13,6 +13,7 @@ import (
 	"agentuser/internal/admin/provision"
 	"agentuser/internal/admin/ranges"
 	"agentuser/internal/admin/sshconfig"
+	"agentuser/internal/agent/files"
 	"agentuser/internal/agent/gitstate"
 	"agentuser/internal/agent/layer"
 	"agentuser/internal/agent/logins"
@@ -91,7 +92,7 @@ func children() []child.Handler {
 		// As root of a user namespace.
 		[]child.Handler{userns.Handler()},
 		// As the owner, or the agent.
-		[]child.Handler{discover.Handler(), collect.Handler(), writer.Handler(), copies.Handler(), plant.Handler(), gitstate.Handler(), logins.Handler()},
+		[]child.Handler{discover.Handler(), collect.Handler(), writer.Handler(), copies.Handler(), plant.Handler(), gitstate.Handler(), logins.Handler(), files.Handler()},
 		guard.Handlers(), history.Handlers(),
 		// As root of a project's ids.
 		layer.Handlers(),

@@ -13,7 +13,8 @@ const Reserve child.Job[string, Range] = "ids"
 
 // Files is the file server. It has the agent's ids, in the mount namespace of a sandbox,
 // which is its first file. It serves that sandbox's "/" on the second, a /dev/fuse that root
-// has mounted for all users and without checks of the kernel's. It says control.None once it serves.
+// has mounted for all users and without checks of the kernel's. The third is the root of that mount, as
+// fsmount or O_PATH gives it. It says control.None once it serves, and ends when its parent hangs up.
 const Files child.Service[FilesConfig] = "mirror"
 
 // FilesConfig says how the file server shows ownership.
