@@ -31,7 +31,7 @@ Each project gets an account of its own, a sandbox and a filtered network.`,
 			}
 		}
 	}
-	group("Projects", provisionCommands(a), projectCommands(a), editCommands(a))
+	group("Projects", provisionCommands(a), projectCommands(a), editCommands(a), systemCommands(a))
 	group("Sessions", sessionCommands(a), forwardCommands(a), learnCommands(a), statusCommands(a))
 	group("Checkpoints and drafts", checkpointCommands(a), draftCommands(a), acceptCommands(a))
 	group("Network", networkCommands(a), secretCommands(a))

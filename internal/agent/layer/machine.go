@@ -69,14 +69,3 @@ func (m machine) stamp(sources stamp.Files, path string) {
 		sources.Add(m.path(path))
 	}
 }
-
-// unalias turns /bin/sh into /usr/bin/sh, if the machine's /bin is a link to there.
-func (m machine) unalias(path string) string {
-	top, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-	if top == "bin" || top == "sbin" || strings.HasPrefix(top, "lib") {
-		if !m.isFolder("/" + top) {
-			return "/usr" + path
-		}
-	}
-	return path
-}

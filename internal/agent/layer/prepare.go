@@ -17,6 +17,8 @@ import (
 	"os"
 	"time"
 
+	"agentuser/internal/model/api"
+	"agentuser/internal/model/layerjob"
 	"agentuser/internal/model/system"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/stamp"
@@ -28,6 +30,9 @@ func Handlers() []child.Handler {
 	return []child.Handler{
 		task.Handler(system.Prepare, func(_ context.Context, call *task.Call, in system.Preparation) (system.Prepared, error) {
 			return prepareFiles(call.Files, in)
+		}),
+		task.Handler(layerjob.Survey, func(ctx context.Context, _ *task.Call, folders layerjob.Folders) (api.System, error) {
+			return survey(ctx, folders)
 		}),
 	}
 }

@@ -47,11 +47,11 @@ func (u uppers) locate(path string) (upper, string) {
 
 // packagesPaths returns every path of the packages that the project has unpacked, and
 // where their diversions have moved files to.
-func (u uppers) packagesPaths(m machine) (map[string]bool, error) {
+func (u uppers) packagesPaths() (map[string]bool, error) {
 	paths := map[string]bool{}
 	add := func(path string) {
 		if filepath.IsAbs(path) && len(paths) < maxPaths {
-			paths[m.unalias(filepath.Clean(path))] = true
+			paths[unalias(filepath.Clean(path))] = true
 		}
 	}
 	for _, d := range parseDiversions(u.lists.text("diversions")) {
@@ -73,32 +73,46 @@ func (u uppers) packagesPaths(m machine) (map[string]bool, error) {
 	return paths, err
 }
 
+// unalias turns /bin/sh into /usr/bin/sh. Where /bin is no link to there, no package can put a file into it.
+func unalias(path string) string {
+	if top, _, _ := strings.Cut(path[1:], "/"); top == "bin" || top == "sbin" || strings.HasPrefix(top, "lib") {
+		return "/usr" + path
+	}
+	return path
+}
+
 // maxPaths is several times what all of TeX Live has.
 const maxPaths = 2 << 20
 
-// changes compares the project's packages with the machine's that it started from.
-func (u uppers) changes(before base) (own status, installed, automatic map[string]string, removed []string) {
-	own = parseStatus(u.lists.text("status"))
-	installed, automatic = map[string]string{}, map[string]string{}
-	if len(own) == 0 {
-		return own, installed, automatic, nil
+// changes is how the project's packages differ from the machine's that it started from.
+type changes struct {
+	status status
+	// installed and automatic hold the versions of those that it asked for, and of their dependencies.
+	installed, automatic map[string]string
+	removed              []string
+}
+
+func (u uppers) changes(before base) changes {
+	c := changes{status: parseStatus(u.lists.text("status")), installed: map[string]string{}, automatic: map[string]string{}}
+	if len(c.status) == 0 {
+		return c
 	}
-	isAutomatic, versions := own.automatic(u.rest.text(extendedStates[1:])), own.versions()
+	isAutomatic, versions := c.status.automatic(u.rest.text(extendedStates[1:])), c.status.versions()
 	for name, version := range versions {
 		switch {
 		case version == before.Packages[name]:
 		case isAutomatic[name]:
-			automatic[name] = version
+			c.automatic[name] = version
 		default:
-			installed[name] = version
+			c.installed[name] = version
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(before.Packages)) {
+	for name := range before.Packages {
 		if _, present := versions[name]; !present {
-			removed = append(removed, name)
+			c.removed = append(c.removed, name)
 		}
 	}
-	return own, installed, automatic, removed
+	return c
 }
 
 // prune takes out of the upper folders what hides a change of the machine's. If the machine
@@ -115,10 +129,10 @@ func (l layer) prune(m machine, before base, upgraded bool) error {
 	todo := parsePending(u.rest.text(pendingFile[1:]))
 	todo.Libraries = todo.Libraries || always.affects(u.rest, "/etc/ld.so.cache")
 	todo.Certificates = todo.Certificates || always.affects(u.rest, "/etc/ssl/certs/ca-certificates.crt")
-	own, installed, _, removed := u.changes(before)
+	own := u.changes(before)
 	if upgraded {
-		maps.Copy(todo.Install, installed)
-		todo.Remove = union(todo.Remove, removed)
+		maps.Copy(todo.Install, own.installed)
+		todo.Remove = union(todo.Remove, own.removed)
 		todo.Architectures = union(todo.Architectures, strings.Fields(u.lists.text("arch")))
 	}
 	if !todo.isEmpty() {
@@ -128,7 +142,7 @@ func (l layer) prune(m machine, before base, upgraded bool) error {
 	}
 	indexes := []string{"/etc/ld.so.cache", "/etc/alternatives", system.ListsDir + "/alternatives", "/etc/ssl/certs", "/etc/ca-certificates.conf"}
 	if upgraded {
-		if err := u.removePackages(m, own); err != nil {
+		if err := u.removePackages(own.status); err != nil {
 			return err
 		}
 		indexes = append(indexes, system.ListsDir) // the folder itself may be opaque
@@ -145,8 +159,8 @@ func union(a, b []string) []string {
 }
 
 // removePackages removes their files, except edited conffiles, and then dpkg's record of them.
-func (u uppers) removePackages(m machine, own status) error {
-	paths, err := u.packagesPaths(m)
+func (u uppers) removePackages(own status) error {
+	paths, err := u.packagesPaths()
 	if err != nil {
 		return err
 	}

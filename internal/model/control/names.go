@@ -11,6 +11,8 @@ const (
 	DiscardDraftOp    = "discard-draft"
 	ListCheckpointsOp = "list-checkpoints"
 	SaveCheckpointOp  = "save-checkpoint"
+	ListSystemOp      = "list-system"
+	ResetSystemOp     = "reset-system"
 	ListOp            = "list"
 	OutdatedOp        = "outdated"
 	ShareOp           = "share"

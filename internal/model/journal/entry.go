@@ -24,6 +24,7 @@ const (
 	Limit      Kind = "limit"      // memory, processes, disk, recording, filter
 	Draft      Kind = "draft"      // create, apply, discard
 	Checkpoint Kind = "checkpoint" // save, undo, failed
+	System     Kind = "system"     // reset
 	Service    Kind = "service"    // setup, start, stop, restart, uninstall
 	Log        Kind = "log"        // the log's notes on itself: skipped, lost, repaired, expired
 )

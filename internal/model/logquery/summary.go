@@ -44,5 +44,5 @@ func join(separator string, parts ...string) string {
 
 // Kinds lists every Kind.
 func Kinds() []journal.Kind {
-	return []journal.Kind{journal.Provision, journal.Policy, journal.Share, journal.Key, journal.Secret, journal.Login, journal.Session, journal.Network, journal.Guard, journal.Limit, journal.Draft, journal.Checkpoint, journal.Service, journal.Log}
+	return []journal.Kind{journal.Provision, journal.Policy, journal.Share, journal.Key, journal.Secret, journal.Login, journal.Session, journal.Network, journal.Guard, journal.Limit, journal.Draft, journal.Checkpoint, journal.System, journal.Service, journal.Log}
 }

@@ -104,6 +104,8 @@ func attempts() []attempt {
 
 		{"show", orStopped, name, "web", insiders},
 		{"get-policy", orStopped, name, "web", managers},
+		{"list-system", orStopped, field, "web", managers},
+		{"reset-system", orStopped, field, "web", managers},
 		{"put-policy", orStopped, field, "web", managers},
 		{"allow", orStopped, field, "web", managers},
 		{"allow", orStopped, `{}`, "", ""},

@@ -77,6 +77,8 @@ func (s *Server) requests() []row {
 		{control.WatchOp, bySocket, members, inFieldOrAll, watch},
 		{control.AnswerOp, bySocket, owner, s.ofQuestion, command},
 		{control.DraftNamesOp, bySocket, members, named, command},
+		{control.ListSystemOp, stored, owner, inField, s.counted(reviewing, inChild)},
+		{control.ResetSystemOp, stored, owner, inField, s.counted(reviewing, inChild)},
 
 		{control.ListOp, stored, anyone, nil, command},
 		{control.ShowOp, stored, members, named, command},
