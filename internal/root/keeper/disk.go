@@ -28,18 +28,12 @@ type diskWatch struct {
 	conn   *wire.Conn
 
 	// These are set before it connects.
-	places   []string
-	needsIDs bool
-	ids      system.Range
+	places []string
+	ids    system.Range
 }
 
 // watchDisk has the project's space watched until ctx ends.
-func (sess *session) watchDisk(ctx context.Context) (err error) {
-	if k := sess.keeper; sess.disk.needsIDs {
-		if sess.disk.ids, err = k.bubblewrap.Range(ctx, k.Project); err != nil {
-			return err
-		}
-	}
+func (sess *session) watchDisk(ctx context.Context) error {
 	conn, notice, err := sess.disk.connect(ctx, sess.keeper)
 	if err != nil {
 		return err

@@ -138,7 +138,11 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 		}
 	}
 
-	sess.disk.needsIDs = c.Plan.Sudo || c.Plan.Containers
+	if c.Plan.Sudo || c.Plan.Containers {
+		if sess.disk.ids, err = k.bubblewrap.Range(ctx, c.Project); err != nil {
+			return nil, nil, err
+		}
+	}
 	if sess.Draft == "" {
 		sess.disk.places = slices.AppendSeq(slices.Clone(c.Plan.Write), maps.Values(launch.LayerDirs(c.Project)))
 	}
