@@ -20,27 +20,26 @@ const extendedStates = "/var/lib/apt/extended_states"
 // database seeds dpkg's. The project's root cannot change a file or a folder of the
 // machine's there, so the seed has its own of all that dpkg writes to.
 func (p planner) database() {
-	const dir = system.ListsDir + "/"
 	for _, name := range []string{"status", "alternatives", "triggers", "arch"} {
-		p.rest.copy(dir+name, p.path(dir+name))
+		p.lists.copy("/"+name, p.path(system.ListsDir+"/"+name))
 	}
 	for _, name := range []string{"lock", "lock-frontend", "triggers/Lock"} {
-		p.rest.file(dir+name, "", 0o640)
+		p.lists.file("/"+name, "", 0o640)
 	}
 	for _, name := range []string{"available", "triggers/Unincorp"} {
-		p.rest.file(dir+name, "", 0o644)
+		p.lists.file("/"+name, "", 0o644)
 	}
 	for _, name := range []string{"alternatives", "info", "parts", "journal"} {
-		p.rest.folder(dir+name, 0o755)
+		p.lists.folder("/"+name, 0o755)
 	}
 	// A folder of this name would also show the journal of a dpkg that is running on the machine.
-	p.rest.link(dir+"updates", "journal")
-	p.rest.file(dir+"diversions", p.diversions(), 0o644)
+	p.lists.link("/updates", "journal")
+	p.lists.file("/diversions", p.diversions(), 0o644)
 	var overrides strings.Builder
 	for _, o := range p.overrides() {
 		overrides.WriteString(o.line)
 	}
-	p.rest.file(dir+"statoverride", overrides.String(), 0o644)
+	p.lists.file("/statoverride", overrides.String(), 0o644)
 	p.rest.copy(extendedStates, p.path(extendedStates))
 	// The seed lacks the conffiles that the admin has edited. With this, reinstalling their package brings them.
 	p.rest.file("/etc/dpkg/dpkg.cfg.d/agentuser", "force-confmiss\n", 0o644)

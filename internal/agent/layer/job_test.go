@@ -72,7 +72,7 @@ func runJob(t testing.TB, layers ...layer) system.Prepared {
 		defer f.Close()
 		files = append(files, f)
 	}
-	as := child.RootOf(child.UserNamespace{UIDs: ids.Map(agentUID, 0), GIDs: ids.Map(agentUID, 0)})
+	as := child.RootOf(child.UserNamespace{UIDs: ids.Map(agentUID, agentUID), GIDs: ids.Map(agentUID, agentUID)})
 	prepared, err := system.Prepare.Run(t.Context(), as, preparation(), child.Options{Files: files})
 	must(t, err)
 	return prepared

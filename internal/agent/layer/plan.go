@@ -27,12 +27,12 @@ func script(name string) string {
 type planner struct {
 	machine
 	accounts
-	usr, local, rest seed
+	usr, local, lists, rest seed
 }
 
 // planSeeds adds to sources what it reads besides them.
 func planSeeds(m machine, in system.Preparation, packages status, a accounts, sources stamp.Files) map[system.Part]seed {
-	p := planner{m, a, seed{}, seed{}, seed{}}
+	p := planner{m, a, seed{}, seed{}, seed{}, seed{}}
 	p.usr.link("/bin/sudo", system.Program)
 	p.localFolders()
 	p.standardFolders()
@@ -46,7 +46,7 @@ func planSeeds(m machine, in system.Preparation, packages status, a accounts, so
 		p.packagesFolders()
 	}
 	p.fallbackEtc()
-	return map[system.Part]seed{system.Usr: p.usr, system.Local: p.local, system.Rest: p.rest}
+	return map[system.Part]seed{system.Usr: p.usr, system.Local: p.local, system.Lists: p.lists, system.Rest: p.rest}
 }
 
 // localFolders gives the project's root the usual folders of /usr/local. A seed's folder
@@ -77,6 +77,9 @@ func (p planner) standardFolders() {
 	}
 	for _, path := range []string{"/etc/opt", "/var/cache", "/var/lib", "/var/log", "/var/mail", "/var/opt", "/var/spool"} {
 		p.rest.folder(path, 0o755)
+	}
+	if p.isFolder(system.ListsDir) {
+		p.rest.folder(system.ListsDir, 0o755)
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"time"
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/layerjob"
@@ -23,6 +22,7 @@ import (
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/stamp"
 	"agentuser/internal/sys/task"
+	"agentuser/internal/sys/tree"
 )
 
 // Handlers returns the package's jobs.
@@ -77,7 +77,7 @@ func (l layer) renew(m machine, in system.Preparation) (stamp.Files, error) {
 	if err := l.removeNote(seededNote); err != nil {
 		return nil, err
 	}
-	now := base{Version: baseVersion, Since: time.Now().UnixNano()}
+	now := base{Version: baseVersion, Since: tree.Now()}
 	sources := m.sources(in.Shared)
 	status, err := m.status()
 	if err != nil {

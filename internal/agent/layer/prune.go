@@ -14,15 +14,15 @@ import (
 	"agentuser/internal/sys/tree"
 )
 
-// uppers are all of a layer's. The last is dpkg's folder within rest, and may be missing.
-type uppers struct{ usr, local, rest, lists upper }
+// uppers are all of a layer's.
+type uppers struct{ usr, local, lists, rest upper }
 
 func (l layer) openUppers() (u uppers, err error) {
 	var errs [4]error
 	u.usr, errs[0] = l.openUpper(system.Usr)
 	u.local, errs[1] = l.openUpper(system.Local)
-	u.rest, errs[2] = l.openUpper(system.Rest)
-	u.lists.Dir, errs[3] = u.rest.Enter(system.ListsDir[1:])
+	u.lists, errs[2] = l.openUpper(system.Lists)
+	u.rest, errs[3] = l.openUpper(system.Rest)
 	if err = errors.Join(errs[:]...); err != nil {
 		u.close()
 	}
@@ -41,6 +41,8 @@ func (u uppers) locate(path string) (upper, string) {
 		return u.local, inside
 	} else if inside, ok := strings.CutPrefix(path, "/usr/"); ok {
 		return u.usr, inside
+	} else if inside, ok := strings.CutPrefix(path, system.ListsDir+"/"); ok {
+		return u.lists, inside
 	}
 	return u.rest, strings.TrimPrefix(path, "/")
 }
@@ -140,16 +142,15 @@ func (l layer) prune(m machine, before base, upgraded bool) error {
 			return err
 		}
 	}
-	indexes := []string{"/etc/ld.so.cache", "/etc/alternatives", system.ListsDir + "/alternatives", "/etc/ssl/certs", "/etc/ca-certificates.conf"}
 	if upgraded {
 		if err := u.removePackages(own.status); err != nil {
 			return err
 		}
-		indexes = append(indexes, system.ListsDir) // the folder itself may be opaque
 	}
 	err = errors.Join(always.folder(u.usr.Dir, "/usr", 0), changed.folder(u.local.Dir, "/usr/local", 0))
-	for _, path := range indexes {
-		err = errors.Join(err, u.rest.In(path[1:], func(parent *tree.Dir, _ string) error { return always.entry(parent, path, 0) }))
+	for _, path := range []string{"/etc/ld.so.cache", "/etc/alternatives", system.ListsDir + "/alternatives", "/etc/ssl/certs", "/etc/ca-certificates.conf"} {
+		in, inside := u.locate(path)
+		err = errors.Join(err, in.In(inside, func(parent *tree.Dir, _ string) error { return always.entry(parent, path, 0) }))
 	}
 	return err
 }

@@ -12,7 +12,6 @@ import (
 
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/layerjob"
-	"agentuser/internal/model/system"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/tree"
@@ -121,7 +120,7 @@ func (s *surveyor) listFiles(ctx context.Context, u uppers) error {
 	if err != nil {
 		return err
 	}
-	bookkeeping := []string{system.ListsDir, ownDir, "/var/lib/apt", "/var/lib/systemd", "/var/lib/ucf", "/var/cache", "/var/log", "/etc/alternatives"}
+	bookkeeping := []string{ownDir, "/var/lib/apt", "/var/lib/systemd", "/var/lib/ucf", "/var/cache", "/var/log", "/etc/alternatives"}
 	folders := map[string]api.SystemFolder{}
 	visit := func(path string, info tree.Info) bool {
 		if info.Kind == tree.Folder {

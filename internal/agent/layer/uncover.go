@@ -85,7 +85,7 @@ func (c uncoverer) entry(parent *tree.Dir, path string, depth int) error {
 // remake moves a folder's content into a new folder, which takes its place. Only the machine's
 // root can see whether a folder is opaque, or change that. If this is cut short, the next call goes on from there.
 func remake(parent *tree.Dir, name string, old *tree.Dir, info tree.Info) error {
-	partial := fmt.Sprintf(".agentuser-%x", sha256.Sum256([]byte(name)))
+	partial := partialName(name)
 	if err := unix.Mkdirat(parent.FD(), partial, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -102,6 +102,10 @@ func remake(parent *tree.Dir, name string, old *tree.Dir, info tree.Info) error 
 		return err
 	}
 	return unix.Renameat(parent.FD(), partial, parent.FD(), name)
+}
+
+func partialName(name string) string {
+	return fmt.Sprintf(".agentuser-%x", sha256.Sum256([]byte(name)))
 }
 
 // setOwnerAndMode sets them in that order, as a new owner clears the setuid bit.
