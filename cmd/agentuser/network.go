@@ -9,7 +9,7 @@ import (
 
 	"agentuser/internal/client/watch"
 	"agentuser/internal/model/netrule"
-	"agentuser/internal/model/preset"
+	"agentuser/internal/model/policy"
 	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
@@ -54,7 +54,14 @@ needs its address, or a range that holds it. @NAME is a preset.`,
 			if change.Mode == netrule.None {
 				a.notef(modeIsNone, project)
 			}
-			return nil
+			if !namesApt(hosts) {
+				return nil
+			}
+			details, err := settings.Show.Call(cmd.Context(), a.client, project)
+			if err == nil {
+				a.noteApt(cmd.Context(), details)
+			}
+			return err
 		},
 	}
 }
@@ -84,7 +91,7 @@ project's deny list, until it is allowed again.`,
 			} else {
 				a.printf("Revoked for %s: %s\n", project, strings.Join(change.Changed, ", "))
 			}
-			return checkNoSecretAllows(cmd.Context(), a, project, parseRules(hosts))
+			return checkNoSecretAllows(cmd.Context(), a, project, policy.Rules(hosts))
 		},
 	}
 }
@@ -99,9 +106,9 @@ func checkNoSecretAllows(ctx context.Context, a *app, project string, revoked []
 	if err != nil {
 		return err
 	}
-	denied := parseRules(details.Network.Deny)
+	denied := policy.Rules(details.Network.Deny)
 	for _, secret := range secrets {
-		for _, host := range parseRules(secret.Hosts) {
+		for _, host := range policy.Rules(secret.Hosts) {
 			covers := func(r netrule.Rule) bool { return r.Covers(host) }
 			if slices.ContainsFunc(revoked, covers) && !slices.ContainsFunc(denied, covers) {
 				next := "Remove that with: agentuser secret rm " + project + " " + secret.Name
@@ -114,22 +121,6 @@ func checkNoSecretAllows(ctx context.Context, a *app, project string, revoked []
 		}
 	}
 	return nil
-}
-
-// parseRules expands presets, and passes over what is neither a preset nor a host.
-func parseRules(entries []string) (rules []netrule.Rule) {
-	for _, entry := range entries {
-		hosts := []string{entry}
-		if found, ok := preset.Lookup(entry); ok && strings.HasPrefix(entry, "@") {
-			hosts = found.Hosts
-		}
-		for _, host := range hosts {
-			if rule, err := netrule.Parse(host); err == nil {
-				rules = append(rules, rule)
-			}
-		}
-	}
-	return rules
 }
 
 func watchCommand(a *app) *cobra.Command {

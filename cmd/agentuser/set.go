@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,7 +59,7 @@ unless you give --add or --remove. Put -- before a value that starts with a dash
 
 Network rules and limits apply at once, and the rest to new sessions.`,
 		Example: `  agentuser set myproj limits.memory 8GiB
-  agentuser set session.nested true
+  agentuser set session.sudo true
   agentuser set session.env.EDITOR vi
   agentuser set files.hide --add .env config/keys
   agentuser set network.allow '["@claude", "@npm"]'
@@ -146,7 +145,7 @@ func (a *app) set(ctx context.Context, project string, edit policy.Edit) error {
 	if edit.Key == "network.allow" {
 		a.noteUnreachable(project, details.Network, outcome.Added)
 	}
-	return nil
+	return a.noteFeature(ctx, project, edit.Key)
 }
 
 // noteUnreachable points out what outranks the hosts that were just allowed.
@@ -154,9 +153,9 @@ func (a *app) noteUnreachable(project string, network settings.Network, hosts []
 	if network.Mode == netrule.None {
 		a.notef(modeIsNone, project)
 	}
-	denied := parseRules(network.Deny)
-	for _, host := range parseRules(hosts) {
-		if slices.ContainsFunc(denied, func(r netrule.Rule) bool { return r.Covers(host) }) {
+	denied := policy.Rules(network.Deny)
+	for _, host := range policy.Rules(hosts) {
+		if anyCovers(denied, host) {
 			a.notef("network.deny still refuses %s. Lift that with: %s\n", host, safetext.Shell("agentuser", "allow", project, host.String()))
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"agentuser/internal/agent/introspect"
 	"agentuser/internal/model/netrule"
+	"agentuser/internal/model/preset"
 	"agentuser/internal/model/status"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
@@ -72,6 +73,8 @@ func (a *app) printStatus(s status.Status) {
 		secrets = append(secrets, fmt.Sprintf("%s holds a placeholder that works at %s", name, strings.Join(s.Secrets[name], ", ")))
 	}
 	a.printField("Secrets", secrets...)
+	a.printField("Sudo", describeFeature(s.Sudo, "on, over the project's own layer of the system folders"))
+	a.printField("Containers", describeFeature(s.Containers, "on, with an engine of the project's own"))
 	a.printField("Limits", describeLimits(s.Limits))
 	a.printField("Left out", describeOmissions(s.LeftOut)...)
 	if s.Network != nil {
@@ -96,7 +99,23 @@ func (a *app) printStatus(s status.Status) {
 	for _, wish := range wishes {
 		wish[0] = "  agentuser " + fmt.Sprintf(wish[0], s.Project)
 	}
+	feature := func(f status.Feature, use, hosts, reach string) {
+		if f.On {
+			wishes = append(wishes, []string{"  agentuser allow " + s.Project + " " + hosts, reach})
+		} else if f.Remedy != "" {
+			wishes = append(wishes, []string{"  " + f.Remedy, use})
+		}
+	}
+	feature(s.Sudo, "sudo, to install packages and run services", preset.Apt, "the machine's apt sources, if they are refused")
+	feature(s.Containers, "docker and docker compose", preset.Containers, "the usual registries of images, if they are refused")
 	_ = a.printTable(wishes) // as with printf, there is nobody to tell
+}
+
+func describeFeature(f status.Feature, on string) string {
+	if f.On {
+		return on
+	}
+	return strings.TrimSuffix("off: "+f.Why, ": ") // a session of an older release gives no reason
 }
 
 func (a *app) printNetwork(n *status.Network) {

@@ -15,8 +15,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
+	"agentuser/internal/model/exposure"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/stamp"
 	"agentuser/internal/sys/usertext"
@@ -70,7 +72,9 @@ func Read(root string) Sources {
 }
 
 // partName matches the files of partsDir that apt reads.
-var partName = regexp.MustCompile(`^[\w:-][\w.:-]*\.(list|sources)$`)
+var partName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\w:-][\w.:-]*\.(list|sources)$`)
+})
 
 func (r *reader) parts() (paths []string) {
 	dir := filepath.Join(r.root, partsDir)
@@ -80,7 +84,7 @@ func (r *reader) parts() (paths []string) {
 		r.leaveOut(partsDir, "it cannot be read")
 	}
 	for _, entry := range entries {
-		if partName.MatchString(entry.Name()) {
+		if partName().MatchString(entry.Name()) {
 			paths = append(paths, filepath.Join(partsDir, entry.Name()))
 		}
 	}
@@ -172,8 +176,8 @@ func (r *reader) web(place, uri string) string {
 	switch {
 	case err != nil || u.Hostname() == "":
 		r.leaveOut(place, "its address is not valid")
-	case strings.ContainsAny(uri, "@?"):
-		r.leaveOut(place, "its address may hold a credential after the host")
+	case strings.ContainsAny(uri, "@?") || exposure.HoldsSecret(u.Host+u.Path):
+		r.leaveOut(place, "its address seems to hold a token")
 	default:
 		r.URLs = append(r.URLs, u)
 		return uri

@@ -55,6 +55,7 @@ deb file:/srv/debs ./
 deb https://me:hun/ter2@slash.example/ stable main
 deb https://query.example/?token=hunter2 stable main
 hunter2
+deb https://path.example/a1B2c3D4e5F6g7H8i9J0k1L2/debian stable main
 `}))
 	same(t, s.Files, []File{{mainList, `deb http://deb.example/debian stable main contrib
 deb-src [arch=amd64,arm64 signed-by=/usr/share/keyrings/a.gpg,/etc/apt/keyrings/b.asc] https://private.example:8443/$(ARCH) ./
@@ -65,7 +66,8 @@ deb mirror://lists.example/mirrors.txt noble main
 	same(t, s.Keyrings, []string{"/etc/apt/keyrings/b.asc", "/usr/share/keyrings/a.gpg"})
 	same(t, s.LeftOut, []string{
 		mainList + ":6: it is not fetched over http or https", mainList + ":7: it is not fetched over http or https",
-		mainList + ":8: its address is not valid", mainList + ":9: its address may hold a credential after the host", mainList + ":10: it is not a source",
+		mainList + ":8: its address is not valid", mainList + ":9: its address seems to hold a token", mainList + ":10: it is not a source",
+		mainList + ":11: its address seems to hold a token",
 	})
 }
 

@@ -5,13 +5,16 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // The forms are those of sources.list(5) and apt-transport-mirror(1). Each
 // method here takes a file's text, and returns what a sandbox may have of it.
 
 // oneLine matches a source's type, its options if it has any, its URI, and its suite with the components.
-var oneLine = regexp.MustCompile(`^(deb|deb-src)\s+(?:\[([^\]]*)\]\s*)?([^\s\[]\S*)\s+(\S.*)$`)
+var oneLine = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(deb|deb-src)\s+(?:\[([^\]]*)\]\s*)?([^\s\[]\S*)\s+(\S.*)$`)
+})
 
 // lines reads the form with one source to a line.
 func (r *reader) lines(path, text string) string {
@@ -22,7 +25,7 @@ func (r *reader) lines(path, text string) string {
 			continue
 		}
 		place := fmt.Sprintf("%s:%d", path, i+1)
-		parts := oneLine.FindStringSubmatch(line)
+		parts := oneLine().FindStringSubmatch(line)
 		if parts == nil {
 			r.leaveOut(place, "it is not a source")
 			continue
@@ -74,7 +77,9 @@ func (r *reader) stanzas(path, text string) string {
 }
 
 // fieldName matches what can be the name of a field.
-var fieldName = regexp.MustCompile(`^[\w-]+$`)
+var fieldName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\w-]+$`)
+})
 
 func (r *reader) stanza(place string, fields []field) string {
 	values := map[string]string{}
@@ -85,7 +90,7 @@ func (r *reader) stanza(place string, fields []field) string {
 		return ""
 	}
 	if values["types"] == "" || values["uris"] == "" || values["suites"] == "" ||
-		slices.ContainsFunc(fields, func(f field) bool { return !fieldName.MatchString(f.name) }) {
+		slices.ContainsFunc(fields, func(f field) bool { return !fieldName().MatchString(f.name) }) {
 		r.leaveOut(place, "it is not a source")
 		return ""
 	}

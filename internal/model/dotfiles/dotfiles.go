@@ -77,6 +77,8 @@ type Wishes struct {
 	Hosts json.RawMessage
 	// MCP names the owner's MCP servers that the agents are to have.
 	MCP []string
+	// Sudo and Containers say what the agents are told is on.
+	Sudo, Containers bool
 }
 
 // Login holds the variables of the owner's login shell, less credentials. Asking

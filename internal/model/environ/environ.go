@@ -11,8 +11,8 @@ import (
 	"agentuser/internal/sys/layout"
 )
 
-// Of returns a session's whole environment, as NAME=value pairs. path starts
-// its PATH. Of the client's variables it takes only those that describe the
+// Of returns a session's whole environment, as NAME=value pairs. path follows
+// our own commands in its PATH. Of the client's variables it takes only those that describe the
 // locale and the terminal, which outrank the owner's. The plan outranks all.
 func Of(p *record.Project, path []string, sources job.Variables) []string {
 	home := layout.SandboxHome(p.Name)
@@ -22,7 +22,7 @@ func Of(p *record.Project, path []string, sources job.Variables) []string {
 		"HOME":              home,
 		"USER":              p.Account(),
 		"LOGNAME":           p.Account(),
-		"PATH":              strings.Join(slices.Concat(path, installed, system), ":"),
+		"PATH":              strings.Join(slices.Concat([]string{"/etc/" + job.CommandsDir}, path, installed, system), ":"),
 		"LANG":              "C.UTF-8",
 		"AGENTUSER_PROJECT": p.Name,
 		// Where `npm install -g` would write is read-only.

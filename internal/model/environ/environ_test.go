@@ -18,7 +18,7 @@ func TestThePlanOutranksTheClientWhoMaySetLittle(t *testing.T) {
 			t.Errorf("no %s in %q", pair, env)
 		}
 	}
-	if all := strings.Join(env, "\n"); strings.Contains(all, "=/x") || strings.Contains(all, "TERM=") || !strings.Contains(all, "\nPATH=/tools:") {
+	if all := strings.Join(env, "\n"); strings.Contains(all, "=/x") || strings.Contains(all, "TERM=") || !strings.Contains(all, "\nPATH=/etc/agentuser-bin:/tools:") {
 		t.Errorf("got %q", env)
 	}
 }

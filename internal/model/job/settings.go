@@ -8,6 +8,7 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/stamp"
 )
 
 // Jobs on the text that owners and the admin write, which root never parses.
@@ -73,11 +74,19 @@ type Plan struct {
 	Checkpoints Checkpoints
 	// Warnings say where the policy is not followed to the letter.
 	Warnings []string
+	// Sources are the machine's files that the plan was made from, beyond those of Stored.
+	Sources stamp.Files
 }
+
+// CommandsDir is the folder below /etc that comes first on a sandbox's PATH. A Plan's files there are programs.
+const CommandsDir = "agentuser-bin"
 
 // Wishes returns what the owner's setup is collected for.
 func (p Plan) Wishes() dotfiles.Wishes {
-	return dotfiles.Wishes{Read: p.Read, Write: p.Write, Path: p.Path, Env: p.Env, Secrets: p.SecretHosts, FollowTools: p.FollowTools, Hosts: p.Hosts, MCP: p.MCP}
+	return dotfiles.Wishes{
+		Read: p.Read, Write: p.Write, Path: p.Path, Env: p.Env, Secrets: p.SecretHosts, FollowTools: p.FollowTools,
+		Hosts: p.Hosts, MCP: p.MCP, Sudo: p.Sudo, Containers: p.Containers,
+	}
 }
 
 // Network is a project's rules and secrets.

@@ -101,8 +101,15 @@ func LoadConfig(path string) (Config, error) {
 // ParseConfig is to the administrator's file what Parse is to a policy.
 func ParseConfig(name string, data []byte) (Config, error) {
 	c := DefaultConfig()
-	if _, err := decode(name, data, c.fields()); err != nil {
+	source, err := decode(name, data, c.fields())
+	if err != nil {
 		return Config{}, err
+	}
+	// Both expose the parts of the kernel that an admin who forbids nested means to keep closed.
+	for key, allowed := range map[string]*bool{"sudo": &c.Ceiling.Sudo, "containers": &c.Ceiling.Containers} {
+		if _, written := source.find([]string{"ceiling", key}); !written {
+			*allowed = c.Ceiling.Nested
+		}
 	}
 	return c, nil
 }

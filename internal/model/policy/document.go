@@ -151,7 +151,7 @@ const allowKey, denyKey = "network.allow", "network.deny"
 func (d *Document) Allow(hosts ...string) (changed bool, err error) {
 	return d.changeHosts(hosts, func(hosts []string, env map[string]string) error {
 		wanted := rules(hosts, env)
-		if err := d.Remove(denyKey, coveredBy(wanted, d.network().Deny, env)...); err != nil {
+		if err := d.Remove(denyKey, append(coveredBy(wanted, d.network().Deny, env), hosts...)...); err != nil {
 			return err
 		}
 		denied := rules(d.network().Deny, env)
@@ -209,10 +209,11 @@ func (d *Document) network() Network {
 	return Network{Allow: listOr(own.Allow, fallback.Allow), Deny: listOr(own.Deny, fallback.Deny)}
 }
 
-// coveredBy keeps the entries all of whose hosts the rules cover.
+// coveredBy keeps the entries all of whose hosts the rules cover. A preset that has none today is not among them.
 func coveredBy(wider []netrule.Rule, entries []string, env map[string]string) []string {
 	return slices.DeleteFunc(entries, func(entry string) bool {
-		return slices.ContainsFunc(rules([]string{entry}, env), func(rule netrule.Rule) bool { return !anyCovers(wider, rule) })
+		hosts := rules([]string{entry}, env)
+		return len(hosts) == 0 || slices.ContainsFunc(hosts, func(rule netrule.Rule) bool { return !anyCovers(wider, rule) })
 	})
 }
 

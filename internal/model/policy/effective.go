@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/model/aptsource"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/preset"
@@ -104,7 +105,9 @@ func Effective(p Policy, c Config, home string) (Resolved, []Excess) {
 	// secret, an agent runs without its preset.
 	for _, agent := range preset.Agents() {
 		maps.Copy(r.Session.Env, agent.Env)
-		maps.Copy(r.Session.Etc, agent.Etc)
+		for name, text := range agent.Etc {
+			r.Session.Etc[name] = preset.Brief(text, r.Session.Sudo, r.Session.Containers)
+		}
 	}
 	for _, env := range []map[string]string{d.Session.Env, p.Session.Env} {
 		for name, value := range env {
@@ -215,12 +218,17 @@ func anyCovers[T interface{ Covers(netrule.Rule) bool }](all []T, rule netrule.R
 	return slices.ContainsFunc(all, func(wider T) bool { return wider.Covers(rule) })
 }
 
+// Rules expands presets as a session without variables gets them, and passes over what is neither a preset nor a host.
+func Rules(entries []string) []netrule.Rule { return rules(entries, nil) }
+
 // rules expands presets. A mirror that is not a host grants nothing.
 func rules(entries []string, env map[string]string) []netrule.Rule {
 	all := []netrule.Rule{}
 	for _, entry := range entries {
 		hosts := []string{entry}
-		if p, ok := preset.Lookup(entry); ok && strings.HasPrefix(entry, "@") {
+		if strings.EqualFold(entry, preset.Apt) {
+			hosts, _ = aptsource.Read("/").Hosts()
+		} else if p, ok := preset.Lookup(entry); ok && strings.HasPrefix(entry, "@") {
 			hosts = p.HostsFor(env)
 		}
 		for _, host := range hosts {

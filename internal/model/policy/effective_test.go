@@ -133,3 +133,24 @@ func BenchmarkParseAndResolve(b *testing.B) {
 		Effective(p, c, "/home/ann")
 	}
 }
+
+func TestTheCeilingOfSudoAndContainersFollowsThatOfNested(t *testing.T) {
+	both := parse(t, "session = { sudo = true, containers = true }")
+	for ceiling, want := range map[string][]bool{
+		"":                            {true, true},
+		"sudo = false":                {false, true},
+		"containers = false":          {true, false},
+		"nested = false":              {false, false},
+		"nested = false, sudo = true": {true, false},
+	} {
+		c, err := ParseConfig("config.toml", []byte("ceiling = {"+ceiling+"}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		r, _ := Effective(both, c, "/")
+		same(t, []bool{r.Session.Sudo, r.Session.Containers}, want)
+		same(t, Admit(Policy{}, both, c) == nil, want[0] && want[1])
+		r, _ = Effective(Policy{}, c, "/")
+		same(t, r.Session.Sudo || r.Session.Containers, false)
+	}
+}

@@ -14,6 +14,12 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
+// The presets that sudo and containers need. The hosts of Apt come from package aptsource.
+const (
+	Apt        = "@apt"
+	Containers = "@containers"
+)
+
 // Preset describes one `@name`. Its slices and maps are shared: do not change them.
 type Preset struct {
 	Name  string   `toml:"name"` // without the @
@@ -21,13 +27,15 @@ type Preset struct {
 	Hosts []string `toml:"hosts"`
 	// Mirror is the variable through which the tool is pointed at a mirror.
 	Mirror string `toml:"mirror"`
+	// Redirects gives, by the host of an apt source, those to which it sends apt.
+	Redirects map[string][]string `toml:"redirects"`
 	// Manifests are names at a project's root that show it needs this preset.
 	Manifests []string `toml:"manifests"`
 
 	// Command is the program's name if the preset is for an agent. The rest is for agents only.
 	Command string            `toml:"command"`
 	Env     map[string]string `toml:"env"`
-	// Etc and Home give the content of files by their path below /etc, or in the agent's home.
+	// Etc and Home give the content of files by their path below /etc, or in the agent's home. Pass it through Brief.
 	Etc  map[string]string `toml:"etc"`
 	Home map[string]string `toml:"home"`
 	// Protect lists project files from which the agent takes commands to run.
@@ -75,9 +83,10 @@ var agents string
 var hosts string
 
 type catalogue struct {
-	Briefing string              `toml:"briefing"`
-	Presets  []Preset            `toml:"preset"`
-	Secrets  map[string][]string `toml:"secrets"`
+	Briefing string                              `toml:"briefing"`
+	Features map[string]struct{ On, Off string } `toml:"features"`
+	Presets  []Preset                            `toml:"preset"`
+	Secrets  map[string][]string                 `toml:"secrets"`
 }
 
 var load = sync.OnceValue(func() (c catalogue) {
@@ -93,6 +102,18 @@ var load = sync.OnceValue(func() (c catalogue) {
 	}
 	return c
 })
+
+// Brief completes one of an agent's files with what it is told about sudo and containers.
+func Brief(text string, sudo, containers bool) string {
+	for name, on := range map[string]bool{"sudo": sudo, "containers": containers} {
+		sentence := load().Features[name].Off
+		if on {
+			sentence = load().Features[name].On
+		}
+		text = strings.ReplaceAll(text, "$"+strings.ToUpper(name)+"\n", sentence+"\n")
+	}
+	return text
+}
 
 // All returns every preset, agents first.
 func All() []Preset { return slices.Clone(load().Presets) }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheDataIsWellFormed(t *testing.T) {
-	want := []string{"@claude", "@codex", "@gemini", "@vscode", "@github", "@npm", "@go", "@pypi", "@crates", "@maven", "@conda"}
+	want := []string{"@claude", "@codex", "@gemini", "@vscode", "@github", "@npm", "@go", "@pypi", "@crates", "@maven", "@conda", "@apt", "@containers"}
 	if !slices.Equal(Names(), want) {
 		t.Errorf("the presets are %v", Names())
 	}
@@ -63,6 +63,36 @@ func TestNoPresetNamesAStoreOfAnybodysBuckets(t *testing.T) {
 				if host == store || wildcard && strings.HasSuffix("."+store, rest) {
 					t.Errorf("@%s allows %s", p.Name, host)
 				}
+			}
+		}
+	}
+}
+
+func TestRedirectsAreBetweenHosts(t *testing.T) {
+	apt, _ := Lookup(Apt)
+	for from, to := range apt.Redirects {
+		for _, host := range append([]string{from}, to...) {
+			if rule, err := netrule.Parse(host); err != nil || rule.Name() != host {
+				t.Errorf("%q reads as %v, %v", host, rule, err)
+			}
+		}
+	}
+}
+
+func TestEveryAgentIsToldOfSudoAndContainers(t *testing.T) {
+	for _, agent := range Agents() {
+		var all string
+		for _, files := range []map[string]string{agent.Etc, agent.Home} {
+			for _, text := range files {
+				all += text
+			}
+		}
+		for told, want := range map[string][]string{
+			Brief(all, true, false): {"`sudo` works", "Containers are off"},
+			Brief(all, false, true): {"`sudo` is off", "`docker compose` work"},
+		} {
+			if !strings.Contains(told, want[0]) || !strings.Contains(told, want[1]) || strings.Contains(told, "$SUDO") {
+				t.Errorf("%s is not told %q:\n%s", agent.Name, want, told)
 			}
 		}
 	}

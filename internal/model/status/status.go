@@ -39,10 +39,20 @@ type Sandbox struct {
 	Hide    []string `json:"hide"`
 	Protect []string `json:"protect"`
 	// Secrets gives the hosts of each, by its variable.
-	Secrets map[string][]string `json:"secrets"`
-	Nested  bool                `json:"nested"`
-	Linger  bool                `json:"linger"`
-	Limits  control.Limits      `json:"limits"`
+	Secrets    map[string][]string `json:"secrets"`
+	Nested     bool                `json:"nested"`
+	Linger     bool                `json:"linger"`
+	Sudo       Feature             `json:"sudo"`
+	Containers Feature             `json:"containers"`
+	Limits     control.Limits      `json:"limits"`
+}
+
+// Feature is the state of sudo, or of containers.
+type Feature struct {
+	On bool `json:"on"`
+	// Why says in a clause why it is off, and Remedy what the owner can type, if anything would help.
+	Why    string `json:"why,omitempty"`
+	Remedy string `json:"remedy,omitempty"`
 }
 
 // Network is the rules as they are now, and what has come of them.

@@ -3,8 +3,6 @@ package discover
 import (
 	"context"
 	"encoding/json"
-	"net"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -140,18 +138,8 @@ func (m mirror) withGrants(ctx context.Context, wanted []string) mirror {
 		if slices.Contains(m.others, host) {
 			m.grants = append(m.grants, rule.String())
 		}
-		if rule.Name() == "" || slices.Contains(p.Hosts, host) {
-			continue
-		}
-		addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", rule.Name()) // off the VPN, a refusal names the grant later
-		for _, address := range addresses {
-			if class := netrule.Classify(address); class == netrule.Private || class == netrule.CGNAT {
-				grant := address.Unmap().String()
-				if rule.Port() != 0 {
-					grant = netip.AddrPortFrom(address.Unmap(), rule.Port()).String()
-				}
-				m.grants = append(m.grants, grant)
-			}
+		if !slices.Contains(p.Hosts, host) {
+			m.grants = append(m.grants, rule.PrivateGrants(ctx)...)
 		}
 	}
 	return m

@@ -43,7 +43,8 @@ func Collect(_ context.Context, h *homedir.Home) {
 	// The small files that make the agents work come first, as the skills may use up the room.
 	for _, c.agent = range preset.Agents() {
 		for _, name := range slices.Sorted(maps.Keys(c.agent.Home)) {
-			c.leaveOut(name, h.AddHomeFile(dotfiles.HomeFile{File: dotfiles.File{Path: name, Data: []byte(c.agent.Home[name])}}))
+			text := preset.Brief(c.agent.Home[name], h.Sudo, h.Containers)
+			c.leaveOut(name, h.AddHomeFile(dotfiles.HomeFile{File: dotfiles.File{Path: name, Data: []byte(text)}}))
 		}
 		c.addSettings()
 		c.addVariables()

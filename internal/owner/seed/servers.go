@@ -169,7 +169,7 @@ func (s *server) forwarded(names []any) []any {
 func (s *server) needProgram(program string) {
 	switch program {
 	case "docker", "podman":
-		s.refusal = errors.New("it runs in a container, which a sandbox cannot start")
+		s.refusal = errors.New("it runs in a container, which would have none of the sandbox's secrets and trust")
 	case "npx", "bunx", "pnpx":
 		s.needRegistry("npm")
 	case "uvx", "pipx":

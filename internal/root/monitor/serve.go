@@ -49,6 +49,7 @@ type Server struct {
 
 func newServer(ctx context.Context, version string, machine keeper.Machine) *Server {
 	s := &Server{ctx: ctx, background: context.WithoutCancel(ctx), version: version, Machine: machine}
+	s.plans.Stale = func(plan job.Plan) bool { return !plan.Sources.Current() }
 	s.journal.As = machine.As.Helper
 	s.table = s.requests()
 	s.gateway.arrivals = make(chan arrival)

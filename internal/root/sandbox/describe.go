@@ -75,7 +75,7 @@ func Describe(p *record.Project, draft string, plan job.Plan) *Description {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(etc)) {
-		d.Files = append(d.Files, mounts.File{Path: "/etc" + filepath.Join("/", name), Content: []byte(etc[name])})
+		d.Files = append(d.Files, mounts.File{Path: "/etc" + filepath.Join("/", name), Content: []byte(etc[name]), Executable: filepath.Dir(name) == job.CommandsDir})
 	}
 	return d
 }

@@ -12,6 +12,9 @@ const maxRemembered = 256
 
 // Memo is safe for concurrent use. The zero value is ready.
 type Memo[In, Out any] struct {
+	// Stale, if set, reports whether a remembered result must be made again.
+	Stale func(Out) bool
+
 	mu      sync.Mutex
 	results map[[sha256.Size]byte]Out
 }
@@ -23,7 +26,7 @@ func (m *Memo[In, Out]) Get(in In, work func() (Out, error)) (Out, error) {
 	m.mu.Lock()
 	out, known := m.results[key]
 	m.mu.Unlock()
-	if known {
+	if known && (m.Stale == nil || !m.Stale(out)) {
 		return out, nil
 	}
 	out, err := work()

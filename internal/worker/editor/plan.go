@@ -15,6 +15,7 @@ import (
 	"agentuser/internal/model/status"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/stamp"
 	"agentuser/internal/worker/egress"
 )
 
@@ -24,6 +25,7 @@ type rules struct {
 	written  policy.Policy
 	config   policy.Config
 	warnings []string
+	sources  stamp.Files
 }
 
 func rulesOf(s job.Stored) (r rules, err error) {
@@ -31,7 +33,7 @@ func rulesOf(s job.Stored) (r rules, err error) {
 	if s.NoOwner != nil {
 		return r, s.NoOwner.Err()
 	}
-	if r.config, err = policy.ParseConfig(layout.Config, s.Config); err != nil {
+	if r.config, err = configFor(s.Project, s.Config); err != nil {
 		return r, err
 	}
 	if s.Policy == nil { // the defaults could be wider than the lost file was
@@ -40,11 +42,13 @@ func rulesOf(s job.Stored) (r rules, err error) {
 	if r.written, err = policy.Parse(layout.Policy(name), s.Policy); err != nil {
 		return r, hint.Errorf("%w", err).Next("%s", strings.TrimSpace(hint.Of(err)+"\nOpen the policy with: agentuser edit "+name))
 	}
+	r.readSources()
 	var excesses []policy.Excess
 	r.Resolved, excesses = policy.Effective(r.written, r.config, s.Home)
 	for _, excess := range excesses {
 		r.warnings = append(r.warnings, excess.Message)
 	}
+	r.checkFeatures()
 	return r, nil
 }
 
@@ -63,7 +67,7 @@ func MakePlan(s job.Stored) (job.Plan, error) {
 		Read: r.Files.Read, Write: r.Files.Write, Devices: r.Files.Devices, Hide: r.Files.Hide, Protect: r.Files.Protect,
 		Linger: r.Session.Linger, Nested: r.Session.Nested, Record: r.Session.Record, Sudo: r.Session.Sudo, Containers: r.Session.Containers,
 		Shells: shells, Path: r.Session.Path, Env: r.Session.Env, Etc: generatedEtc(s.Project, shells[0]),
-		HasSecrets: len(secrets.List()) > 0, Limits: control.Limits(r.Limits), Warnings: r.warnings,
+		HasSecrets: len(secrets.List()) > 0, Limits: control.Limits(r.Limits), Warnings: r.warnings, Sources: r.sources,
 	}
 	plan.MCP, plan.FollowTools, plan.SecretHosts = r.Session.MCP, r.Session.FollowTools, map[string][]string{}
 	for _, info := range secrets.List() {
@@ -75,7 +79,9 @@ func MakePlan(s job.Stored) (job.Plan, error) {
 	}
 	maps.Copy(plan.Etc, r.Session.Etc)
 	tellCPUs(&plan)
-	plan.Etc[strings.TrimPrefix(status.File, "/etc/")] = describeSandbox(s.Project, plan)
+	sudo, containers := r.sudo(s.Project), r.containers(s.Project)
+	addCommands(&plan, sudo, containers)
+	plan.Etc[strings.TrimPrefix(status.File, "/etc/")] = describeSandbox(s.Project, plan, sudo, containers)
 	addManaged(&plan, slices.Sorted(maps.Keys(s.Managed)))
 	for name, value := range secrets.Env() {
 		if name == "JAVA_TOOL_OPTIONS" && plan.Env[name] != "" { // the trust store joins the owner's options

@@ -48,6 +48,9 @@ func (req *request) replacePolicy(text []byte, config policy.Config) error {
 	if err := policy.Admit(old, changed, config); err != nil {
 		return err
 	}
+	if err := admitFeatures(req.Project, old, changed); err != nil {
+		return err
+	}
 	if req.answer.File = append([]byte{}, text...); req.answer.Items == nil {
 		req.answer.Items = policy.Differences(old, changed)
 	}

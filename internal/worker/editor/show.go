@@ -35,11 +35,7 @@ func (req *request) show(string) (settings.Details, error) {
 		},
 		Limits: control.Limits(r.Limits),
 	}
-	written := r.written.Network.Allow
-	if written == nil {
-		written = r.config.Defaults.Network.Allow
-	}
-	d.Network.Allow = append([]string{}, written...)
+	d.Network.Allow = append([]string{}, r.allowList()...)
 	for _, user := range p.Users {
 		d.Members = append(d.Members, user.Name)
 	}
