@@ -14,6 +14,7 @@ import (
 	"agentuser/internal/admin/ranges"
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/agent/files"
+	"agentuser/internal/agent/engine"
 	"agentuser/internal/agent/gitstate"
 	"agentuser/internal/agent/layer"
 	"agentuser/internal/agent/logins"
@@ -96,6 +97,7 @@ func children() []child.Handler {
 		guard.Handlers(), history.Handlers(),
 		// As root of a project's ids.
 		layer.Handlers(),
+		[]child.Handler{engine.Handler()},
 		// As whoever ran doctor.
 		[]child.Handler{sshcheck.Handler()},
 	)

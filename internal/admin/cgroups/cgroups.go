@@ -44,7 +44,9 @@ func Open() (usable cgroup.Trees) {
 // Close removes what Open made. Call it after the last child has ended.
 func Close() error {
 	var errs []error
-	for _, t := range Opened() {
+	trees := Opened()
+	trees.RemoveDelegated("*")
+	for _, t := range trees {
 		errs = append(errs, tree(t).restore())
 	}
 	return errors.Join(append(errs, os.RemoveAll(record))...)

@@ -52,6 +52,7 @@ func treesOf(pid string) ([]tree, error) {
 // The kernel gives a controller to one hierarchy at most.
 func locate(membership string, mounts []*mountinfo.Info) []tree {
 	var trees []tree
+	var unified string
 	for line := range strings.Lines(membership) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		if len(fields) != 3 {
@@ -67,12 +68,18 @@ func locate(membership string, mounts []*mountinfo.Info) []tree {
 		if t.V2 {
 			t.Own = strings.TrimSuffix(t.Own, "/"+folderName+"/"+serviceLeaf)
 			t.Controllers = cgroupfs.Words(t.Own, "cgroup.controllers")
+			unified = t.Own
 		}
 		t.Controllers = slices.DeleteFunc(t.Controllers, func(c string) bool {
 			return c != "memory" && c != "pids" && c != "cpu" && c != "cpuacct"
 		})
 		if len(t.Controllers) > 0 {
 			trees = append(trees, t.placed())
+		}
+	}
+	for i := range trees {
+		if !trees[i].V2 {
+			trees[i].Unified = unified
 		}
 	}
 	return trees

@@ -37,7 +37,7 @@ func TestLocate(t *testing.T) {
 		"outside a namespace": {"3:memory:/../x\n", legacy, nil},
 		"beside a mount":      {"2:cpu,cpuacct:/docker/abc\n", legacy, nil},
 		"v1 beside empty v2": {"1:cpuset:/\n2:cpu,cpuacct:/docker/ab\n3:memory:/a:b\n0::/\n", legacy + unified,
-			[]tree{{Own: "/cg/cpu,cpuacct", Controllers: []string{"cpu", "cpuacct"}}, {Own: "/cg/my memory/a:b", Controllers: []string{"memory"}}}},
+			[]tree{{Own: "/cg/cpu,cpuacct", Controllers: []string{"cpu", "cpuacct"}, Unified: root}, {Own: "/cg/my memory/a:b", Controllers: []string{"memory"}, Unified: root}}},
 	} {
 		mounts, err := mountinfo.GetMountsFromReader(strings.NewReader(c.mounts), nil)
 		must(t, err)

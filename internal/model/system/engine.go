@@ -1,9 +1,14 @@
 package system
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
+	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 )
 
@@ -19,4 +24,29 @@ func FindEngine() (string, error) {
 	}
 	return "", hint.Errorf("this machine has no container engine, neither dockerd nor podman").
 		Next("An administrator can install one, outside the sandbox: sudo apt install docker.io docker-compose, or sudo dnf install moby-engine docker-compose")
+}
+
+// Engine is pid 1 of a container engine, and root of its user namespace. It starts in the sandbox's network,
+// with the mirror as its root. Each message to it is control.None, with a client's connection. It says
+// nothing. At the end of the messages it stops the containers, and ends.
+const Engine child.Service[EngineConfig] = "engine"
+
+// EngineConfig is what the policy says about an engine.
+type EngineConfig struct {
+	// Nested allows further user namespaces.
+	Nested bool
+}
+
+// EngineData is where an engine sees the folder that lasts.
+const EngineData = "/var/lib/engine"
+
+// EngineGrace is how long containers have between their signal to stop and SIGKILL.
+const EngineGrace = 2 * time.Second
+
+// Refusal returns the HTTP response with which a client of the engine shows err to its user.
+func Refusal(err error) []byte {
+	message := strings.TrimSpace(fmt.Sprintf("agentuser: %v. %s", err, hint.Of(err)))
+	body, _ := json.Marshal(map[string]string{"message": message}) // a map of strings cannot fail
+	const head = "HTTP/1.1 500 Internal Server Error\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
+	return fmt.Appendf(nil, head, len(body), body)
 }

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -32,10 +33,11 @@ type Trees []Tree
 
 // StartService starts cmd among the processes that outlive a monitor. See Group.Start.
 func (trees Trees) StartService(cmd *exec.Cmd) error {
-	return trees.start(cmd, func(t Tree) string { return t.Service })
+	return trees.start(cmd, func(t Tree) string { return t.Service }, (*exec.Cmd).Start)
 }
 
-func (trees Trees) start(cmd *exec.Cmd, group func(Tree) string) error {
+// start opens all that it needs before it calls fork, which may leave the machine's files behind.
+func (trees Trees) start(cmd *exec.Cmd, group func(Tree) string, fork func(*exec.Cmd) error) error {
 	if unix.Gettid() == unix.Getpid() {
 		return errors.New("the main thread cannot start a process in a group: the service's memory would count as that group's")
 	}
@@ -50,24 +52,34 @@ func (trees Trees) start(cmd *exec.Cmd, group func(Tree) string) error {
 			cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
 			continue
 		}
+		back, err := os.OpenFile(filepath.Join(t.Own, "tasks"), os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		defer back.Close()
 		if err := cgroupfs.Set(group(t), "tasks", "0"); err != nil {
 			return err
 		}
 		defer func() {
-			if err := cgroupfs.Set(t.Own, "tasks", "0"); err != nil {
+			if _, err := back.WriteString("0"); err != nil {
 				slog.Error("a thread stays in a project's cgroup until it ends", "error", err)
 			}
 		}()
 	}
-	return cmd.Start()
+	return fork(cmd)
 }
 
 // Remove removes a project's group. If processes are still dying, it waits up to two seconds.
 func (trees Trees) Remove(project string) {
+	trees.RemoveDelegated(project)
 	for _, t := range trees {
-		for pause := time.Millisecond; errors.Is(unix.Rmdir(t.Group(project)), unix.EBUSY) && pause < 2*time.Second; pause *= 2 {
-			time.Sleep(pause)
-		}
+		removeGroup(t.Group(project))
+	}
+}
+
+func removeGroup(dir string) {
+	for pause := time.Millisecond; errors.Is(unix.Rmdir(dir), unix.EBUSY) && pause < 2*time.Second; pause *= 2 {
+		time.Sleep(pause)
 	}
 }
 
@@ -115,8 +127,10 @@ func (g *Group) Limit(limits control.Limits) error {
 // The caller's goroutine must be locked to a throwaway thread that is not the
 // main one (see osthread.Run). On v1 that thread enters the group, forks and
 // leaves again: moving a process afterwards would wait for an RCU period.
-func (g *Group) Start(cmd *exec.Cmd) error {
-	err := g.trees.start(cmd, func(t Tree) string { return t.Group(g.project) })
+func (g *Group) Start(cmd *exec.Cmd) error { return g.start(cmd, (*exec.Cmd).Start) }
+
+func (g *Group) start(cmd *exec.Cmd, fork func(*exec.Cmd) error) error {
+	err := g.trees.start(cmd, func(t Tree) string { return t.Group(g.project) }, fork)
 	if errors.Is(err, unix.EAGAIN) {
 		return hint.Errorf("%s is at its limit of processes", g.project).Next("End them with: agentuser stop %s", g.project)
 	}

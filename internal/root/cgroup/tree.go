@@ -11,6 +11,8 @@ type Tree struct {
 	Own, Folder, Service string
 	V2                   bool
 	Controllers          []string // those that this package uses
+	// Unified is, for a v1 tree, the service's group in the v2 hierarchy, if that is mounted beside it.
+	Unified string
 }
 
 // Prefix keeps a group from being named just like a project, which may be called "tasks".

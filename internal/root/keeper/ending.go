@@ -54,7 +54,7 @@ func (sess *session) stop(why string, wait time.Duration) {
 	sess.abort(errors.New(why))
 	sess.mu.Lock()
 	state, starting := sess.listing.State, sess.starting
-	sess.stopped = cmp.Or(sess.stopped, why)
+	sess.stopped, sess.abrupt = cmp.Or(sess.stopped, why), sess.abrupt || wait == 0
 	sess.mu.Unlock()
 	switch {
 	case state == "":
@@ -139,9 +139,20 @@ func (sess *session) supervise() {
 	if exit.Lingering {
 		sess.view.WaitEmpty()
 	}
+	sess.leaveEngine()
 	sess.view.Finish(sess.terminal != nil)
 	if !lingering {
 		sess.conclude(exit, "")
+	}
+}
+
+// leaveEngine comes before the view is finished, as containers write to the same files.
+func (sess *session) leaveEngine() {
+	sess.mu.Lock()
+	abrupt := sess.abrupt
+	sess.mu.Unlock()
+	if sess.engine != nil {
+		sess.engine.Leave(abrupt)
 	}
 }
 

@@ -31,6 +31,7 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/draft"
+	"agentuser/internal/root/engine"
 	"agentuser/internal/root/eventlog"
 	"agentuser/internal/root/filter"
 	"agentuser/internal/root/launch"
@@ -81,6 +82,7 @@ type keeper struct {
 	cgroup     *cgroup.Group
 	bubblewrap launch.Bubblewrap
 	networks   networks
+	engines    engine.Engines
 	monitor    follower
 	next       *time.Timer  // calls prepareNext
 	idleCPU    atomic.Int64 // see keeperapi.Status
@@ -172,6 +174,7 @@ func (k *keeper) open() (listener net.Listener, err error) {
 	b := &k.bubblewrap
 	b.Cgroup, b.Helper, b.Upkeep.Busy = k.cgroup, k.As.Helper, k.useAgain
 	b.Drafts = &draft.Uses{Steps: draft.Children{}}
+	k.engines.Launcher, k.engines.Allowed = b, func() bool { return k.latestPlan().Containers }
 	k.networks.filter = filter.New(name, k.monitor.changed)
 	for _, dir := range []string{layout.SessionsDir, layout.EndedDir, filepath.Dir(layout.KeeperSocket(name))} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -174,6 +174,7 @@ func (k *keeper) apply(plan job.Plan) error {
 	for _, sess := range k.findSessions(nil) {
 		sess.disk.update()
 	}
+	defer k.engines.Review()
 	return k.refreshNetworks()
 }
 

@@ -9,6 +9,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/root/cgroup"
+	"agentuser/internal/root/engine"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/store"
 	"agentuser/internal/root/terminal"
@@ -36,6 +37,7 @@ type session struct {
 	network  *member
 	hits     func() []cgroup.Hit
 	terminal *terminal.Terminal // nil without one
+	engine   *engine.Hold       // nil without containers
 	view     launch.View
 
 	ended chan struct{} // the command has ended, and listing.End is set
@@ -47,6 +49,7 @@ type session struct {
 	starting bool // it has a state, but init cannot take signals yet
 	notices  []string
 	stopped  string  // why, if somebody stopped it
+	abrupt   bool    // they gave it no time
 	viewer   *viewer // of the terminal
 }
 

@@ -84,6 +84,7 @@ func (k *keeper) start(c *call, l control.Launch) error {
 	pipes, watching, err := sess.launch(launching, life, c)
 	if err != nil {
 		sess.Log(journal.Entry{Kind: journal.Session, Action: "start", Command: sess.listing.Command, Verdict: journal.Refused, Reason: err.Error()})
+		sess.leaveEngine()
 		if sess.view != nil {
 			sess.view.Kill()
 			sess.view.Finish(false)
@@ -148,10 +149,16 @@ func (sess *session) launch(ctx, life context.Context, c *call) (pipes []*os.Fil
 	}
 	watched := make(chan error, 1)
 	go func() { watched <- sess.watchDisk(life) }()
-	sess.view, err = k.Launcher.Build(ctx, launch.Spec{
+	spec := launch.Spec{
 		Scope: k.scope(c), Plan: c.Plan, Draft: sess.Draft, Discard: sess.Discard, Patient: c.Plan.Checkpoints.Wanted(sess.Launch),
 		ClientEnv: sess.Env, Network: sess.network, Session: sess,
-	})
+	}
+	if c.Plan.Containers {
+		if sess.engine, err = k.engines.Join(&spec); err != nil {
+			return nil, nil, err
+		}
+	}
+	sess.view, err = k.Launcher.Build(ctx, spec)
 	if err == nil {
 		select {
 		case err = <-watched:

@@ -1,4 +1,4 @@
-// Package sockdiag asks the kernel about the TCP sockets of a network namespace,
+// Package sockdiag asks the kernel about the TCP and UDP sockets of a network namespace,
 // as ss does. See sock_diag(7). It needs no privilege.
 package sockdiag
 
@@ -41,8 +41,9 @@ type reply struct {
 }
 
 const (
-	stateListen = 10
-	anyCookie   = ^uint32(0)
+	stateUnconnected = 7
+	stateListen      = 10
+	anyCookie        = ^uint32(0)
 	// maxDatagram is the most that netlink sends at once.
 	maxDatagram = 32 << 10
 )
@@ -69,10 +70,19 @@ func New(socket *os.File) *Conn { return &Conn{socket: socket, buffer: make([]by
 // Close closes the socket.
 func (c *Conn) Close() error { return c.socket.Close() }
 
-// Listeners calls found for each socket that listens, with the user who made it.
+// Listeners calls found for each TCP socket that listens, with the user who made it.
 func (c *Conn) Listeners(found func(at netip.AddrPort, uid uint32)) error {
+	return c.list(unix.IPPROTO_TCP, stateListen, found)
+}
+
+// Receivers is Listeners for the UDP sockets that take datagrams from anybody.
+func (c *Conn) Receivers(found func(at netip.AddrPort, uid uint32)) error {
+	return c.list(unix.IPPROTO_UDP, stateUnconnected, found)
+}
+
+func (c *Conn) list(protocol, state uint8, found func(at netip.AddrPort, uid uint32)) error {
 	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
-		err := c.ask(request{NlMsghdr: unix.NlMsghdr{Flags: unix.NLM_F_DUMP}, Family: family, States: 1 << stateListen}, func(r reply) {
+		err := c.ask(request{NlMsghdr: unix.NlMsghdr{Flags: unix.NLM_F_DUMP}, Family: family, Protocol: protocol, States: 1 << state}, func(r reply) {
 			addr := netip.AddrFrom16(r.ID.Local).Unmap()
 			if r.Family == unix.AF_INET {
 				addr = netip.AddrFrom4([4]byte(r.ID.Local[:4]))
@@ -91,7 +101,7 @@ var ErrClosed = errors.New("the connection has been closed")
 
 // Owner returns the user who made the socket that is connected from local to remote.
 func (c *Conn) Owner(local, remote netip.AddrPort) (uid uint32, err error) {
-	q := request{NlMsghdr: unix.NlMsghdr{Flags: unix.NLM_F_ACK}, Family: unix.AF_INET6, ID: id{Cookie: [2]uint32{anyCookie, anyCookie}}}
+	q := request{NlMsghdr: unix.NlMsghdr{Flags: unix.NLM_F_ACK}, Family: unix.AF_INET6, Protocol: unix.IPPROTO_TCP, ID: id{Cookie: [2]uint32{anyCookie, anyCookie}}}
 	if local.Addr().Unmap().Is4() {
 		q.Family = unix.AF_INET
 	}
@@ -113,7 +123,7 @@ func (c *Conn) Owner(local, remote netip.AddrPort) (uid uint32, err error) {
 
 // ask reads replies up to the end of a dump, or to the acknowledgement.
 func (c *Conn) ask(q request, each func(reply)) error {
-	q.Len, q.Type, q.Protocol = uint32(binary.Size(q)), unix.SOCK_DIAG_BY_FAMILY, unix.IPPROTO_TCP
+	q.Len, q.Type = uint32(binary.Size(q)), unix.SOCK_DIAG_BY_FAMILY
 	q.Flags |= unix.NLM_F_REQUEST
 	c.mu.Lock()
 	defer c.mu.Unlock()

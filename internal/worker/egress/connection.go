@@ -8,6 +8,7 @@ import (
 
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
+	"agentuser/internal/sys/nat"
 )
 
 // maxHosts bounds the hosts that one connection may name, and so what is kept about it.
@@ -31,7 +32,7 @@ type connection struct {
 }
 
 func (s *network) acceptRedirected(client *net.TCPConn) {
-	original, err := originalDestination(client)
+	original, err := nat.OriginalDestination(client)
 	local, _ := client.LocalAddr().(*net.TCPAddr)
 	if err != nil || original.Addr() == local.AddrPort().Addr().Unmap() {
 		s.admit(client, func() { s.tellStatus(client) }) // aimed at the listener itself

@@ -1,4 +1,4 @@
-package egress
+package nat
 
 import (
 	"errors"
@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// originalDestination asks connection tracking where a redirected client meant to go.
-func originalDestination(client *net.TCPConn) (netip.AddrPort, error) {
+// OriginalDestination asks connection tracking where a redirected client meant to go.
+func OriginalDestination(client *net.TCPConn) (netip.AddrPort, error) {
 	local, ok := client.LocalAddr().(*net.TCPAddr)
 	if !ok {
 		return netip.AddrPort{}, errors.New("a connection without an address")
