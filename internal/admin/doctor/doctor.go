@@ -58,6 +58,7 @@ func (s skipError) Error() string { return string(s) }
 // Run makes every check.
 func Run(ctx context.Context, login Login) []Check {
 	checks := append(Layers(ctx), judge("keepers", Old, checkKeepers(ctx), "none runs an older binary"), judge("learn", Absent, checkStrace(), "strace is installed"))
+	checks = append(checks, checkContainers(ctx))
 	named := func(name string) *Check {
 		return &checks[slices.IndexFunc(checks, func(c Check) bool { return c.Name == name })]
 	}
