@@ -8,10 +8,10 @@ package bwrap
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -34,8 +34,8 @@ func InitSupervised(setModes func(tty int, modes []byte) error, supervisor Super
 	if os.Getpid() != 1 {
 		return errors.New("this is a sandbox's init, not a command")
 	}
-	if err := unix.CloseRange(binaryFD, math.MaxUint32, 0); err != nil {
-		return os.NewSyscallError("close_range", err)
+	if err := closeInherited(); err != nil {
+		return err
 	}
 	parent, err := wire.FromFile(os.NewFile(controlFD, "parent"))
 	if err != nil {
@@ -99,6 +99,19 @@ func InitSupervised(setModes func(tty int, modes []byte) error, supervisor Super
 	}
 	err = parent.Send(Exit{Status: status, Lingering: children.reap(unix.WNOHANG)})
 	children.reap(0)
+	return err
+}
+
+// closeInherited closes all that init was started with, from binaryFD on. It spares what
+// closes on exec: that is the runtime's own, which a package's init function may have made it open.
+func closeInherited() error {
+	open, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 && fd >= binaryFD {
+			_ = unix.Close(fd)
+		}
+	}
 	return err
 }
 
