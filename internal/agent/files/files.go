@@ -44,6 +44,7 @@ type server struct {
 	nodes   *nodes
 	numbers inodeNumbers
 	locks   locks
+	watches *watches
 	// moving is held for writing during a rename, and for reading while a node's path is in use.
 	moving sync.RWMutex
 	// widening is held while modes are widened for root.
@@ -76,7 +77,16 @@ func serve(call *child.Call, config system.FilesConfig) error {
 		numbers:       inodeNumbers{devices: map[uint64]uint64{}},
 		locks:         locks{holders: map[fileID]map[uint64]*holder{}},
 	}
-	session, err := fuse.NewServer(s, fmt.Sprintf("/dev/fd/%d", connection), options())
+	var answers fuse.RawFileSystem = s
+	if config.AsCaller {
+		if r, err := startReplayer(s, int(mount.Fd()), connection); err != nil {
+			s.watches = nil
+			slog.Warn("containers will not be told of changed files", "error", err)
+		} else {
+			answers = r
+		}
+	}
+	session, err := fuse.NewServer(answers, fmt.Sprintf("/dev/fd/%d", connection), options())
 	if err != nil {
 		return fmt.Errorf("start the file server: %w", err)
 	}

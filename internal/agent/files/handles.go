@@ -56,6 +56,7 @@ func (s *server) openNode(in *fuse.InHeader, flags int) (h *handle, err error) {
 	err = s.pastModes(in, func() error {
 		f, err := s.openAs(n.kind, p, flags)
 		if err == nil {
+			s.watches.add(n, p, idOf(&f.Stat_t)) // the root of a mount is not looked up again
 			h, err = s.keep(n, f, access)
 		}
 		return err

@@ -29,6 +29,9 @@ func (s *server) mayHave(f *file, mode uint32) bool {
 // chmod sets the setgid bit only through a descriptor of the very file that was examined.
 func (s *server) chmod(f *file, p string, mode uint32) error {
 	if !s.mayHave(f, mode) {
+		if kindOf(&f.Stat_t) == unix.S_IFDIR && mode == f.Mode&modeBits && f.Uid == s.agent.Uid {
+			return nil // there is nothing to do
+		}
 		return unix.EPERM
 	}
 	err := unix.Fchmodat(f.fd, "", mode, unix.AT_EMPTY_PATH)

@@ -23,12 +23,14 @@ func (s *server) enter(in *fuse.InHeader, parent *node, p string, out *fuse.Entr
 		return err
 	}
 	defer f.close()
-	out.NodeId = s.nodes.found(parent, path.Base(p), &f.Stat_t).id
-	out.Attr = s.attributes(in, &f.Stat_t)
+	n := s.nodes.found(parent, path.Base(p), &f.Stat_t)
+	out.NodeId, out.Attr = n.id, s.attributes(in, &f.Stat_t)
+	s.watches.use(parent)
+	s.watches.add(n, p, idOf(&f.Stat_t))
 	return nil
 }
 
-func (s *server) Forget(id, lookups uint64) { s.nodes.forget(id, lookups) }
+func (s *server) Forget(id, lookups uint64) { s.watches.remove(s.nodes.forget(id, lookups)) }
 
 // creating is inFolder for an op that makes a file. The kernel has applied the caller's umask already.
 // Each thread has its own, which AllThreadsSyscall cannot set, as it needs the same result from all.

@@ -80,13 +80,33 @@ func (t *nodes) found(parent *node, name string, st *unix.Stat_t) *node {
 	defer t.mu.Unlock()
 	n := parent.children[name]
 	if n == nil || n.kind != kindOf(st) || n.holdsOther(idOf(st)) {
-		t.last++
-		n = &node{id: t.last, kind: kindOf(st)}
-		t.byID[n.id] = n
+		n = t.add(kindOf(st))
 		parent.adopt(name, n)
 	}
 	n.lookups++
 	return n
+}
+
+// apart returns a new node for a name, which keeps the node that it has. It counts as looked up.
+func (t *nodes) apart(parent *node, name string, kind uint32) *node {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n := t.add(kind)
+	n.parent, n.name, n.lookups = parent, name, 1
+	return n
+}
+
+func (t *nodes) add(kind uint32) *node {
+	t.last++
+	t.byID[t.last] = &node{id: t.last, kind: kind}
+	return t.byID[t.last]
+}
+
+// named returns nil if the kernel knows nothing by that name.
+func (t *nodes) named(parent *node, name string) *node {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return parent.children[name]
 }
 
 // adopt gives the name to child, which may be nil. A node that loses its name keeps its path.
@@ -119,20 +139,22 @@ func (t *nodes) renamed(from *node, oldName string, to *node, newName string, ex
 	to.adopt(newName, moved)
 }
 
-func (t *nodes) forget(id, lookups uint64) {
+// forget returns the node if that was the last of it.
+func (t *nodes) forget(id, lookups uint64) *node {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	n := t.byID[id]
 	if n == nil || n.parent == nil {
-		return
+		return nil
 	}
 	if n.lookups -= lookups; n.lookups > 0 {
-		return
+		return nil
 	}
 	delete(t.byID, id)
 	if n.parent.children[n.name] == n {
 		n.parent.adopt(n.name, nil)
 	}
+	return n
 }
 
 // opened records a handle, unless its node is open as another file.

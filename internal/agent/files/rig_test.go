@@ -128,7 +128,7 @@ func (r *rig) command(uid uint32, folder, script string) *exec.Cmd {
 	cmd.Env = []string{"PATH=" + workstation.Path, "HOME=" + folder, "LC_ALL=C", "REAL=" + r.real, "WHOLE=" + r.whole}
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWUSER, UidMappings: ids.Map(agent, 0), GidMappings: ids.Map(agent, 0),
+		Cloneflags: unix.CLONE_NEWUSER, UidMappings: ids.Map(agent, agent), GidMappings: ids.Map(agent, agent),
 		GidMappingsEnableSetgroups: true, Credential: &syscall.Credential{Uid: uid, Gid: uid},
 	}
 	return cmd

@@ -20,6 +20,7 @@ const Files child.Service[FilesConfig] = "mirror"
 // FilesConfig says how the file server shows ownership.
 type FilesConfig struct {
 	// AsCaller shows every file as belonging to whoever asks, for callers to whom the agent's id means nothing.
+	// Their inotify watches then also learn of changes made outside the mount.
 	AsCaller bool
 }
 
