@@ -136,16 +136,16 @@ func route() error {
 	)
 }
 
-// redirect loads these rules. They come after the daemon's own, which publish ports.
+// redirect loads these rules, for the packets that take the default route. They come after the daemon's own, which publish ports.
 //
 //	table ip agentuser {
 //		chain output, chain prerouting {
 //			type nat priority dstnat + 1
-//			fib daddr oif lo udp dport 53 dnat to 198.19.255.254:53
-//			fib daddr oif lo meta l4proto tcp dnat to 198.19.255.254:15
+//			udp dport 53 dnat to 198.19.255.254:53
+//			meta l4proto tcp dnat to 198.19.255.254:15
 //		}
-//		chain sent      { type filter hook output;  fib daddr oif lo drop }    # the sender gets EPERM
-//		chain forwarded { type filter hook forward; fib daddr oif lo reject }
+//		chain output  { drop }    # the sender gets EPERM
+//		chain forward { reject }
 //	}
 func redirect() error {
 	conn, err := nftables.New()
@@ -153,19 +153,22 @@ func redirect() error {
 		return err
 	}
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "agentuser"})
-	outbound := func(chain *nftables.Chain, parts ...[]expr.Any) {
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: append(nat.RoutedTo(loopbackIndex), slices.Concat(parts...)...)})
+	type addRule func(parts ...[]expr.Any)
+	chain := func(name string, kind nftables.ChainType, hook *nftables.ChainHook, outbound []expr.Any) addRule {
+		chain := conn.AddChain(&nftables.Chain{Table: table, Name: name, Type: kind, Hooknum: hook, Priority: new(*nftables.ChainPriorityNATDest + 1)})
+		return func(parts ...[]expr.Any) {
+			conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(outbound, slices.Concat(parts...))})
+		}
 	}
-	for name, hook := range map[string]*nftables.ChainHook{"output": nftables.ChainHookOutput, "prerouting": nftables.ChainHookPrerouting} {
-		chain := conn.AddChain(&nftables.Chain{Table: table, Name: name, Type: nftables.ChainTypeNAT, Hooknum: hook, Priority: new(*nftables.ChainPriorityNATDest + 1)})
-		outbound(chain, nat.MetaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_UDP), nat.PortIs(resolverPort), nat.SendTo(netip.AddrPortFrom(ownAddress(), resolverPort)))
-		outbound(chain, nat.MetaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP), nat.SendTo(netip.AddrPortFrom(ownAddress(), outboundPort)))
+	output := chain("output", nftables.ChainTypeNAT, nftables.ChainHookOutput, nat.LeavesBy(loopbackIndex))
+	prerouting := chain("prerouting", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, nat.RoutedTo(loopbackIndex))
+	forward := chain("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, nat.LeavesBy(loopbackIndex))
+	for _, rule := range []addRule{output, prerouting} {
+		rule(nat.MetaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_UDP), nat.PortIs(resolverPort), nat.SendTo(netip.AddrPortFrom(ownAddress(), resolverPort)))
+		rule(nat.MetaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP), nat.SendTo(netip.AddrPortFrom(ownAddress(), outboundPort)))
 	}
-	filter := func(name string, hook *nftables.ChainHook) *nftables.Chain {
-		return conn.AddChain(&nftables.Chain{Table: table, Name: name, Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: nftables.ChainPriorityFilter})
-	}
+	output(nat.Verdict(expr.VerdictDrop))
 	const administrativelyProhibited = 13
-	outbound(filter("sent", nftables.ChainHookOutput), nat.Verdict(expr.VerdictDrop))
-	outbound(filter("forwarded", nftables.ChainHookForward), []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMP_UNREACH, Code: administrativelyProhibited}})
+	forward([]expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMP_UNREACH, Code: administrativelyProhibited}})
 	return conn.Flush()
 }

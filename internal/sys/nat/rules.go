@@ -58,10 +58,21 @@ func SendTo(to netip.AddrPort) []expr.Any {
 }
 
 // RoutedTo matches a packet that is not for the namespace itself, and whose route leads to that interface.
+// It is for the hook prerouting.
 func RoutedTo(index uint32) []expr.Any {
 	return []expr.Any{
 		&expr.Fib{Register: register, FlagDADDR: true, ResultOIF: true},
 		&expr.Cmp{Register: register, Data: binary.NativeEndian.AppendUint32(nil, index)},
+	}
+}
+
+// LeavesBy is RoutedTo for the hooks that come after routing.
+func LeavesBy(index uint32) []expr.Any {
+	return []expr.Any{
+		&expr.Meta{Key: expr.MetaKeyOIF, Register: register},
+		&expr.Cmp{Register: register, Data: binary.NativeEndian.AppendUint32(nil, index)},
+		&expr.Fib{Register: register, FlagDADDR: true, ResultADDRTYPE: true},
+		&expr.Cmp{Register: register, Op: expr.CmpOpNeq, Data: binary.NativeEndian.AppendUint32(nil, unix.RTN_LOCAL)},
 	}
 }
 
