@@ -34,7 +34,7 @@ func (s *server) attributes(in *fuse.InHeader, st *unix.Stat_t) fuse.Attr {
 	}
 	return fuse.Attr{
 		Ino: s.numbers.of(idOf(st)), Mode: st.Mode, Owner: owner, Rdev: uint32(st.Rdev),
-		Nlink: uint32(st.Nlink), //nolint:unconvert // its type varies with the architecture
+		Nlink: uint32(st.Nlink),
 		Size:  uint64(st.Size), Blocks: uint64(st.Blocks), Blksize: uint32(st.Blksize),
 		Atime: uint64(st.Atim.Sec), Atimensec: uint32(st.Atim.Nsec),
 		Mtime: uint64(st.Mtim.Sec), Mtimensec: uint32(st.Mtim.Nsec),
