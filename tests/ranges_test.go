@@ -171,3 +171,51 @@ func TestAuditKnowsRanges(t *testing.T) {
 	root.run(t, "test", "!", "-e", layout.SystemsDir).ok()
 	root.run(t, "grep", "-c", " 65536$", layout.Ledger).prints("2")
 }
+
+func TestDiskLimitCountsWhatSudoWrites(t *testing.T) {
+	t.Parallel()
+	for name, script := range map[string]string{
+		"layer":                 "mkdir -m 0 /opt/closed; " + limitWriter + " >/opt/closed/big",
+		"deleted in the layer":  "exec 3>/opt/big; rm /opt/big; " + limitWriter + " >&3",
+		"deleted in /tmp":       "exec 3>/tmp/big; rm /tmp/big; " + limitWriter + " >&3",
+		"deleted in the mirror": "exec 3>$1/big; rm $1/big; " + limitWriter + " >&3",
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t)
+			p.setPolicy("[session]\nsudo = true\n[limits]\ndisk = \"60MiB\"\n")
+			p.ssh(`sudo sh -c 'exec 3>$1/small; rm $1/small; for i in $(seq 18); do head -c 2M /dev/zero; sleep 0.1; done >&3' sh ~`).ok()
+			p.ssh("exec sudo sh -c '"+script+"' sh ~").fails("was stopped", "its disk limit is 60 MiB")
+		})
+	}
+}
+
+func TestASessionWithSudoPassesAnAuditAndGoesWithItsProject(t *testing.T) {
+	t.Parallel()
+	if !alone(t) {
+		return
+	}
+	p := newProject(t)
+	p.setPolicy("[session]\nsudo = true\n")
+	const work = `sudo sh -ec 'touch made $1/made /opt/made /run/made; mkdir -m 0 /tmp/closed /srv/closed; rm /usr/bin/yes' sh ~ && `
+	p.draft("d").ssh(work + "true").ok()
+	alice.agentuser(t, "draft", "diff", p.name, "d").ok().says("made")
+	running := p.sshCommand(alice, work+"sudo -u nobody sh -c 'echo ready; sleep 600'").start()
+	running.expect("ready")
+	root.agentuser(t, "audit", "--deep").ok().says("sudo", fmt.Sprint(system.FirstID), "No findings")
+	alice.agentuser(t, "draft", "discard", p.name, "d", "--yes").ok()
+	alice.agentuser(t, "run", p.name, "--rm", "--", "sudo", "touch", "/opt/once").ok()
+	root.run(t, "ls", layout.Systems(p.name)).prints("system+")
+
+	alice.agentuser(t, "stop", p.name).ok()
+	running.wait().fails("stopped by")
+	root.run(t, "pgrep", "-u", fmt.Sprint(system.FirstID+65534)).exits(1)
+	ids := fmt.Sprintf("%d-%[1]d", system.FirstID+9)
+	root.run(t, "usermod", "--add-subuids", ids, "bob").ok()
+	p.ssh("sudo true").fails("bob has "+ids, "Give bob other ids")
+	root.run(t, "usermod", "--del-subuids", ids, "bob").ok()
+	p.ssh("sudo test -e /opt/made").ok()
+
+	p.deprovision().ok()
+	p.wantGone()
+	root.agentuser(t, "audit", "--deep").ok().says("No findings")
+}
