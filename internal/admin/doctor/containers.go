@@ -2,12 +2,10 @@ package doctor
 
 import (
 	"context"
-	"errors"
 
 	"agentuser/internal/admin/cgroups"
 	"agentuser/internal/admin/setup"
 	"agentuser/internal/model/system"
-	"agentuser/internal/root/launch"
 )
 
 // checkContainers says whether a project could have session.containers, and with which engine.
@@ -20,11 +18,7 @@ func checkContainers(ctx context.Context) Check {
 }
 
 func probeContainers(ctx context.Context) error {
-	device, mount, err := launch.MountFUSE()
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(mount.Close(), device.Close()); err != nil {
+	if err := checkFUSE(); err != nil {
 		return err
 	}
 	if _, err := setup.Ping(ctx); err != nil {

@@ -58,7 +58,7 @@ func (s skipError) Error() string { return string(s) }
 // Run makes every check.
 func Run(ctx context.Context, login Login) []Check {
 	checks := append(Layers(ctx), judge("keepers", Old, checkKeepers(ctx), "none runs an older binary"), judge("learn", Absent, checkStrace(), "strace is installed"))
-	checks = append(checks, checkContainers(ctx))
+	checks = append(checks, judge("sudo", Absent, onceSetUp(checkSudo), "projects can have a root of their own"), checkContainers(ctx))
 	named := func(name string) *Check {
 		return &checks[slices.IndexFunc(checks, func(c Check) bool { return c.Name == name })]
 	}

@@ -192,6 +192,18 @@ func prepare(ctx context.Context, folder *os.File, project, draft string, users 
 	return prepared, os.WriteFile(filepath.Join(dir, begun), nil, 0o600)
 }
 
+// Probe mounts an empty layer in dir, and unmounts it.
+func Probe(dir string, users *Users) error {
+	if err := makeEntries(dir, int(users.Range)); err != nil {
+		return err
+	}
+	o, err := mountOverlays(dir, users)
+	if err != nil {
+		return err
+	}
+	return o.namespace.Close()
+}
+
 // makeEntries makes the entries of a layer's folder.
 func makeEntries(dir string, root int) (err error) {
 	owners := map[string]int{".": 0, mountsDir: 0, system.Notes: root}
