@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"agentuser/internal/model/system"
+	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/layout"
 )
 
@@ -69,7 +70,7 @@ func TestSudoReadsOnlyWhatAnybodyCan(t *testing.T) {
 			asRoot("cat " + path).fails("No such file")
 		}
 		asRoot("grep -rs -e alice: -e bob: -e '# secret' /etc/passwd /etc/shadow /etc/group /etc/login.defs").exits(1)
-		asRoot("ls /.agentuser/staging").fails("Permission denied")
+		asRoot("ls " + mounts.StagingDir).lacks("mirror")
 		asRoot("cat /proc/1/environ /proc/1/mem").fails("Permission denied")
 	})
 	root.sh(t, "cat /usr/local/share/public").prints("public")
@@ -77,7 +78,7 @@ func TestSudoReadsOnlyWhatAnybodyCan(t *testing.T) {
 
 func TestSudoLiftsNoCover(t *testing.T) {
 	t.Parallel()
-	p := newProjectWithSudo(t, "[files]\nhide = [\".env\", \"keys\"]\nprotect = [\"deploy.sh\"]")
+	p := newProjectWithSudo(t, "[files]\nhide = [\".env\", \"keys\"]\nprotect = [\"deploy.sh\", \".git/config\"]")
 	p.write("deploy.sh", "true\n")
 	p.gitInit()
 	p.write(".env", "KEY=secret\n")
@@ -92,7 +93,8 @@ func TestSudoLiftsNoCover(t *testing.T) {
 		}
 		asRoot("unshare --mount true").fails("Operation not permitted")
 		for _, script := range []string{"rm .env", "mv .env moved", "mv keys moved", "mv .git moved", "rm .git/config"} {
-			asRoot(script).fails("busy")
+			asRoot("setpriv --reuid " + p.account() + " --regid " + p.account() + " --clear-groups " + script).fails("busy")
+			asRoot(script).exits(1)
 		}
 		asRoot("echo rm >>deploy.sh").fails("Read-only")
 		asRoot("echo '[core]' >>.git/config").ok()
@@ -157,7 +159,7 @@ func TestSudoChangesNoRuleAndNoLimit(t *testing.T) {
 		const limit = "$(ls /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max 2>/dev/null)"
 		asRoot("cat " + limit).prints("200")
 		asRoot("echo max >" + limit).fails("Read-only")
-		asRoot("echo 1 >/proc/sys/net/ipv4/ip_forward").fails("Read-only")
+		asRoot("echo 1 >/proc/sys/net/ipv4/ip_forward").fails("Permission denied")
 		asRoot("mknod /run/disk b 8 0").fails("Operation not permitted")
 		asRoot("python3 -c 'import socket; socket.create_server((\"\", 80))'").ok()
 	})

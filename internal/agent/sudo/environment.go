@@ -21,7 +21,7 @@ const (
 )
 
 // ofSandbox is kept too, as are the variables for the project's authority: tools need them to work in a sandbox.
-const ofSandbox = "AGENTUSER_* DOCKER_HOST OMP_NUM_THREADS PYTHON_CPU_COUNT TESTCONTAINERS_*"
+const ofSandbox = "AGENTUSER_* CONTAINER_HOST DOCKER_HOST OMP_NUM_THREADS PYTHON_CPU_COUNT TESTCONTAINERS_*"
 
 // listed reports whether one of these lists has the name.
 func listed(list, name string) bool {
