@@ -93,6 +93,8 @@ func TestSystemInstallsLastForOneProjectUntilAReset(t *testing.T) {
 	draft.ssh("tool && extra").fails("not found").says("tool 1.0")
 	alice.agentuser(t, "system", "list", p.name, "--draft", "../x").fails("no such draft", "agentuser draft list")
 
+	other.ssh("sudo useradd --create-home joe && sudo su - joe -c 'touch file && id -un'").prints("joe")
+
 	// The package sudo does not take the command's place.
 	other.ssh("sudo apt-get install -y sudo >&2 && sudo id -u").prints("0")
 
@@ -138,7 +140,6 @@ func TestSystemIsRebuiltWhenTheMachineIsUpgraded(t *testing.T) {
 		return
 	}
 	repo, added := newAptRepo(t), unlistedAptRepo(t)
-	installOnMachine(t, toolDeb("lib", "1.0", "/usr/local/bin"))
 	installOnMachine(t, toolDeb("unwanted", "1.0", "/usr/local/bin"))
 	repo.publish(daemonDeb("1.0"), toolDeb("lib", "1.1", "/usr/local/bin"), toolDeb("gone", "1.0", "/usr/bin"))
 	added.publish(toolDeb("vendors", "1.0", "/usr/bin"))
@@ -158,7 +159,7 @@ func TestSystemIsRebuiltWhenTheMachineIsUpgraded(t *testing.T) {
 	p.ssh("lib").prints("lib 1.1")
 	p.awaitNoSessions()
 
-	// The machine gets a security update, while the project has no network.
+	// The machine gets a newer lib than the project has, while the project has no network.
 	installOnMachine(t, toolDeb("lib", "1.2", "/usr/local/bin"))
 	repo.publish(daemonDeb("2.0"))
 	repo.withdraw("gone")

@@ -20,7 +20,8 @@ const extendedStates = "/var/lib/apt/extended_states"
 // database seeds dpkg's. The project's root cannot change a file or a folder of the
 // machine's there, so the seed has its own of all that dpkg writes to.
 func (p planner) database() {
-	for _, name := range []string{"status", "alternatives", "triggers", "arch"} {
+	p.lists.file("/status", p.seededStatus(), 0o644)
+	for _, name := range []string{"alternatives", "triggers", "arch"} {
 		p.lists.copy("/"+name, p.path(system.ListsDir+"/"+name))
 	}
 	for _, name := range []string{"lock", "lock-frontend", "triggers/Lock"} {
@@ -41,8 +42,24 @@ func (p planner) database() {
 	}
 	p.lists.file("/statoverride", overrides.String(), 0o644)
 	p.rest.copy(extendedStates, p.path(extendedStates))
-	// The seed lacks the conffiles that the admin has edited. With this, reinstalling their package brings them.
-	p.rest.file("/etc/dpkg/dpkg.cfg.d/agentuser", "force-confmiss\n", 0o644)
+}
+
+// seededStatus returns the machine's without the conffiles that the seed lacks. dpkg would
+// take those for deleted on purpose. Now it brings them if their package is installed again.
+func (p planner) seededStatus() string {
+	var b strings.Builder
+	inConffiles := false
+	for line := range strings.Lines(p.text(system.ListsDir + "/status")) {
+		if line[0] != ' ' {
+			inConffiles = strings.HasPrefix(line, "Conffiles:")
+		} else if path, _ := parseConffile(line); inConffiles {
+			if _, seeded := p.rest[path]; !seeded {
+				continue
+			}
+		}
+		b.WriteString(line)
+	}
+	return b.String()
 }
 
 // diversions returns the machine's, and those that keep packages from replacing the seed's programs.
@@ -141,6 +158,16 @@ func (p planner) debianEtc(packages status) {
 				p.rest.file(path, string(content), uint32(info.Mode()&0o755))
 			}
 		}
+	}
+	// No folder can be made in a sandbox's /home.
+	p.rest.folder("/var/home", 0o755)
+	for path, setting := range map[string]string{"/etc/default/useradd": "HOME", "/etc/adduser.conf": "DHOME"} {
+		shipped := p.rest[path].content
+		delete(p.rest, path)
+		p.rest.file(path, shipped+setting+"=/var/home\n", 0o644)
+	}
+	if packages["ca-certificates-java"].version != "" { // only root can read the machine's
+		p.rest.file("/etc/default/cacerts", "cacerts_updates=yes\n", 0o600)
 	}
 	// The first says which of the shared certificates to keep, and the second what the shared catalog holds.
 	for _, path := range []string{"/etc/ca-certificates.conf", "/var/lib/xml-core"} {

@@ -34,9 +34,8 @@ func parseStatus(text string) status {
 		p := pkg{name: fields["Package"], architecture: fields["Architecture"], version: fields["Version"], conffiles: map[string]string{}}
 		p.state = fields["Status"][strings.LastIndexByte(fields["Status"], ' ')+1:]
 		for line := range strings.Lines(fields["Conffiles"]) {
-			line = strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(line), " remove-on-upgrade"), " obsolete")
-			if cut := strings.LastIndexByte(line, ' '); cut > 0 {
-				p.conffiles[line[:cut]] = line[cut+1:]
+			if path, sum := parseConffile(line); path != "" {
+				p.conffiles[path] = sum
 			}
 		}
 		if p.name == "dpkg" {
@@ -55,6 +54,13 @@ func parseStatus(text string) status {
 		}
 	}
 	return s
+}
+
+// parseConffile reads a line of the field Conffiles.
+func parseConffile(line string) (path, sum string) {
+	line = strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(line), " remove-on-upgrade"), " obsolete")
+	cut := strings.LastIndexByte(line, ' ')
+	return line[:max(cut, 0)], line[cut+1:]
 }
 
 // versions returns those of the packages that are present.

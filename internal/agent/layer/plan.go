@@ -39,13 +39,14 @@ func planSeeds(m machine, in system.Preparation, packages status, a accounts, so
 	p.generatedEtc(in)
 	p.sharedEtc(in.Shared)
 	if len(packages) > 0 {
-		p.database()
 		p.daemons()
 		p.apt(sources)
 		p.debianEtc(packages)
 		p.packagesFolders()
 	}
-	p.fallbackEtc()
+	if p.fallbackEtc(); len(packages) > 0 {
+		p.database() // last, as it says which conffiles there are
+	}
 	return map[system.Part]seed{system.Usr: p.usr, system.Local: p.local, system.Lists: p.lists, system.Rest: p.rest}
 }
 

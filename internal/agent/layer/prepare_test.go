@@ -280,7 +280,7 @@ func TestARebuildThatWasCutShortGoesOn(t *testing.T) {
 			}
 			s.prepare()
 			s.checkRebuilt()
-			same(t, content(t, s.l.path(system.Lists.Seed()))["/status"], s.m.text(statusFile))
+			same(t, content(t, s.l.path(system.Lists.Seed()))["/status"], stanza("dpkg", "1")+stanza("libssl", "2")+stanza("editor", "1", "/etc/editor.conf", "usual"))
 		})
 	}
 }

@@ -91,16 +91,18 @@ func (r replayer) replay(todo pending) pending {
 	if len(todo.Install)+len(todo.Remove) > 0 {
 		r.run("dpkg", "--force-confold", "--configure", "-a") // in case the last replay was cut short
 	}
+	if len(todo.Install) > 0 {
+		fmt.Fprintf(r.stderr, "agentuser: the machine's packages have changed; installing this project's again: %s\n", some(slices.Sorted(maps.Keys(todo.Install))))
+		r.install(todo.Install)
+	}
+	// Removals come last, as another package may need one of these or what replaces it.
+	have = installed()
 	todo.Remove = slices.DeleteFunc(todo.Remove, func(name string) bool { return have[name] == "" })
 	if len(todo.Remove) > 0 {
 		fmt.Fprintf(r.stderr, "agentuser: the machine's packages have changed; removing again: %s\n", some(todo.Remove))
 		if r.apt("remove", todo.Remove...) {
 			todo.Remove = nil
 		}
-	}
-	if len(todo.Install) > 0 {
-		fmt.Fprintf(r.stderr, "agentuser: the machine's packages have changed; installing this project's again: %s\n", some(slices.Sorted(maps.Keys(todo.Install))))
-		r.install(todo.Install)
 	}
 	return todo
 }
