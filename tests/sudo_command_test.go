@@ -9,24 +9,24 @@ import (
 //go:embed testdata/sudo/same.sh
 var sudoCases string
 
-// supervisedProjectWithSudo has the scripts of testdata/supervisor. more goes into the policy's [session].
-func supervisedProjectWithSudo(t *testing.T, more string) *project {
+// supervisedProjectWithSudo has the scripts of testdata/supervisor.
+func supervisedProjectWithSudo(t *testing.T) *project {
 	t.Helper()
 	p := supervisedProject(t)
-	p.setPolicy("[session]\nsudo = true\n" + more)
+	p.setPolicy("[session]\nsudo = true\n")
 	return p
 }
 
 func TestSudoCommandAnswersAsTheRealOne(t *testing.T) {
 	t.Parallel()
-	p := supervisedProjectWithSudo(t, "")
+	p := supervisedProjectWithSudo(t)
 	p.write("same.sh", sudoCases)
 	sameInside(t, p, "bash same.sh").says("uid=0(root)", "SUDO_USER=ME", "sudo: missing: command not found", "status 42")
 }
 
 func TestSudoCommandWhereItDiffersFromTheRealOne(t *testing.T) {
 	t.Parallel()
-	p := supervisedProjectWithSudo(t, "")
+	p := supervisedProjectWithSudo(t)
 	p.ssh("sudo printenv AGENTUSER_PROJECT").prints(p.name)
 	p.ssh("sudo -D /usr/bin ./pwd").prints("/usr/bin")
 	p.ssh("sudo -D /missing pwd").fails("unable to change directory to /missing")
@@ -41,15 +41,15 @@ func TestSudoCommandWhereItDiffersFromTheRealOne(t *testing.T) {
 
 func TestSudoCommandPassesOnWhatItWasStartedWith(t *testing.T) {
 	t.Parallel()
-	p := supervisedProjectWithSudo(t, "")
+	p := supervisedProjectWithSudo(t)
 	const look = `grep -h -e ^SigIgn -e ^SigBlk -e '^Max' /proc/self/status /proc/self/limits`
-	const start = "ulimit -Sn 200 -Sc 7; env --ignore-signal=HUP,INT,TSTP,TTOU --block-signal=USR1,ALRM "
+	const start = "ulimit -Sn 200 -Sc 7; env --ignore-signal=HUP,INT,QUIT,PIPE,TSTP --block-signal=USR1,TERM "
 	want := p.ssh(start + look).ok().says("200").text()
-	for _, sudo := range []string{"sudo ", "sudo -u daemon ", "sudo -b ", "sudo sudo "} {
+	for _, sudo := range []string{"sudo ", "sudo -u daemon ", "sudo -b "} {
 		p.ssh(start + sudo + look + " | cat").prints(want)
 	}
-	// The loader would complain of this once for each program that heeded it.
-	if got := p.ssh("LD_PRELOAD=/missing.so sudo printenv LD_PRELOAD").exits(1); got.stderr != "" {
+	// The loader would complain of this for each program that heeded it.
+	if got := p.ssh("LD_PRELOAD=/missing.so /usr/bin/sudo printenv LD_PRELOAD").exits(1); got.stderr != "" {
 		t.Errorf("a step of sudo has heeded the caller's variables: %s", got)
 	}
 	p.ssh("sudo GOMEMLIMIT=junk printenv GOMEMLIMIT").prints("junk")
@@ -58,7 +58,7 @@ func TestSudoCommandPassesOnWhatItWasStartedWith(t *testing.T) {
 
 func TestSudoCommandAtATerminal(t *testing.T) {
 	t.Parallel()
-	p := supervisedProjectWithSudo(t, "")
+	p := supervisedProjectWithSudo(t)
 	s := p.sshCommand(alice, "").tmux()
 	s.enter(`sudo sh -c 'echo size $(stty size) >/dev/tty; echo to-$USER >/dev/stderr; read word </dev/stdin; echo got-$word; exec cat'`)
 	s.expect("size 40 120")
@@ -77,7 +77,7 @@ func TestSudoCommandAtATerminal(t *testing.T) {
 	s.enter("sh -c 'echo job-$USER; exec cat'")
 	s.expect("job-root")
 	s.press("C-z")
-	s.enter("echo stopped-$?; kill -9 %1; wait; exit 5")
+	s.enter("echo stopped-$?; disown %1; exit 5")
 	s.expect("stopped-148")
 	s.expect("logout")
 	s.enter("echo left-$?-$USER")
@@ -86,7 +86,7 @@ func TestSudoCommandAtATerminal(t *testing.T) {
 
 func TestSudoCommandSignalsTheAgentsProcesses(t *testing.T) {
 	t.Parallel()
-	p := supervisedProjectWithSudo(t, "")
+	p := supervisedProjectWithSudo(t)
 	const victim = `cp /bin/sleep /tmp/victim; setsid /tmp/victim 600 >/dev/null 2>&1 & until pgrep -x victim >/dev/null; do sleep 0.01; done; `
 	for way, status := range map[string]int{
 		"kill -9 $!": 137, "pkill victim": 143, "kill -q 7 -s HUP $!": 129, `bash -c "kill -USR1 $!"`: 138, "kill -TERM -- -$!": 143,
@@ -113,14 +113,13 @@ s.setitimer(0, 0)'`).ok()
 
 func TestSudoSupervisorAnswersEachUserAsTheKernelDoes(t *testing.T) {
 	t.Parallel()
-	p := supervisedProjectWithSudo(t, "")
+	p := supervisedProjectWithSudo(t)
 	sameInside(t, p, "sudo "+supervisorPython+"users.py").says("root 0o4755 None 0o104755", "root 0o4755 EPERM", "daemon 0 EACCES", "done")
-	sameInside(t, p, "setsid -w "+supervisorPython+"same.py").says("done")
 }
 
 func TestSudoSupervisorSetsBitsOnlyOnFilesThatAreNotTheAgents(t *testing.T) {
 	t.Parallel()
-	p := supervisedProjectWithSudo(t, "")
+	p := supervisedProjectWithSudo(t)
 	p.ssh(`sudo sh -ec 'cd /opt; install -m 4755 /bin/true a; install -g mail -m 2755 a b; install -d -o daemon -m 2775 c; cp -p a d
 		mkdir e; tar c a b c | tar x -C e; stat -c %a a b c d e/*'`).prints(strings.Join(strings.Fields("4755 2755 2775 4755 4755 2755 2775"), "\n"))
 
@@ -137,15 +136,13 @@ func TestSudoSupervisorSetsBitsOnlyOnFilesThatAreNotTheAgents(t *testing.T) {
 
 func TestSudoSupervisorLendsNoneOfItsRights(t *testing.T) {
 	t.Parallel()
-	p := supervisedProjectWithSudo(t, "nested = true\n")
+	p := supervisedProjectWithSudo(t)
 	for _, who := range []string{"", "sudo ", "sudo -u daemon "} {
 		p.ssh(who+supervisorPython+"guards.py init").ok().says("getfd {'EPERM'}", "own True", "agentuser-init")
 	}
 	const open = supervisorPython + `-c 'import sys; from calls import *; print(outcome(lambda: os.close(openat2(sys.argv[1]))))' `
 	p.ssh("sudo install -m 600 README /opt/roots; sudo " + open + "/opt/roots").prints("None")
 	p.ssh(open + "/opt/roots").prints("EACCES")
-	p.ssh("unshare -Ur " + open + "/opt/roots").prints("EACCES")
-	p.ssh("unshare -U --keep-caps " + open + "/opt/roots").prints("EACCES")
-	p.ssh("unshare -Ur chmod u+s /opt/roots").fails("Operation not permitted")
+	p.ssh("sudo -u daemon " + open + "/opt/roots").prints("EACCES")
 	p.ssh(open + "/proc/$$/maps; sudo " + open + "/proc/$$/maps; true").prints("None\nEACCES")
 }

@@ -45,6 +45,9 @@ func (r *request) carryOut() error {
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return os.NewSyscallError("close_range", err)
 	}
+	if err := restoreSignals(r.signals); err != nil {
+		return err
+	}
 	env := environment(r.options, r.env, r.caller, r.target, c).pairs()
 	if err = r.execute(c.path, c.argv, env); errors.Is(err, unix.ENOEXEC) { // a script without "#!"
 		err = r.execute("/bin/sh", slices.Concat([]string{"sh", c.path}, c.argv[1:]), env)

@@ -97,6 +97,7 @@ type request struct {
 	*options
 	caller, target people.User
 	env            variables // the caller's
+	signals        string    // see restoreSignals
 }
 
 func newRequest(o *options, ids identity, env []string) (*request, error) {
@@ -105,6 +106,7 @@ func newRequest(o *options, ids identity, env []string) (*request, error) {
 		return nil, err
 	}
 	r := &request{options: o, env: variablesOf(env)}
+	r.signals = r.env.takeNotes()
 	if r.caller, err = known.user(byID(ids.UID)); err != nil {
 		return nil, errors.New("you do not exist in the passwd database")
 	}

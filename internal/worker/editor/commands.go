@@ -35,7 +35,7 @@ const findNext = `find_next() {
 func addCommands(plan *job.Plan, sudo, containers status.Feature) {
 	add := func(name, script string) { plan.Etc[filepath.Join(job.CommandsDir, name)] = "#!/bin/sh\n" + script }
 	if sudo.On {
-		add("sudo", `exec /usr/bin/sudo "$@"`+"\n") // and not one that comes earlier on the owner's PATH
+		add("sudo", system.SudoScript) // and not one that comes earlier on the owner's PATH
 	} else {
 		add("sudo", refusal("sudo is", sudo))
 	}

@@ -12,7 +12,7 @@ try() {
 # with prints the environment that a command gets from a caller with all kinds of variables.
 with() {
 	env -i HOME=/caller SHELL=/bin/dash USER=x LOGNAME=x PATH=/nowhere MAIL=/mail OTHER='a b' DISPLAY=:1 LANG=C LC_TIME=a/b LC_NAME=C TZ=/etc/passwd \
-		COLORTERM=100% SUDO_PS1=prompt SUDO_USER=forged PYTHONPATH=/x IFS=x 'BASH_FUNC_f%%=() { :; }' PS2='() { :; }' GOGC=50 CALLER_X=1 a.b=c \
+		COLORTERM=100% SUDO_PS1=prompt SUDO_USER=forged PYTHONPATH=/x IFS=x 'BASH_FUNC_f%%=() { :; }' PS2='() { :; }' GODEBUG=inittrace=1 GOMEMLIMIT=junk CALLER_X=1 PWD="$PWD" \
 		"$sudo" "$@" env | sort
 }
 
