@@ -84,6 +84,9 @@ func environment(o *options, from variables, caller, target people.User, c comma
 			env[name] = value
 		}
 	}
+	if o.shell {
+		env["SHELL"] = c.argv[0]
+	}
 	if !o.keepEnv {
 		env["MAIL"] = "/var/mail/" + target.Name
 	}

@@ -5,14 +5,15 @@ sudo=$(command -v sudo)
 # try runs a command line, and prints all of its outcome that does not depend on who has typed it.
 try() {
 	echo "--- $1"
-	(eval "$1") 2>&1 </dev/null | sed "s/$me/ME/g; s/^\(SUDO_[UG]ID\)=$(id -u)$/\1=MINE/; s/^\(SUDO_GID\)=$(id -g)$/\1=MINE/; /^SUDO_\(HOME\|TTY\)=/d"
+	(eval "$1") 2>&1 </dev/null | sed "s/$me/ME/g; s/^\(SUDO_[UG]ID\)=$(id -u)$/\1=MINE/; s/^\(SUDO_GID\)=$(id -g)$/\1=MINE/; /^SUDO_\(HOME\|TTY\)=/d; /audit plugin/d"
 	echo "status ${PIPESTATUS[0]}"
 }
 
 # with prints the environment that a command gets from a caller with all kinds of variables.
 with() {
+	cd / || return
 	env -i HOME=/caller SHELL=/bin/dash USER=x LOGNAME=x PATH=/nowhere MAIL=/mail OTHER='a b' DISPLAY=:1 LANG=C LC_TIME=a/b LC_NAME=C TZ=/etc/passwd \
-		COLORTERM=100% SUDO_PS1=prompt SUDO_USER=forged PYTHONPATH=/x IFS=x 'BASH_FUNC_f%%=() { :; }' PS2='() { :; }' GODEBUG=inittrace=1 GOMEMLIMIT=junk CALLER_X=1 PWD="$PWD" \
+		COLORTERM=100% SUDO_PS1=prompt SUDO_USER=forged PYTHONPATH=/x IFS=x 'BASH_FUNC_f%%=() { :; }' PS2='() { :; }' GODEBUG=inittrace=1 GOMEMLIMIT=junk CALLER_X=1 PWD=/ \
 		"$sudo" "$@" env | sort
 }
 
