@@ -140,6 +140,10 @@ func enterRoot(root, data *os.File) error {
 		func() error { return unix.Unmount(".", unix.MNT_DETACH) },
 		func() error { return unix.Chdir("/") },
 		func() error { return attach(data, system.EngineData) },
+		// BuildKit's read-only mounts would drop these flags, and fail. The engine can make no device, and no file of another's.
+		func() error {
+			return unix.MountSetattr(unix.AT_FDCWD, system.EngineData, 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV})
+		},
 		// The kernel lets a user namespace mount these two only if it has whole ones already.
 		// This /proc, which the fork also needs, shows the engine no process but its own.
 		func() error { return unix.Mount("proc", "/proc", "proc", inert, "hidepid=ptraceable") },
