@@ -176,6 +176,16 @@ func TestSudoIsRefusedWhereItsIDsCouldReachTheProject(t *testing.T) {
 	p.ssh("true").fails("--ownership mapped")
 }
 
+func TestSudoGetsNoNamespacesOfItsOwn(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	alice.agentuser(t, "set", p.name, "session.nested", "true").ok()
+	p.ssh("unshare --user true").ok()
+	alice.agentuser(t, "set", p.name, "session.sudo", "true").fails("cannot both be on")
+	p.setPolicy("[session]\nsudo = true\nnested = true\n")
+	p.ssh("sudo unshare --user true").fails("Operation not permitted", "so nested is off")
+}
+
 func TestAProjectWithoutSudoHasNoneOfIt(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)

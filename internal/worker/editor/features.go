@@ -51,11 +51,17 @@ func configFor(p *record.Project, text []byte) (policy.Config, error) {
 	return config, err
 }
 
-// admitFeatures refuses a change that turns on a feature with which no session of the project could start.
+// notBoth holds because root with mounts of its own could have an overlay copy a setuid file into the project.
+const notBoth = "session.sudo and session.nested cannot both be on"
+
+// admitFeatures refuses a change that turns on a feature which the project cannot have.
 func admitFeatures(p *record.Project, old, changed policy.Policy) error {
 	on := func(key *bool) bool { return key != nil && *key }
+	both := func(s policy.Session) bool { return on(s.Sudo) && on(s.Nested) }
 	var key string
 	switch {
+	case both(changed.Session) && !both(old.Session):
+		return hint.Errorf("%s", notBoth).Next("Turn one off first, such as: agentuser set %s session.nested false", p.Name)
 	case p.Ownership != record.ACL:
 		return nil
 	case on(changed.Session.Sudo) && !on(old.Session.Sudo):
@@ -87,6 +93,9 @@ func (r *rules) readSources() {
 func (r *rules) checkFeatures() {
 	if r.Session.Sudo {
 		r.warnOfBuriedFolders()
+	}
+	if r.Session.Sudo && r.Session.Nested {
+		r.Session.Nested, r.warnings = false, append(r.warnings, notBoth+", so nested is off")
 	}
 	if r.Session.Containers {
 		r.Files.Read = slices.DeleteFunc(r.Files.Read, r.buriesEngine)
