@@ -31,6 +31,7 @@ func TestBench(t *testing.T) {
 		{"connect", benchConnect},
 		{"stream", benchStream},
 		{"work", benchWork},
+		{"sudo", benchSudo},
 		{"draft", benchDraft},
 		{"apply", benchApply},
 		{"checkpoint", benchCheckpoint},
