@@ -143,6 +143,18 @@ func TestSudoLeavesInTheProjectOnlyWhatIsTheOwners(t *testing.T) {
 	p.sh("test -f made/file -a -f other -a -L link; rm -r ./*").ok()
 }
 
+func TestSudoInADraftBringsNoSetuidFileToTheProject(t *testing.T) {
+	t.Parallel()
+	p := newProjectWithSudo(t, "")
+	p.gitInit()
+	draft := p.draft("try")
+	draft.ssh("sudo touch mirrored").ok()
+	draft.ssh(unmirrored + "'mkdir dir && cp /bin/true dir/program && chmod 6755 dir/program && stat -c %U:%a dir/program'").prints("root:6755")
+	p.sh("ls").prints("README")
+	alice.agentuser(t, "draft", "apply", p.name, "try", "--yes").ok()
+	p.sh("test -f mirrored -a -x dir/program; find . ! -user alice -o -type f -perm /6000").prints("")
+}
+
 func TestSudoChangesNoRuleAndNoLimit(t *testing.T) {
 	t.Parallel()
 	allowed, refused := newHost(t, nil), newHost(t, nil)
