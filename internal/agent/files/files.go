@@ -47,8 +47,9 @@ type server struct {
 	watches *watches
 	// moving is held for writing during a rename, and for reading while a node's path is in use.
 	moving sync.RWMutex
-	// widening is held while modes are widened for root.
-	widening sync.Mutex
+	// widening is held for writing while modes are widened for root, and for reading
+	// by other requests, so that no caller copies such a mode or has its own undone.
+	widening sync.RWMutex
 }
 
 func serve(call *child.Call, config system.FilesConfig) error {

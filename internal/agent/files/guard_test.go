@@ -2,6 +2,7 @@ package files_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 
@@ -194,4 +195,38 @@ func TestAFolderThatBecomesALinkIsNotFollowed(t *testing.T) {
 	r.direct(`rm -r a; ln -s other a`)
 	r.fails("a name in the old folder", unix.Unlinkat(int(folder.Fd()), "f", 0), unix.ESTALE)
 	r.through(root, `rm a/b/f`) // the caller's kernel follows it
+}
+
+// A caller reaches an open file without a lookup through /proc, or through a mount of that one file.
+func TestTruncatingAnOpenFileSparesTheOneThatTookItsName(t *testing.T) {
+	t.Parallel()
+	r := start(t, system.FilesConfig{})
+	r.direct(`echo old >log`)
+	held := r.open(r.served+"/log", unix.O_WRONLY)
+	defer held.Close()
+	r.direct(`mv log log.1; echo new >log`)
+	_, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", held.Fd()), unix.O_WRONLY|unix.O_TRUNC|unix.O_CLOEXEC, 0)
+	r.fails("opening it again", err, unix.ESTALE)
+	r.equal(r.direct(`cat log.1 log`), "old", "new")
+
+	must(t, r.open(r.served+"/log", unix.O_RDONLY|unix.O_TRUNC).Close())
+	r.through(root, `chmod 444 log.1; : >log.1`)
+	r.equal(r.direct(`stat -c '%s %a' log.1 log`), "0 444", "0 644")
+}
+
+func TestNoCallerMeetsAModeThatIsWidenedForRoot(t *testing.T) {
+	t.Parallel()
+	r := start(t, system.FilesConfig{})
+	r.direct(`touch f; chmod 444 f`)
+	writer := r.command(root, r.served, `for i in {1..500}; do echo >>f; done`)
+	done := make(chan error, 1)
+	go func() { done <- writer.Run() }()
+	seen := map[string]bool{}
+	for len(done) == 0 {
+		info, err := os.Stat(r.served + "/f")
+		must(t, err)
+		seen[info.Mode().String()] = true
+	}
+	must(t, <-done)
+	r.equal(fmt.Sprint(seen), "map[-r--r--r--:true]")
 }

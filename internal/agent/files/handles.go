@@ -12,12 +12,24 @@ import (
 // keptFlags are those of a caller's that the real open gets. Each write says whether it appends.
 const keptFlags = unix.O_ACCMODE | unix.O_SYNC | unix.O_DSYNC
 
+// Open truncates only once it knows that the file is the node's, as another may have taken its name.
 func (s *server) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	h, err := s.openNode(&in.InHeader, int(in.Flags)&(keptFlags|unix.O_TRUNC))
-	if err == nil {
-		*out = s.describe(h)
+	flags, truncates := int(in.Flags)&keptFlags, in.Flags&unix.O_TRUNC != 0
+	if truncates && flags&unix.O_ACCMODE == unix.O_RDONLY {
+		flags |= unix.O_RDWR
 	}
-	return status(err)
+	h, err := s.openNode(&in.InHeader, flags)
+	if err != nil {
+		return status(err)
+	}
+	if truncates {
+		if err := unix.Ftruncate(h.fd, 0); err != nil {
+			s.nodes.close(h)
+			return status(err)
+		}
+	}
+	*out = s.describe(h)
+	return fuse.OK
 }
 
 func (s *server) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
@@ -48,10 +60,7 @@ func (s *server) openNode(in *fuse.InHeader, flags int) (h *handle, err error) {
 		need |= write
 	}
 	if f := s.nameless(n, access); f != nil {
-		if h, err = s.keep(n, f, access); err == nil && flags&unix.O_TRUNC != 0 {
-			_ = unix.Ftruncate(h.fd, 0) // it fails only without the access to write
-		}
-		return h, err
+		return s.keep(n, f, access)
 	}
 	err = s.pastModes(in, func() error {
 		f, err := s.openAs(n.kind, p, flags)

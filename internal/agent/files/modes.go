@@ -79,7 +79,7 @@ func isRoot(in *fuse.InHeader) bool {
 // pastModes calls op. If a mode refuses it and the caller is root, it does what the agent could do: it adds
 // the missing bits to the agent's own files, calls op again, and puts the modes back.
 func (s *server) pastModes(in *fuse.InHeader, op func() error, rights ...right) error {
-	err := op()
+	err := s.withTrueModes(op)
 	if !errors.Is(err, unix.EACCES) || !isRoot(in) {
 		return err
 	}
@@ -99,6 +99,12 @@ func (s *server) pastModes(in *fuse.InHeader, op func() error, rights ...right) 
 		restore()
 	}
 	return err
+}
+
+func (s *server) withTrueModes(op func() error) error {
+	s.widening.RLock()
+	defer s.widening.RUnlock()
+	return op()
 }
 
 // mayWiden reports whether a file is the agent's, and could get its present mode back.
