@@ -175,7 +175,7 @@ func (l layer) mergeAccounts(seed accounts, agent system.Account) (accounts, err
 		rows := file.rows
 		if strings.HasSuffix(name, "shadow") { // the project's passwords stay
 			own := parseTable(text, file.fields)
-			rows = append(own, slices.DeleteFunc(rows, func(row []string) bool { return own.find(nameField, row[nameField]) != nil })...)
+			rows = slices.Concat(own, slices.DeleteFunc(rows, func(row []string) bool { return own.find(nameField, row[nameField]) != nil }))
 		}
 		if rows.String() != text {
 			if err := rest.replace("etc/"+name, []byte(rows.String())); err != nil {

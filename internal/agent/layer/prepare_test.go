@@ -36,11 +36,12 @@ func same[T any](t testing.TB, got, want T) {
 
 // stanza is a package's part of dpkg's status. The conffiles are pairs of a path and what the package ships.
 func stanza(name, version string, conffiles ...string) string {
-	text := fmt.Sprintf("Package: %s\nStatus: install ok installed\nArchitecture: amd64\nVersion: %s\nConffiles:\n", name, version)
+	var text strings.Builder
+	fmt.Fprintf(&text, "Package: %s\nStatus: install ok installed\nArchitecture: amd64\nVersion: %s\nConffiles:\n", name, version)
 	for pair := range slices.Chunk(conffiles, 2) {
-		text += fmt.Sprintf(" %s %x\n", pair[0], md5.Sum([]byte(pair[1])))
+		fmt.Fprintf(&text, " %s %x\n", pair[0], md5.Sum([]byte(pair[1])))
 	}
-	return text + "Description: a test\n Version: not a field\n\n"
+	return text.String() + "Description: a test\n Version: not a field\n\n"
 }
 
 const statusFile = system.ListsDir + "/status"
@@ -245,8 +246,10 @@ func TestAnUpgradeTakesOutThePackagesAndKeepsTheData(t *testing.T) {
 	folder := s.l.path(system.Usr.Upper(), "lib")
 	must(t, unix.Setxattr(folder, "trusted.overlay.opaque", []byte("y"), 0))
 	s.upgrade()
-	if !s.prepare().Replay || !s.prepare().Replay {
-		t.Error("no replay is due")
+	for range 2 {
+		if !s.prepare().Replay {
+			t.Error("no replay is due")
+		}
 	}
 	s.checkRebuilt()
 	if _, err := unix.Getxattr(folder, "trusted.overlay.opaque", nil); err == nil {

@@ -83,11 +83,7 @@ func (r replayer) replay(todo pending) pending {
 	todo.Certificates = todo.Certificates && !r.run("update-ca-certificates")
 	todo.Architectures = slices.DeleteFunc(todo.Architectures, func(name string) bool { return r.run("dpkg", "--add-architecture", name) })
 
-	// The machine may have caught up, or the project may have seen to it by hand.
-	have := installed()
-	maps.DeleteFunc(todo.Install, func(name, version string) bool {
-		return have[name] != "" && r.run("dpkg", "--compare-versions", have[name], "ge", version)
-	})
+	r.dropInstalled(todo.Install) // the machine may have caught up, or the project may have seen to it by hand
 	if len(todo.Install)+len(todo.Remove) > 0 {
 		r.run("dpkg", "--force-confold", "--configure", "-a") // in case the last replay was cut short
 	}
@@ -96,7 +92,7 @@ func (r replayer) replay(todo pending) pending {
 		r.install(todo.Install)
 	}
 	// Removals come last, as another package may need one of these or what replaces it.
-	have = installed()
+	have := installed()
 	todo.Remove = slices.DeleteFunc(todo.Remove, func(name string) bool { return have[name] == "" })
 	if len(todo.Remove) > 0 {
 		fmt.Fprintf(r.stderr, "agentuser: the machine's packages have changed; removing again: %s\n", some(todo.Remove))
@@ -105,6 +101,14 @@ func (r replayer) replay(todo pending) pending {
 		}
 	}
 	return todo
+}
+
+// dropInstalled takes out of wanted what is there at that version or a later one.
+func (r replayer) dropInstalled(wanted map[string]string) {
+	have := installed()
+	maps.DeleteFunc(wanted, func(name, version string) bool {
+		return have[name] != "" && r.run("dpkg", "--compare-versions", have[name], "ge", version)
+	})
 }
 
 // install takes out of wanted what it has installed.
@@ -123,9 +127,12 @@ func (r replayer) install(wanted map[string]string) {
 	try := func(names ...string) bool {
 		var operands []string
 		for _, name := range names {
-			operands = append(operands, operand[name])
+			if _, missing := wanted[name]; missing {
+				operands = append(operands, operand[name])
+			}
 		}
-		if !r.apt("install", operands...) {
+		if len(operands) > 0 && !r.apt("install", operands...) {
+			r.dropInstalled(wanted) // apt also fails for another package's sake
 			return false
 		}
 		maps.DeleteFunc(wanted, func(name, _ string) bool { return slices.Contains(names, name) })
