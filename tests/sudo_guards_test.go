@@ -74,6 +74,19 @@ func TestSudoReadsOnlyWhatAnybodyCan(t *testing.T) {
 		asRoot("cat /proc/1/environ /proc/1/mem").fails("Permission denied")
 	})
 	root.sh(t, "cat /usr/local/share/public").prints("public")
+
+	inside := newFolder(t, alice)
+	inside.provision().ok()
+	root.sh(t, `mkdir /usr/local/app; mount --bind "$1" /usr/local/app`, inside.dir).ok()
+	inside.setPolicy("[session]\nsudo = true\n")
+	inside.ssh("true").fails("a project outside /usr")
+	root.sh(t, "umount /usr/local/app").ok()
+
+	root.sh(t, "mkdir /srv/unmapped; mount -t ramfs -o mode=777 none /srv/unmapped").ok()
+	p.setPolicy("[files]\nwrite = ['/srv/unmapped']\n")
+	p.ssh("touch /srv/unmapped/agents").ok()
+	p.setPolicy("[files]\nwrite = ['/srv/unmapped']\n[session]\nsudo = true\n")
+	p.ssh(unmirrored+"'touch /srv/unmapped/roots'").fails("Read-only", "while sudo is on")
 }
 
 func TestSudoLiftsNoCover(t *testing.T) {
@@ -155,6 +168,15 @@ func TestSudoInADraftBringsNoSetuidFileToTheProject(t *testing.T) {
 	p.sh("test -f mirrored -a -x dir/program; find . ! -user alice -o -type f -perm /6000").prints("")
 }
 
+func TestADraftsLayerStartsAsTheProjectsIs(t *testing.T) {
+	t.Parallel()
+	p := newProjectWithSudo(t, "")
+	const look = "cd /usr/share; ls moved base-files; ls common-licenses"
+	p.ssh("cd /usr/share && sudo mv common-licenses moved && sudo rm -r base-files && sudo mkdir base-files").ok()
+	want := p.ssh(look).fails("No such file", "GPL").lacks("motd")
+	p.draft("try").ssh(look).fails("No such file", want.stdout)
+}
+
 func TestSudoChangesNoRuleAndNoLimit(t *testing.T) {
 	t.Parallel()
 	allowed, refused := newHost(t, nil), newHost(t, nil)
@@ -172,6 +194,7 @@ func TestSudoChangesNoRuleAndNoLimit(t *testing.T) {
 		asRoot("cat " + limit).prints("200")
 		asRoot("echo max >" + limit).fails("Read-only")
 		asRoot("echo 1 >/proc/sys/net/ipv4/ip_forward").fails("Permission denied")
+		asRoot("stat -c %U / && mkdir /made").fails("Read-only", "root")
 		asRoot("mknod /run/disk b 8 0").fails("Operation not permitted")
 		asRoot("python3 -c 'import socket; socket.create_server((\"\", 80))'").ok()
 	})

@@ -89,9 +89,11 @@ func (l layer) copyUpper(project *tree.Dir, part system.Part) error {
 			}
 			return err == nil && info.Kind == tree.Folder, nil
 		},
-		Enter: func(e tree.Entry[place], _ *tree.Dir) (place, error) {
+		Enter: func(e tree.Entry[place], original *tree.Dir) (place, error) {
 			dir, err := e.State.dir.Enter(e.Name)
-			open = append(open, dir)
+			if open = append(open, dir); err == nil {
+				err = copyMark(dir, original)
+			}
 			return place{dir, e.State.path + e.Name + "/"}, err
 		},
 		Leave: func(e tree.Entry[place], reason error) error {

@@ -244,7 +244,7 @@ func TestAnUpgradeTakesOutThePackagesAndKeepsTheData(t *testing.T) {
 	same(t, s.upper(system.Usr), before)
 
 	folder := s.l.path(system.Usr.Upper(), "lib")
-	must(t, unix.Setxattr(folder, "trusted.overlay.opaque", []byte("y"), 0))
+	must(t, unix.Setxattr(folder, opaqueMark, []byte("y"), 0))
 	s.upgrade()
 	for range 2 {
 		if !s.prepare().Replay {
@@ -252,7 +252,7 @@ func TestAnUpgradeTakesOutThePackagesAndKeepsTheData(t *testing.T) {
 		}
 	}
 	s.checkRebuilt()
-	if _, err := unix.Getxattr(folder, "trusted.overlay.opaque", nil); err == nil {
+	if _, err := unix.Getxattr(folder, opaqueMark, nil); err == nil {
 		t.Error("/usr/lib is still opaque")
 	}
 
@@ -379,15 +379,4 @@ func TestTheSurveyListsPackagesAndOtherFiles(t *testing.T) {
 	if !found.Incomplete || found.Size == 0 || found.ContainersSize != 0 {
 		t.Errorf("got %+v", found)
 	}
-}
-
-func TestAFolderThatWasHalfRemadeIsFinished(t *testing.T) {
-	dir := t.TempDir()
-	put(t, dir, map[string]string{"/lib/a": "a", "/" + partialName("lib") + "/b": "b"})
-	parent, err := tree.OpenPath(dir)
-	must(t, err)
-	defer parent.Close()
-	put(t, filepath.Join(dir, "machine"), map[string]string{"/lib/other": ""})
-	must(t, uncoverer{machine: machine(filepath.Join(dir, "machine")), all: true}.entry(parent, "/lib", 0))
-	same(t, content(t, dir), map[string]string{"/lib/a": "a", "/lib/b": "b", "/machine/lib/other": ""})
 }

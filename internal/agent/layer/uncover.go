@@ -1,15 +1,14 @@
 package layer
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/sys/tree"
+	"agentuser/internal/sys/xattr"
 )
 
 // maxDepth is how far a walk descends into an upper folder.
@@ -73,7 +72,7 @@ func (c uncoverer) entry(parent *tree.Dir, path string, depth int) error {
 		if err := c.folder(dir, path, depth); err != nil || !changed {
 			return err
 		}
-		if err := remake(parent, name, dir, info); err != nil {
+		if err := unmark(dir); err != nil {
 			return fmt.Errorf("renew %q: %w", path, err)
 		}
 	case changed:
@@ -82,30 +81,30 @@ func (c uncoverer) entry(parent *tree.Dir, path string, depth int) error {
 	return nil
 }
 
-// remake moves a folder's content into a new folder, which takes its place. Only the machine's
-// root can see whether a folder is opaque, or change that. If this is cut short, the next call goes on from there.
-func remake(parent *tree.Dir, name string, old *tree.Dir, info tree.Info) error {
-	partial := partialName(name)
-	if err := unix.Mkdirat(parent.FD(), partial, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+// opaqueMark is on a folder that was removed and made again, and hides the machine's of that name.
+const opaqueMark = "user.overlay.opaque"
+
+func unmark(dir *tree.Dir) error {
+	folder, err := dir.Readable()
+	if err != nil {
 		return err
 	}
-	fresh, err := parent.Enter(partial)
-	if fresh == nil {
-		return errors.Join(err, unix.ENOTDIR)
-	}
-	defer fresh.Close()
-	names, err := old.Names()
-	for _, entry := range names {
-		err = errors.Join(err, unix.Renameat(old.FD(), entry, fresh.FD(), entry))
-	}
-	if err := errors.Join(err, setOwnerAndMode(parent, partial, info)); err != nil {
+	defer folder.Close()
+	if err := unix.Fremovexattr(int(folder.Fd()), opaqueMark); !errors.Is(err, unix.ENODATA) {
 		return err
 	}
-	return unix.Renameat(parent.FD(), partial, parent.FD(), name)
+	return nil
 }
 
-func partialName(name string) string {
-	return fmt.Sprintf(".agentuser-%x", sha256.Sum256([]byte(name)))
+func copyMark(to, from *tree.Dir) error {
+	target, targetErr := to.Readable()
+	defer target.Close()
+	source, sourceErr := from.Readable()
+	defer source.Close()
+	if err := errors.Join(targetErr, sourceErr); err != nil {
+		return err
+	}
+	return xattr.Copy(target, source, opaqueMark)
 }
 
 // setOwnerAndMode sets them in that order, as a new owner clears the setuid bit.

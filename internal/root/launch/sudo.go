@@ -28,7 +28,8 @@ type sudo struct {
 // addLayer adds the project's own system folders to the contents, and the socket of sudo.
 func (v *view) addLayer(ctx context.Context, contents *sandbox.Contents) (err error) {
 	s := v.sudo
-	if s.layer, err = v.layers.Open(ctx, v.Project.Name, v.Draft, s.users, *v.description.Layer); err != nil {
+	s.layer, err = v.layers.Open(ctx, layer.Request{Project: v.Project.Name, Draft: v.Draft, Users: s.users, From: *v.description.Layer, Start: v.Cgroup.Start})
+	if err != nil {
 		return err
 	}
 	contents.Trees = append(contents.Trees, s.layer.Trees...)
@@ -57,9 +58,11 @@ func (v *view) serveSudo() (err error) {
 			} else if err == nil {
 				err = v.grant(wire.New(socket.(*net.UnixConn)))
 			}
+			pause := time.Millisecond // the sandbox must not keep root busy
 			if err != nil {
-				time.Sleep(100 * time.Millisecond) // the sandbox must not keep root busy
+				pause *= 100
 			}
+			time.Sleep(pause)
 		}
 	}()
 	return nil

@@ -12,6 +12,8 @@ import (
 	"agentuser/internal/model/system"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/mounttable"
+	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/wire"
 )
 
@@ -63,10 +65,28 @@ func (i *IDs) Range(ctx context.Context, p *record.Project) (_ system.Range, err
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.ids == 0 {
-		i.ids, err = system.Reserve.Run(ctx, child.Root(), p.Name, child.Options{})
+	if i.ids != 0 {
+		return i.ids, nil
 	}
+	if err := checkApart(p); err != nil {
+		return 0, err
+	}
+	i.ids, err = system.Reserve.Run(ctx, child.Root(), p.Name, child.Options{})
 	return i.ids, err
+}
+
+// checkApart refuses a project that /usr shows. A layer and a mirror would have it there without its covers.
+func checkApart(p *record.Project) error {
+	table, err := mounttable.Read()
+	for _, dir := range p.Folders() {
+		for _, alias := range table.Aliases(dir) {
+			if safepath.Within(alias.Other, "/usr") {
+				return hint.Errorf("session.sudo and session.containers need a project outside /usr, and %s is at %s", p.Name, alias.Other).
+					Next("Move it, or turn them off with: agentuser edit %s", p.Name)
+			}
+		}
+	}
+	return err
 }
 
 // Users returns the project's.

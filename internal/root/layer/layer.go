@@ -7,8 +7,8 @@ package layer
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"sync"
@@ -23,7 +23,7 @@ import (
 	"agentuser/internal/sys/layout"
 )
 
-// begun is a file in a layer's folder, from when it was first prepared. Until then a draft's is copied from the project's.
+// begun is a file in a layer's folder, from when it was first prepared. Until then, as after a reset, it is new.
 const begun = "begun"
 
 // Layers holds the layers of a project and its drafts. The zero value is ready.
@@ -39,8 +39,7 @@ type layer struct {
 	mu       sync.Mutex
 	sessions int
 	*overlays
-	folder fs.FileInfo
-	from   system.Preparation
+	from system.Preparation
 	system.Prepared
 }
 
@@ -56,18 +55,27 @@ type Use struct {
 	Close func()
 }
 
+// Request names a layer, with all that it takes to prepare it.
+type Request struct {
+	Project, Draft string
+	Users          *Users
+	From           system.Preparation
+	// Start starts a child in the project's cgroup.
+	Start func(*exec.Cmd) error
+}
+
 // Open prepares and mounts a layer, as far as it is not.
-func (all *Layers) Open(ctx context.Context, project, draft string, users *Users, from system.Preparation) (_ *Use, err error) {
-	folder, err := Lock(layout.Layer(project, draft))
+func (all *Layers) Open(ctx context.Context, r Request) (_ *Use, err error) {
+	folder, err := Lock(layout.Layer(r.Project, r.Draft))
 	if err != nil {
 		return nil, err
 	}
-	l := all.hold(draft)
+	l := all.hold(r.Draft)
 	release := func() {
-		all.release(draft, l)
+		all.release(r.Draft, l)
 		_ = folder.Close()
 	}
-	use, err := l.open(ctx, folder, project, draft, users, from)
+	use, err := l.open(ctx, folder, r)
 	if err != nil {
 		release()
 		return nil, err
@@ -110,23 +118,19 @@ func (l *layer) unmount() {
 	}
 }
 
-func (l *layer) open(ctx context.Context, folder *os.File, project, draft string, users *Users, from system.Preparation) (*Use, error) {
+func (l *layer) open(ctx context.Context, folder *os.File, r Request) (_ *Use, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	info, err := folder.Stat()
-	if err != nil {
-		return nil, err
-	}
 	behind := l.overlays != nil && !l.Sources.Current()
-	if l.sessions == 0 && (l.overlays == nil || behind || !os.SameFile(l.folder, info) || !reflect.DeepEqual(l.from, from)) {
+	if l.sessions == 0 && (l.overlays == nil || behind || !hasBegun(folder.Name()) || !reflect.DeepEqual(l.from, r.From)) {
 		l.unmount()
-		if l.Prepared, err = prepare(ctx, folder, project, draft, users, from); err != nil {
-			return nil, hint.Errorf("prepare the system folders for sudo: %w", err).Next("If that goes on, drop what was installed with: %s", ResetCommand(project, draft))
+		if l.Prepared, err = r.prepare(ctx, folder); err != nil {
+			return nil, hint.Errorf("prepare the system folders for sudo: %w", err).Next("If that goes on, drop what was installed with: %s", ResetCommand(r.Project, r.Draft))
 		}
-		if l.overlays, err = mountOverlays(folder.Name(), users); err != nil {
+		if l.overlays, err = mountOverlays(folder.Name(), r.Users); err != nil {
 			return nil, err
 		}
-		l.folder, l.from, behind = info, from, false
+		l.from, behind = r.From, false
 	}
 	trees, err := l.trees(l.sessions == 0, behind)
 	if err != nil {
@@ -168,25 +172,28 @@ func Lock(dir string) (*os.File, error) {
 	}
 }
 
-func prepare(ctx context.Context, folder *os.File, project, draft string, users *Users, from system.Preparation) (prepared system.Prepared, err error) {
-	dir := folder.Name()
-	_, err = os.Lstat(filepath.Join(dir, begun))
-	isNew := err != nil
-	files := []*os.File{folder}
+func hasBegun(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, begun))
+	return err == nil
+}
+
+func (r Request) prepare(ctx context.Context, folder *os.File) (prepared system.Prepared, err error) {
+	dir, files := folder.Name(), []*os.File{folder}
+	isNew := !hasBegun(dir)
 	if isNew {
-		if err := makeEntries(dir, int(users.Range)); err != nil {
+		if err := makeEntries(dir, int(r.Users.Range)); err != nil {
 			return prepared, err
 		}
 	}
-	if _, err := os.Lstat(filepath.Join(layout.Layer(project, ""), begun)); isNew && draft != "" && err == nil {
-		original, err := Lock(layout.Layer(project, ""))
+	if projects := layout.Layer(r.Project, ""); isNew && r.Draft != "" && hasBegun(projects) {
+		original, err := Lock(projects)
 		if err != nil {
 			return prepared, err
 		}
 		defer original.Close()
 		files = append(files, original)
 	}
-	if prepared, err = system.Prepare.Run(ctx, users.Root(), from, child.Options{Files: files}); err != nil || !isNew {
+	if prepared, err = system.Prepare.Run(ctx, r.Users.Root(), r.From, child.Options{Files: files, Start: r.Start}); err != nil || !isNew {
 		return prepared, err
 	}
 	return prepared, os.WriteFile(filepath.Join(dir, begun), nil, 0o600)

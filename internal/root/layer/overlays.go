@@ -85,8 +85,9 @@ func (o *overlays) mountParts() error {
 	if o.hasLists = unix.Access(system.ListsDir, unix.F_OK) == nil; o.hasLists {
 		lists = system.ListsDir
 	}
+	// With userxattr, the job that prepares a layer can read its marks, and a renamed folder is copied and not marked.
 	for part, lower := range map[system.Part]string{system.Usr: usr, system.Local: local, system.Lists: lists, system.Rest: "empty"} {
-		options := fmt.Sprintf("lowerdir=../%s:%s,upperdir=../%s,workdir=../%s,redirect_dir=on,%s", part.Seed(), lower, part.Upper(), workOf(part), features)
+		options := fmt.Sprintf("lowerdir=../%s:%s,upperdir=../%s,workdir=../%s,userxattr,%s", part.Seed(), lower, part.Upper(), workOf(part), features)
 		if err := errors.Join(unix.Mkdir(string(part), 0o755), unix.Mount("layer", string(part), "overlay", safely, options)); err != nil {
 			return hint.Errorf("mount the layer's %s: %w", part, err).Next("Check this machine with: sudo agentuser doctor")
 		}

@@ -35,7 +35,7 @@ func (n *Namespace) File() (*os.File, error) {
 // Mirror makes a copy of the sandbox's tree, in place of any earlier one, and returns its root folder. The
 // copy has none of the mounts at and beneath paths. There it shows served, a detached mount of the sandbox's "/".
 func (n *Namespace) Mirror(served *os.File, paths []string) (root *os.File, err error) {
-	paths = slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+	paths = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(paths))), func(path string) bool {
 		return slices.ContainsFunc(paths, func(other string) bool { return other != path && safepath.Within(path, other) })
 	})
 	if err := n.inside(func() error { return replaceAt(servedDir, served) }); err != nil {
@@ -82,7 +82,7 @@ func (n *Namespace) cloneServed(paths []string) (map[string]*os.File, error) {
 		if err := osthread.EnterMounts(namespace); err != nil {
 			return err
 		}
-		for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
+		for _, path := range paths {
 			source, err := safepath.OpenExact(servedDir + path)
 			if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
 				continue

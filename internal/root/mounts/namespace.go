@@ -160,6 +160,11 @@ func (n *Namespace) Add(f Additions) error {
 				return fmt.Errorf("link %s: %w", link.Path, err)
 			}
 		}
+		if root := int(p.systemRoot()); root != 0 { // systemd-tmpfiles distrusts all beneath a folder of somebody else's
+			if err := unix.Chown("/", root, root); err != nil {
+				return os.NewSyscallError("chown", err)
+			}
+		}
 		return os.NewSyscallError("mount_setattr",
 			unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 	})
@@ -194,7 +199,7 @@ func (n *Namespace) addTree(p placer, tree Tree) error {
 
 // pinAbove pins the system's folders on the way to a mount. If they were renamed, covers would miss their paths.
 func (n *Namespace) pinAbove(p placer, path string) error {
-	for dir := filepath.Dir(path); dir != "/" && p.hasSystem(); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(path); dir != "/" && p.systemRoot() != 0; dir = filepath.Dir(dir) {
 		st, err := statx(unix.AT_FDCWD, dir)
 		if err == nil && p[st.Mnt_id].root != 0 {
 			err = n.apply(unix.AT_FDCWD, dir, cover.Cover{Path: dir, Kind: cover.Pin})

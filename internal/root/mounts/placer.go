@@ -30,13 +30,12 @@ func (p placer) allow(path string) error {
 	return err
 }
 
-func (p placer) hasSystem() bool {
+// systemRoot returns the Root of the trees that have one, or 0.
+func (p placer) systemRoot() (id uint32) {
 	for _, r := range p {
-		if r.root != 0 {
-			return true
-		}
+		id = max(id, r.root)
 	}
-	return false
+	return id
 }
 
 // rightsIn fails unless things may be created in dir.
@@ -122,7 +121,7 @@ func (p placer) attachPath(source, path string, attr unix.MountAttr) error {
 func (p placer) link(link safepath.Link) error {
 	if fd, err := safepath.OpenNoLinks(unix.AT_FDCWD, link.Path); err == nil {
 		return unix.Close(fd)
-	} else if errors.Is(err, unix.ELOOP) && p.hasSystem() { // such as /var/run
+	} else if errors.Is(err, unix.ELOOP) && p.systemRoot() != 0 { // such as /var/run
 		return nil
 	}
 	dir, err := p.folder(filepath.Dir(link.Path))

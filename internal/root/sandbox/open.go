@@ -227,7 +227,9 @@ func (d *Description) addGrant(c *Contents, source *os.File, write bool, idmap *
 	err := c.add(source, tree, opts)
 	if err != nil && idmap != nil {
 		// Unmapped, the agent has what everybody has there, which suits most tools.
-		if write {
+		if opts.ReadOnly = opts.ReadOnly || d.Layer != nil; write && d.Layer != nil { // only a map keeps root's ids out
+			c.Notices = append(c.Notices, fmt.Sprintf("%s is on a filesystem without ID-mapped mounts, and so is read-only while sudo is on", path))
+		} else if write {
 			c.Notices = append(c.Notices, fmt.Sprintf("%s is on a filesystem without ID-mapped mounts: the agent can write there only where anyone can", path))
 		}
 		opts.Map = nil
