@@ -159,7 +159,7 @@ func refuse(client net.Conn, err error) {
 	_ = client.SetDeadline(time.Now().Add(refusalTime))
 	request, readErr := http.ReadRequest(bufio.NewReader(io.LimitReader(client, maxRequest)))
 	if readErr == nil && strings.HasSuffix(request.URL.Path, "/libpod/_ping") {
-		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\nConnection: close\r\nLibpod-API-Version: 4.0.0\r\nContent-Length: 0\r\n\r\n")
 		return
 	}
 	_, _ = client.Write(system.Refusal(err))
