@@ -97,7 +97,7 @@ func children() []child.Handler {
 		guard.Handlers(), history.Handlers(),
 		// As root of a project's ids.
 		layer.Handlers(),
-		[]child.Handler{engine.Handler()},
+		engine.Handlers(),
 		// As whoever ran doctor.
 		[]child.Handler{sshcheck.Handler()},
 	)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -30,7 +30,6 @@ const (
 // daemon is a running dockerd or podman.
 type daemon struct {
 	program string
-	network network
 	pid     int
 	started time.Time
 	ended   chan struct{}
@@ -39,13 +38,17 @@ type daemon struct {
 func (d *daemon) isPodman() bool { return filepath.Base(d.program) == "podman" }
 
 // startDaemon returns once the daemon answers, or with the reason why it does not.
-func startDaemon(ctx context.Context, program string, network network) (*daemon, error) {
-	d := &daemon{program: program, network: network, started: time.Now(), ended: make(chan struct{})}
+func startDaemon(ctx context.Context) (*daemon, error) {
+	program, err := system.FindEngine()
+	if err != nil {
+		return nil, err
+	}
+	d := &daemon{program: program, started: time.Now(), ended: make(chan struct{})}
 	args, files := dockerSettings()
 	if d.isPodman() {
 		args, files = podmanSettings()
 	}
-	err := errors.Join(writeFiles(files), raiseFileLimit())
+	err = errors.Join(writeFiles(files), raiseFileLimit())
 	if err == nil {
 		d.pid, err = d.run(args...)
 	}
@@ -64,7 +67,7 @@ func startDaemon(ctx context.Context, program string, network network) (*daemon,
 		case <-d.ended:
 		}
 		return nil, hint.Errorf("%s did not start, and said: %s", program, lastWords()).
-			Next("The owner can check the machine with `agentuser doctor`, and drop the engine's data with `agentuser system reset`.")
+			Next("The owner can check the machine with `agentuser doctor`, and drop the engine's data with `agentuser system reset --containers`.")
 	}
 	return d, nil
 }
@@ -95,19 +98,15 @@ func raiseFileLimit() error {
 	return os.NewSyscallError("setrlimit", syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
 }
 
-// run starts the daemon's program in the engine's network. reap collects it.
+// run starts the daemon's program. reap collects it.
 func (d *daemon) run(args ...string) (pid int, err error) {
 	env := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + runDir, "TMPDIR=" + tmpDir}
 	if bundle := filepath.Join(layout.TrustMount, layout.TrustBundle); unix.Access(bundle, unix.R_OK) == nil {
 		env = append(env, "SSL_CERT_FILE="+bundle)
 	}
-	err = d.network.do(func() (err error) {
-		pid, err = syscall.ForkExec(d.program, append([]string{d.program}, args...), &syscall.ProcAttr{
-			Dir: "/", Env: env, Files: []uintptr{uintptr(unix.Stdin), uintptr(unix.Stderr), uintptr(unix.Stderr)}, Sys: &syscall.SysProcAttr{Setsid: true},
-		})
-		return err
+	return syscall.ForkExec(d.program, append([]string{d.program}, args...), &syscall.ProcAttr{
+		Dir: "/", Env: env, Files: []uintptr{uintptr(unix.Stdin), uintptr(unix.Stderr), uintptr(unix.Stderr)}, Sys: &syscall.SysProcAttr{Setsid: true},
 	})
-	return pid, err
 }
 
 // reap collects every process that ends, as pid 1 must, until the daemon has.
@@ -120,7 +119,7 @@ func (d *daemon) reap() {
 	}
 }
 
-// lastWords returns the end of the log, as one line.
+// lastWords returns the last two lines of the log, as one.
 func lastWords() string {
 	const size = 800
 	file, err := os.Open(logFile)
@@ -130,7 +129,8 @@ func lastWords() string {
 	defer file.Close()
 	_, _ = file.Seek(-size, io.SeekEnd) // a shorter file is read whole
 	text, _ := io.ReadAll(io.LimitReader(file, size))
-	return safetext.Line(string(bytes.Join(bytes.Fields(text), []byte(" "))))
+	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
+	return safetext.Line(strings.Join(lines[max(0, len(lines)-2):], " "))
 }
 
 // stop gives the containers their signal and a moment, and the daemon time to note their end.

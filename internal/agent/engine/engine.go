@@ -1,15 +1,21 @@
-// Package engine is pid 1 of a project's container engine. It is root of a user namespace, and nobody on the machine.
+// Package engine runs a project's container engine, as two processes. Each is root of a user
+// namespace with the project's ids, and nobody on the machine.
 //
-// It prepares the files (files.go) and a network (network.go) for dockerd or podman (daemon.go), and then
-// relays (relay.go): the clients' connections to the daemon, what leaves that network to the
-// sandbox's, and the ports that listen in either network to the other (ports.go).
+// The relay (this file) is in the sandbox's network. It passes on bytes (relay.go): the clients' to
+// the daemon, what leaves the engine's network to the sandbox's (network.go), and those for the ports that
+// listen in either network (ports.go).
 //
-// A privileged container can take this process over. So nothing here confines the containers
-// but the seccomp filter, which holds this process too.
+// The host (host.go) is pid 1 of a user namespace within the relay's, with a network of its own. It prepares
+// that (rules.go) and the files (files.go), and runs dockerd or podman (daemon.go).
+//
+// A privileged container can take over the host, but cannot see the relay. That keeps a session's
+// descriptors from the containers. With one of a real folder they could remove a covered
+// file: the kernel protects a mount point only from those in whose mount namespace it is one.
 package engine
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,13 +23,17 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/model/control"
 	"agentuser/internal/model/system"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
 )
 
@@ -34,39 +44,30 @@ const (
 	refusalTime = 3 * time.Second
 )
 
-// Handler must be given to child.Main.
-func Handler() child.Handler {
-	return system.Engine.Handler(func(call *child.Call, config system.EngineConfig) error {
-		ctx, hungUp := context.WithCancel(context.Background())
-		defer hungUp()
-		clients := make(chan net.Conn, maxClients)
-		go func() {
-			receiveClients(call.Parent, clients)
-			hungUp()
-		}()
-		d, ports, err := start(ctx, config)
-		if err != nil {
-			ctx, cancel := context.WithTimeout(ctx, refusalTime)
-			defer cancel()
-			serve(ctx, clients, func(client net.Conn) { refuse(client, err) })
-			return nil
-		}
-		// Containers that are given the socket, as Testcontainers' reaper is, come the same way.
-		listener, err := wire.Listen(system.EngineSocket, 0o666)
-		if err != nil {
-			return err
-		}
-		go accept(listener, func(client net.Conn) { clients <- client })
-		go ports.follow(ctx)
-		go d.attend(ctx)
-		go serve(ctx, clients, func(client net.Conn) { relayClient(client, ports) })
-		select {
-		case <-ctx.Done():
-			d.stop()
-		case <-d.ended:
-		}
+// Handlers must be given to child.Main.
+func Handlers() []child.Handler {
+	return []child.Handler{system.Engine.Handler(runRelay), host.Handler(runHost)}
+}
+
+func runRelay(call *child.Call, config system.EngineConfig) error {
+	ctx, hungUp := context.WithCancel(context.Background())
+	defer hungUp()
+	clients := make(chan net.Conn, maxClients)
+	go func() {
+		receiveClients(call.Parent, clients)
+		hungUp()
+	}()
+	process, ports, err := start(ctx, config, clients)
+	if err != nil {
+		ctx, cancel := context.WithTimeout(ctx, refusalTime)
+		defer cancel()
+		serve(ctx, clients, func(client net.Conn) { refuse(client, err) })
 		return nil
-	})
+	}
+	go ports.follow(ctx)
+	go serve(ctx, clients, func(client net.Conn) { relayClient(client, ports) })
+	process.AwaitHangup()
+	return nil
 }
 
 // receiveClients returns when the keeper has no more.
@@ -85,47 +86,71 @@ func receiveClients(keeper *wire.Conn, clients chan<- net.Conn) {
 	}
 }
 
-// start returns once the daemon answers.
-func start(ctx context.Context, config system.EngineConfig) (*daemon, *ports, error) {
-	program, err := system.FindEngine()
-	if err != nil {
+// start returns once the daemon answers. The host is told to stop when ctx ends.
+func start(ctx context.Context, config system.EngineConfig, clients chan<- net.Conn) (*child.Process, *ports, error) {
+	if _, err := system.FindEngine(); err != nil {
 		return nil, nil, err
 	}
-	n, err := prepare(config)
+	process, engine, err := startHost(config)
 	if err != nil {
 		return nil, nil, fmt.Errorf("the container engine cannot start: %w", err)
 	}
-	ports, err := newPorts(n)
-	if err != nil {
-		return nil, nil, fmt.Errorf("the container engine cannot list ports: %w", err)
+	context.AfterFunc(ctx, process.CloseWrite)
+	n := &networks{engine: engine, streams: make(slots, maxStreams), flows: make(slots, maxFlows)}
+	connectErr := n.connect()
+	ports, portsErr := newPorts(n)
+	// Containers that are given the socket, as Testcontainers' reaper is, come the same way as sessions.
+	listenErr := engine.do(func() error {
+		listener, err := wire.Listen(system.EngineSocket, 0o666)
+		if err == nil {
+			go accept(listener, func(client net.Conn) { clients <- client })
+		}
+		return err
+	})
+	if err := errors.Join(connectErr, portsErr, listenErr, refusals(config.Nested).Load()); err != nil {
+		return nil, nil, fmt.Errorf("the container engine cannot start: %w", err)
 	}
-	d, err := startDaemon(ctx, program, n.engine)
-	return d, ports, err
+	var failure *hint.Failure
+	if err := errors.Join(process.Send(control.None{}), process.Receive(&failure)); err != nil {
+		return nil, nil, fmt.Errorf("the container engine has ended while it started: %w", err)
+	}
+	return process, ports, failure.Err()
 }
 
-func prepare(config system.EngineConfig) (*networks, error) {
+// startHost returns the host, which has not started the daemon yet, and its network.
+func startHost(config system.EngineConfig) (process *child.Process, engine network, err error) {
 	if os.Getpid() != 1 {
-		return nil, errors.New("it has no namespaces of its own")
+		return nil, engine, errors.New("it has no namespaces of its own")
 	}
-	if err := refusals(config.Nested).Load(); err != nil {
-		return nil, err
+	if err := mountShared(); err != nil {
+		return nil, engine, err
 	}
-	// Standard error leads to the service's log, which is no place for a container to write.
-	if err := openLog(); err != nil {
-		return nil, err
+	if engine, err = newNetwork(); err != nil {
+		return nil, engine, err
 	}
-	engine, err := newNetwork()
-	if err != nil {
-		return nil, err
+	as := child.RootOf(child.UserNamespace{
+		UIDs: sameIDs(config.Namespace.UIDs), GIDs: sameIDs(config.Namespace.GIDs), Owns: system.EngineNamespaces | unix.CLONE_NEWNET,
+	})
+	// On that thread, the sockets between the two are not of the sandbox's network.
+	if err := engine.do(func() (err error) { process, err = host.Start(as, config, child.Options{}); return err }); err != nil {
+		return nil, engine, err
 	}
-	if err := engine.do(mountFiles); err != nil { // sysfs shows the network of whoever mounts it
-		return nil, err
+	var failure *hint.Failure
+	files, err := process.ReceiveFiles(&failure)
+	defer wire.CloseAll(files)
+	if len(files) != 1 {
+		return nil, engine, cmp.Or(failure.Err(), err, io.ErrUnexpectedEOF)
 	}
-	if name, err := os.ReadFile("/etc/hostname"); err == nil {
-		_ = unix.Sethostname([]byte(strings.TrimSpace(string(name)))) // the machine's would do as well
+	return process, engine, engine.do(func() error { return os.NewSyscallError("setns", unix.Setns(int(files[0].Fd()), unix.CLONE_NEWNET)) })
+}
+
+// sameIDs returns the map of a namespace that has all the ids of its parent, whose map is given.
+func sameIDs(parent []syscall.SysProcIDMap) []syscall.SysProcIDMap {
+	ids := slices.Clone(parent)
+	for i := range ids {
+		ids[i].HostID = ids[i].ContainerID
 	}
-	n := &networks{engine: engine, streams: make(slots, maxStreams), flows: make(slots, maxFlows)}
-	return n, n.connect()
+	return ids
 }
 
 // serve handles each client on a goroutine, and closes it, until ctx ends.
@@ -144,13 +169,17 @@ func serve(ctx context.Context, clients <-chan net.Conn, handle func(net.Conn)) 
 // relayClient brings the ports up to date before it passes on the end of a request or of an answer.
 // So the daemon finds the sandbox's ports taken, and the client finds a container's published.
 func relayClient(client net.Conn, ports *ports) {
-	daemon, err := net.Dial("unix", daemonSocket)
+	var daemon net.Conn
+	err := ports.engine.do(func() (err error) { // the daemon's end belongs to the network that this one is made in
+		daemon, err = net.Dial("unix", daemonSocket) // never waits
+		return err
+	})
 	if err != nil {
 		refuse(client, fmt.Errorf("the container engine does not answer: %w", err))
 		return
 	}
 	defer daemon.Close()
-	join(client.(stream), daemon.(stream), ports.update)
+	join(client.(stream), daemon.(stream), ports.refresh)
 }
 
 // refuse answers a request with err. A ping succeeds, as podman would not show why it has failed.

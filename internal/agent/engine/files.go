@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// logFile has all that the daemon and this process have said since they started.
+	// logFile has all that the daemon and the host have said since they started.
 	logFile = system.EngineData + "/log"
 	// tmpDir stands in for /tmp, which comes from the file server and is the sessions' too.
 	tmpDir = system.EngineData + "/tmp"
@@ -36,20 +36,24 @@ func openLog() error {
 	return os.NewSyscallError("dup3", unix.Dup3(int(file.Fd()), unix.Stderr, 0))
 }
 
+const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+
+// mountShared makes the relay's mounts, which the host inherits: a /proc that hides the relay from it, and the sockets' folder.
+func mountShared() error {
+	return errors.Join(mount("proc", "/proc", inert, "hidepid=ptraceable"), makeWritable("/run"), os.Mkdir(runDir, 0o755))
+}
+
 // mountFiles turns the mirror into what a daemon expects of a machine.
 func mountFiles() error {
-	const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 	return errors.Join(
 		mount("proc", "/proc", inert, ""),
 		mount("sysfs", "/sys", inert, ""),
 		mount("cgroup2", cgroupRoot, inert, ""),
 		mount("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777"),
-		makeWritable("/run", "docker.sock"),
 		makeWritable("/etc", "resolv.conf"),
 		makeWritable("/var"),
 		makeWritable("/var/lib"),
 		os.WriteFile("/etc/resolv.conf", fmt.Appendf(nil, "nameserver %s\n", ownAddress()), 0o644),
-		os.Mkdir(runDir, 0o755),
 		os.RemoveAll(tmpDir),
 		os.Mkdir(tmpDir, 0o755),
 		// Volumes with the option "shared" or "slave" need it, and podman's networks.
@@ -76,7 +80,7 @@ func makeWritable(path string, without ...string) error {
 	if err != nil {
 		return err
 	}
-	if err := mount("tmpfs", path, unix.MS_NOSUID|unix.MS_NODEV, "mode=755"); err != nil {
+	if err := mount("tmpfs", path, 0, "mode=755"); err != nil {
 		return err
 	}
 	for _, entry := range entries {

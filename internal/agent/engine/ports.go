@@ -2,8 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"io"
-	"log/slog"
 	"net/netip"
 	"sync"
 	"time"
@@ -53,34 +53,32 @@ func newPorts(n *networks) (*ports, error) {
 			return nil, err
 		}
 	}
-	p.update() // before the daemon restarts any container
-	return p, nil
+	return p, p.update() // before the daemon restarts any container
 }
+
+// refresh is update for those who can only try again. That newPorts has succeeded shows that it can work.
+func (p *ports) refresh() { _ = p.update() }
 
 // follow keeps the mirrors up to date until ctx ends.
 func (p *ports) follow(ctx context.Context) {
 	for ctx.Err() == nil {
 		time.Sleep(pollTime)
-		p.update()
+		p.refresh()
 	}
 }
 
 // update returns when the mirrors are as the servers were at some time during the call.
-func (p *ports) update() {
+func (p *ports) update() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	inSandbox, err := p.sandbox.servers()
-	if err != nil {
-		slog.Error("cannot list the sandbox's ports", "error", err)
-		return
-	}
-	inEngine, err := p.engine.servers()
-	if err != nil {
-		slog.Error("cannot list the engine's ports", "error", err)
-		return
+	inSandbox, sandboxErr := p.sandbox.servers()
+	inEngine, engineErr := p.engine.servers()
+	if err := errors.Join(sandboxErr, engineErr); err != nil {
+		return err
 	}
 	p.mirror(&p.sandbox, inSandbox, &p.engine, inEngine)
 	p.mirror(&p.engine, inEngine, &p.sandbox, inSandbox)
+	return nil
 }
 
 // mirror offers here the servers that are there, except where here has its own.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 )
@@ -26,16 +28,21 @@ func FindEngine() (string, error) {
 		Next("An administrator can install one, outside the sandbox: sudo apt install docker.io docker-compose, or sudo dnf install moby-engine docker-compose")
 }
 
-// Engine is pid 1 of a container engine, and root of its user namespace. It starts in the sandbox's network,
+// Engine is the first process of a container engine, and root of its user namespace. It starts in the sandbox's network,
 // with the mirror as its root. Each message to it is control.None, with a client's connection. It says
 // nothing. At the end of the messages it stops the containers, and ends.
 const Engine child.Service[EngineConfig] = "engine"
 
-// EngineConfig is what the policy says about an engine.
+// EngineConfig describes an engine.
 type EngineConfig struct {
 	// Nested allows further user namespaces.
 	Nested bool
+	// Namespace is the one that it is root of.
+	Namespace child.UserNamespace
 }
+
+// EngineNamespaces are those that an engine's user namespace owns.
+const EngineNamespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
 // EngineData is where an engine sees the folder that lasts.
 const EngineData = "/var/lib/engine"

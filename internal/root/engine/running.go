@@ -14,9 +14,9 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/system"
 	"agentuser/internal/root/launch"
+	"agentuser/internal/root/layer"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/detached"
-	"agentuser/internal/sys/flock"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safepath"
 )
@@ -73,11 +73,14 @@ func (r *running) acquire(ctx context.Context, launcher *launch.Bubblewrap, spec
 	}
 	r.release = append(r.release, mirrored.Close)
 	ids, p := mirrored.Range, spec.Project
-	data, err := lockData(layout.Engine(p.Name, spec.Draft), int(ids))
+	data, err := layer.Lock(layout.Engine(p.Name, spec.Draft))
 	if err != nil {
 		return err
 	}
 	r.release = append(r.release, func() { _ = data.Close() })
+	if err := errors.Join(data.Chown(int(ids), int(ids)), data.Chmod(0o711)); err != nil {
+		return err
+	}
 	group, err := launcher.Cgroup.Delegate(spec.Draft, int(ids))
 	if err != nil {
 		return err
@@ -96,11 +99,9 @@ func (r *running) acquire(ctx context.Context, launcher *launch.Bubblewrap, spec
 		<-lost // at the latest when the view is closed
 		r.kill()
 	}()
-	as := child.RootOf(child.UserNamespace{
-		UIDs: ids.Map(p.UID, ids.Spare()), GIDs: ids.Map(p.GID, ids.Spare()),
-		Owns: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
-	})
-	r.process, err = system.Engine.Start(as, system.EngineConfig{Nested: spec.Plan.Nested}, child.Options{Start: func(cmd *exec.Cmd) error {
+	namespace := child.UserNamespace{UIDs: ids.Map(p.UID, ids.Spare()), GIDs: ids.Map(p.GID, ids.Spare()), Owns: system.EngineNamespaces}
+	config := system.EngineConfig{Nested: spec.Plan.Nested, Namespace: namespace}
+	r.process, err = system.Engine.Start(child.RootOf(namespace), config, child.Options{Start: func(cmd *exec.Cmd) error {
 		if err := spec.Network.Namespace().Enter(); err != nil {
 			return err
 		}
@@ -110,21 +111,6 @@ func (r *running) acquire(ctx context.Context, launcher *launch.Bubblewrap, spec
 		r.release = append(r.release, func() { r.process.Kill() })
 	}
 	return err
-}
-
-// lockData opens the engine's lasting folder, which it makes at first, and keeps it from being removed.
-func lockData(path string, owner int) (*os.File, error) {
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, err
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(flock.Wait(dir, unix.LOCK_SH), dir.Chown(owner, owner), dir.Chmod(0o711)); err != nil {
-		return nil, errors.Join(err, dir.Close())
-	}
-	return dir, nil
 }
 
 // enterRoot gives the calling thread a mount namespace that holds no mount of the machine's. A
