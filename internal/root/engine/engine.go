@@ -144,7 +144,7 @@ func (e *engine) ensureRunning() (*running, error) {
 	}
 	holds := e.holders()
 	if len(holds) == 0 || !e.all.Allowed() {
-		return nil, hint.Errorf("containers have been turned off for this project").Next("Its owner can turn them on with: agentuser set session.containers=true")
+		return nil, hint.Errorf("containers have been turned off for this project").Next("Its owner can type outside: agentuser set session.containers true")
 	}
 	time.Sleep(wait)
 	newest := holds[len(holds)-1]
@@ -177,7 +177,7 @@ func (e *engine) review(abrupt bool) {
 	}
 	e.all.mu.Lock()
 	defer e.all.mu.Unlock()
-	if len(e.holds) == 0 && e.all.live[e.draft] == e {
+	if len(e.holds) == 0 && e.running == nil && e.all.live[e.draft] == e {
 		delete(e.all.live, e.draft)
 		_ = e.listener.Close()
 	}
