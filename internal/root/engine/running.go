@@ -87,13 +87,16 @@ func (r *running) acquire(ctx context.Context, launcher *launch.Bubblewrap, spec
 	}
 	r.release = append(r.release, group.Remove)
 
-	root, rootErr := mirrored.Tree()
-	defer root.Close()
-	dataMount, dataErr := detached.Clone(data, detached.Options{})
-	defer dataMount.Close()
-	if err := errors.Join(rootErr, dataErr); err != nil {
+	root, err := mirrored.Tree()
+	if err != nil {
 		return err
 	}
+	defer root.Close()
+	dataMount, err := detached.Clone(data, detached.Options{})
+	if err != nil {
+		return err
+	}
+	defer dataMount.Close()
 	lost := mirrored.Lost()
 	go func() {
 		<-lost // at the latest when the view is closed
