@@ -76,7 +76,7 @@ func serve(call *child.Call, config system.FilesConfig) error {
 		device:        unix.Mkdev(root.Dev_major, root.Dev_minor),
 		nodes:         newNodes(),
 		numbers:       inodeNumbers{devices: map[uint64]uint64{}},
-		locks:         locks{holders: map[fileID]map[uint64]*holder{}},
+		locks:         locks{holders: map[fileID]map[uint64]*holder{}, claims: map[fileID]claim{}},
 	}
 	var answers fuse.RawFileSystem = s
 	if config.AsCaller {
@@ -96,6 +96,7 @@ func serve(call *child.Call, config system.FilesConfig) error {
 		return err
 	}
 	call.Parent.AwaitHangup()
+	s.widening.Lock() // for good, so that no mode is left widened
 	return nil
 }
 

@@ -90,7 +90,12 @@ func (s *server) nameless(n *node, access int) *file {
 // keep makes a handle of a file, or closes it.
 func (s *server) keep(n *node, f *file, access int) (*handle, error) {
 	h := &handle{fd: f.fd, node: n, file: idOf(&f.Stat_t), access: access}
+	if err := s.locks.claim(h, s.nodes.path(n)); err != nil {
+		f.close()
+		return nil, err
+	}
 	if !s.nodes.opened(h) {
+		s.locks.unclaim(h)
 		f.close()
 		return nil, unix.ESTALE
 	}

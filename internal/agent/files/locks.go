@@ -17,6 +17,7 @@ import (
 type locks struct {
 	mu      sync.Mutex
 	holders map[fileID]map[uint64]*holder // by the kernel's number for the process
+	claims  map[fileID]claim
 }
 
 type holder struct {
@@ -46,6 +47,7 @@ func (l *locks) drop(file fileID, matches func(owner uint64, h *holder) bool) {
 // release ends the record locks that belong to a caller's open file, for which no Flush comes.
 func (l *locks) release(closed *handle) {
 	l.drop(closed.file, func(_ uint64, h *holder) bool { return h.first == closed })
+	l.unclaim(closed)
 }
 
 // Flush comes with each close, which ends the process's record locks on the file.
@@ -71,6 +73,10 @@ func (s *server) recordLock(in *fuse.LkIn, command int, lock *unix.Flock_t) erro
 			s.locks.holders[h.file] = map[uint64]*holder{}
 		}
 		s.locks.holders[h.file][in.Owner] = own
+	}
+	if h.claims {
+		lock.Start += lockShift
+		defer func() { lock.Start = max(lock.Start-lockShift, 0) }()
 	}
 	return unix.FcntlFlock(uintptr(own.fd), command, lock)
 }

@@ -30,7 +30,8 @@ type handle struct {
 	fd     int
 	node   *node
 	file   fileID
-	access int // O_RDONLY, O_WRONLY or O_RDWR
+	access int  // O_RDONLY, O_WRONLY or O_RDWR
+	claims bool // see sqlite.go
 }
 
 type fileID struct{ device, inode uint64 }

@@ -1,6 +1,9 @@
 package files_test
 
 import (
+	"errors"
+	"io"
+	"os/exec"
 	"testing"
 
 	"agentuser/internal/model/system"
@@ -50,4 +53,30 @@ func TestToolsWorkAsTheyDoDirectly(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADatabaseInWALModeIsOpenOnOneSideAtATime(t *testing.T) {
+	t.Parallel()
+	r := start(t, system.FilesConfig{})
+	r.direct(`sqlite3 db 'pragma journal_mode=wal; create table t(n)'`)
+	const insert = `sqlite3 -cmd '.timeout 60000' db 'insert into t values(1)'`
+	// whileOpen has one side keep a connection while the other tries to insert.
+	whileOpen := func(holder *exec.Cmd, other func(script string) string) {
+		input, err := holder.StdinPipe()
+		must(t, err)
+		output, err := holder.StdoutPipe()
+		must(t, err)
+		must(t, holder.Start())
+		_, err = io.WriteString(input, "insert into t values(1); select 'open';\n")
+		must(t, err)
+		_, err = output.Read(make([]byte, 5))
+		must(t, err)
+		r.equal(other(`sqlite3 db 'insert into t values(2)' 2>/dev/null || echo refused`), "refused")
+		must(t, errors.Join(input.Close(), holder.Wait()))
+	}
+	through := func(script string) string { return r.through(root, script) }
+	whileOpen(r.command(agent, r.real, "sqlite3 db"), through)
+	through(insert)
+	whileOpen(r.command(root, r.served, "sqlite3 -cmd '.timeout 60000' db"), r.direct)
+	r.equal(r.direct(insert+`; sqlite3 db 'select count(*), max(n) from t'`), "4|1")
 }

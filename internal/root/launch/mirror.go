@@ -102,6 +102,13 @@ func (v *view) makeMirror(config system.FilesConfig) error {
 }
 
 func (m *mirror) drop() {
+	if m.gone != nil { // it may be about to put back a file's mode
+		m.server.CloseWrite()
+		select {
+		case <-m.gone:
+		case <-time.After(time.Second):
+		}
+	}
 	if m.server != nil {
 		m.server.Kill()
 	}
