@@ -105,7 +105,7 @@ func (r *imageRegistry) push(repository, tag string, layer []byte, settings map[
 	const kind = "application/vnd.oci.image."
 	settings["Env"] = []string{"PATH=/bin"}
 	config, err := json.Marshal(map[string]any{
-		"architecture": runtime.GOARCH, "os": "linux", "config": settings,
+		"architecture": runtime.GOARCH, "os": "linux", "config": settings, "history": []any{map[string]string{"created_by": "a test"}},
 		"rootfs": map[string]any{"type": "layers", "diff_ids": []string{digestOf(layer)}},
 	})
 	must(r.t, err)
