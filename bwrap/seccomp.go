@@ -23,14 +23,8 @@ type Seccomp struct {
 const creating = unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
 
 // namespaces holds the flags that make one. Root of a Sandbox's Users could use any of them.
-const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
-
-// The ioctls that preallocate as fallocate does.
-const (
-	ioctlReserve   = 0x40305828
-	ioctlReserve64 = 0x4030582a
-	ioctlZeroRange = 0x40305839
-)
+const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWTIME
 
 // setID returns the bits that no file may get.
 func (s Seccomp) setID() uint32 {
@@ -57,36 +51,10 @@ func (s Seccomp) refusals() seccomp.Filter {
 	list = append(list,
 		seccomp.Refuse(unix.SYS_OPENAT, unix.EPERM, seccomp.Has(2, creating), seccomp.Has(3, setid)),
 		seccomp.Refuse(unix.SYS_MKNODAT, unix.EPERM, seccomp.Has(2, setid)),
-
-		// These carry a mode where the filter cannot see it. Most programs
-		// fall back on ENOSYS.
-		seccomp.Refuse(unix.SYS_OPENAT2, unix.ENOSYS),
-		seccomp.Refuse(unix.SYS_IO_URING_SETUP, unix.ENOSYS),
-		seccomp.Refuse(unix.SYS_IO_URING_ENTER, unix.ENOSYS),
-		seccomp.Refuse(unix.SYS_IO_URING_REGISTER, unix.ENOSYS),
-
-		// No namespace holds keyrings, BPF, or some kinds of socket: AF_VSOCK
-		// reaches a virtual machine's host from any network namespace.
-		seccomp.Refuse(unix.SYS_ADD_KEY, unix.EPERM),
-		seccomp.Refuse(unix.SYS_REQUEST_KEY, unix.EPERM),
-		seccomp.Refuse(unix.SYS_KEYCTL, unix.EPERM),
-		seccomp.Refuse(unix.SYS_BPF, unix.EPERM),
-		seccomp.Refuse(unix.SYS_SOCKET, unix.EAFNOSUPPORT,
-			seccomp.IsNot(0, unix.AF_UNIX), seccomp.IsNot(0, unix.AF_INET), seccomp.IsNot(0, unix.AF_INET6), seccomp.IsNot(0, unix.AF_NETLINK)),
-
-		// One call could fill a disk before any limit noticed. The C library
-		// falls back on writing.
-		seccomp.Refuse(unix.SYS_FALLOCATE, unix.EOPNOTSUPP, seccomp.Lacks(1, unix.FALLOC_FL_PUNCH_HOLE)),
-		seccomp.Refuse(unix.SYS_IOCTL, unix.EOPNOTSUPP, seccomp.Is(1, ioctlReserve)),
-		seccomp.Refuse(unix.SYS_IOCTL, unix.EOPNOTSUPP, seccomp.Is(1, ioctlReserve64)),
-		seccomp.Refuse(unix.SYS_IOCTL, unix.EOPNOTSUPP, seccomp.Is(1, ioctlZeroRange)),
+		seccomp.Refuse(unix.SYS_OPENAT2, unix.ENOSYS), // its mode is out of sight, and most programs fall back on this
 	)
-	if s.AllowUserNamespaces {
+	if list = append(list, seccomp.Uncontained(unix.EPERM)...); s.AllowUserNamespaces {
 		return list
 	}
-	return append(list,
-		seccomp.Refuse(unix.SYS_UNSHARE, unix.EPERM, seccomp.Has(0, namespaces|unix.CLONE_NEWTIME)),
-		seccomp.Refuse(unix.SYS_CLONE, unix.EPERM, seccomp.Has(0, namespaces)),
-		seccomp.Refuse(unix.SYS_CLONE3, unix.ENOSYS), // its flags are out of sight
-	)
+	return append(list, seccomp.Namespaces(namespaces)...)
 }

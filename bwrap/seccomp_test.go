@@ -10,6 +10,8 @@ import (
 	"agentuser/internal/sys/seccomp"
 )
 
+const reserve64 = 0x4030582a // FS_IOC_RESVSP64
+
 // verdict runs the filter on one call. The tests in tests/ show that the kernel agrees.
 func verdict(t *testing.T, s Seccomp, arch, call uint32, args ...uint32) unix.Errno {
 	t.Helper()
@@ -54,7 +56,9 @@ func TestSeccompVerdicts(t *testing.T) {
 		{"vsock", nested, unix.SYS_SOCKET, []uint32{unix.AF_VSOCK}, unix.EAFNOSUPPORT},
 		{"preallocate", plain, unix.SYS_FALLOCATE, []uint32{0, unix.FALLOC_FL_KEEP_SIZE}, unix.EOPNOTSUPP},
 		{"punch a hole", plain, unix.SYS_FALLOCATE, []uint32{0, unix.FALLOC_FL_KEEP_SIZE | unix.FALLOC_FL_PUNCH_HOLE}, 0},
-		{"preallocate by ioctl", plain, unix.SYS_IOCTL, []uint32{0, ioctlReserve64}, unix.EOPNOTSUPP},
+		{"preallocate by ioctl", plain, unix.SYS_IOCTL, []uint32{0, reserve64}, unix.EOPNOTSUPP},
+		{"a mount namespace", plain, unix.SYS_UNSHARE, []uint32{unix.CLONE_NEWNS}, unix.EPERM},
+		{"a fork", plain, unix.SYS_CLONE, []uint32{uint32(unix.SIGCHLD)}, 0},
 		{"another ioctl", plain, unix.SYS_IOCTL, []uint32{0, unix.TIOCGWINSZ}, 0},
 		{"thread", plain, unix.SYS_CLONE, []uint32{unix.CLONE_VM | unix.CLONE_THREAD}, 0},
 		{"user namespace", plain, unix.SYS_CLONE, []uint32{unix.CLONE_NEWUSER}, unix.EPERM},
