@@ -44,3 +44,18 @@ func TestNoContainerReachesASessionsSockets(t *testing.T) {
 		}
 	}
 }
+
+func TestContainersArePulledFromAHostThatHasASecret(t *testing.T) {
+	t.Parallel()
+	if !aloneWith(t, "docker") {
+		return
+	}
+	startImageRegistry(t)
+	p := newProject(t, "--allow", registryName)
+	p.owner.agentuser(t, "set", p.name, "session.containers", "true").ok()
+	p.owner.command(t, "agentuser", "secret", "set", p.name, "TOKEN", "--host", registryName).input("made-up-value\n").run().ok()
+
+	// The project's authority alone vouches for the host, so the filter does answer in its place.
+	p.ssh("curl -fsS --cacert /etc/agentuser-trust/authority.pem --capath /nonexistent https://" + registryName + "/v2/").ok()
+	p.ssh("docker run --rm " + busyboxImage + " echo pulled").ok().says("pulled")
+}
