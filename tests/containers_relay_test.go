@@ -15,8 +15,7 @@ func TestNoContainerReachesASessionsSockets(t *testing.T) {
 		return
 	}
 	startImageRegistry(t)
-	p := newProject(t, "--allow", registryName)
-	p.owner.agentuser(t, "set", p.name, "session.containers", "true").ok()
+	p := containerProject(t)
 
 	// The second look is at the /proc that lies under the engine's own.
 	p.write("look", `look() { ls -l /proc/[0-9]*/fd/ /proc/[0-9]*/task/*/ns/net; cat /proc/[0-9]*/cmdline | tr '\0' ' '; }
@@ -51,8 +50,7 @@ func TestContainersArePulledFromAHostThatHasASecret(t *testing.T) {
 		return
 	}
 	startImageRegistry(t)
-	p := newProject(t, "--allow", registryName)
-	p.owner.agentuser(t, "set", p.name, "session.containers", "true").ok()
+	p := containerProject(t)
 	p.owner.command(t, "agentuser", "secret", "set", p.name, "TOKEN", "--host", registryName).input("made-up-value\n").run().ok()
 
 	// The project's authority alone vouches for the host, so the filter does answer in its place.
