@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"unicode"
 
 	"agentuser/internal/model/exposure"
 	"agentuser/internal/sys/safetext"
@@ -126,7 +127,11 @@ func readText(path string) (string, error) {
 		return "", fmt.Errorf("it is not a regular file of at most %d MiB", maxFileSize>>20)
 	}
 	data, err := io.ReadAll(usertext.NewReader(io.LimitReader(f, maxFileSize)))
-	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
+	text := strings.ReplaceAll(string(data), "\r\n", "\n")
+	if !strings.Contains(strings.TrimSuffix(text, "\n"), "\n") { // its lines may end in CR alone
+		text = strings.ReplaceAll(text, "\r", "\n")
+	}
+	return text, err
 }
 
 // leaveOut never quotes a source, as one that is malformed may hold a password anywhere.
@@ -176,7 +181,7 @@ func (r *reader) web(place, uri string) string {
 	switch {
 	case err != nil || u.Hostname() == "":
 		r.leaveOut(place, "its address is not valid")
-	case strings.ContainsAny(uri, "@?") || exposure.HoldsSecret(u.Host+u.Path):
+	case strings.ContainsAny(uri, "@?") || exposure.HoldsSecret(u.Host+u.Path) || slices.ContainsFunc(strings.Split(u.Path, "/"), isToken):
 		r.leaveOut(place, "its address seems to hold a token")
 	default:
 		r.URLs = append(r.URLs, u)
@@ -184,6 +189,26 @@ func (r *reader) web(place, uri string) string {
 	}
 	return ""
 }
+
+var uuid = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+})
+
+// isToken reports whether a segment of a path is a UUID, or is long and mixes both cases with
+// digits.
+func isToken(segment string) bool {
+	const shortest = 12
+	if uuid().MatchString(segment) {
+		return true
+	}
+	has := func(kind func(rune) bool) bool { return strings.ContainsFunc(segment, kind) }
+	return len(segment) >= shortest && has(unicode.IsUpper) && has(unicode.IsLower) && has(unicode.IsDigit) && !release().MatchString(segment)
+}
+
+// release matches the name of a distribution with its version, such as xUbuntu_24.04 or Debian_Testing_13.
+var release = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(x?[A-Z][a-z]+[_-])+\d{1,2}(\.\d{1,2})*$`)
+})
 
 // signedBy notes the paths in a value of Signed-By, which may also hold fingerprints or a whole key.
 func (r *reader) signedBy(value string) {

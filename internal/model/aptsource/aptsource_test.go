@@ -71,6 +71,23 @@ deb mirror://lists.example/mirrors.txt noble main
 	})
 }
 
+func TestATokenInAPathLeavesTheSourceOut(t *testing.T) {
+	for segment, kept := range map[string]bool{
+		"aBcDeFgH1jKlMnOp": false, "aBc-eFg_1jKl": false, "123e4567-e89b-42d3-a456-426614174000": false,
+		"xUbuntu_24.04": true, "Raspbian_9.0": true, "debian-security": true, "ubuntu2404-x86_64": true, "Debian12": true,
+	} {
+		s := Read(machine(t, File{mainList, "deb https://a.example/" + segment + "/debian stable main\n"}))
+		if (len(s.Files) == 1) != kept || (len(s.LeftOut) == 0) != kept {
+			t.Errorf("%s gives %+v", segment, s)
+		}
+	}
+}
+
+func TestLinesMayEndInCRAlone(t *testing.T) {
+	s := Read(machine(t, File{mainList, "# ours\rdeb http://a.example s main\rdeb http://b.example s main\r"}))
+	same(t, hosts(s), []string{"http a.example", "http b.example"})
+}
+
 func TestStanzasKeepTheirFieldsAndLoseTheirLogins(t *testing.T) {
 	const path = partsDir + "/all.sources"
 	const key = "Signed-By:\n -----BEGIN PGP PUBLIC KEY BLOCK-----\n .\n /mDMEYCQjIxYJKwYB\n -----END PGP PUBLIC KEY BLOCK-----\n"
