@@ -141,7 +141,7 @@ func TestSystemIsRebuiltWhenTheMachineIsUpgraded(t *testing.T) {
 	}
 	repo, added := newAptRepo(t), unlistedAptRepo(t)
 	installOnMachine(t, toolDeb("unwanted", "1.0", "/usr/local/bin"))
-	repo.publish(daemonDeb("1.0"), toolDeb("lib", "1.1", "/usr/local/bin"), toolDeb("gone", "1.0", "/usr/bin"))
+	repo.publish(daemonDeb("1.0"), toolDeb("lib", "1.1", "/usr/local/bin"), toolDeb("gone", "1.0", "/usr/bin"), toolDeb("held", "1.0", "/opt/held"))
 	added.publish(toolDeb("vendors", "1.0", "/usr/bin"))
 	p := projectWithApt(t)
 	alice.agentuser(t, "allow", p.name, added.host.name).ok()
@@ -150,7 +150,9 @@ func TestSystemIsRebuiltWhenTheMachineIsUpgraded(t *testing.T) {
 	p.ssh(`set -e
 		curl -s ` + added.url() + `/key.gpg | sudo tee /usr/share/keyrings/vendor.gpg >/dev/null
 		echo "deb [signed-by=/usr/share/keyrings/vendor.gpg] ` + added.url() + ` ./" | sudo tee /etc/apt/sources.list.d/vendor.list
-		sudo apt-get install -y testd lib gone vendors
+		sudo apt-get install -y testd lib gone vendors held
+		sudo apt-mark hold held
+		echo "echo edited" | sudo tee -a /opt/held/held
 		sudo apt-get remove -y unwanted
 		sudo dpkg -i local.deb && rm local.deb
 		echo edited | sudo tee /etc/testd.conf
@@ -161,13 +163,14 @@ func TestSystemIsRebuiltWhenTheMachineIsUpgraded(t *testing.T) {
 
 	// The machine gets a newer lib than the project has, while the project has no network.
 	installOnMachine(t, toolDeb("lib", "1.2", "/usr/local/bin"))
-	repo.publish(daemonDeb("2.0"))
+	repo.publish(daemonDeb("2.0"), toolDeb("held", "2.0", "/opt/held"))
 	repo.withdraw("gone")
 	alice.agentuser(t, "revoke", p.name, "@apt", added.host.name).ok()
 	p.sshCommand(alice, `lib; dpkg-query -W -f '${Version}\n' lib; /opt/local/local; /usr/lib/node_modules/own/run; cat`).input("input").run().
-		prints("lib 1.2\n1.2\nlocal 1.0\nvendors 1.0\ninput").says("still missing: gone, testd, vendors", "sudo apt-get install gone testd vendors")
+		prints("lib 1.2\n1.2\nlocal 1.0\nvendors 1.0\ninput").
+		says("still missing: gone, held=1.0, testd, vendors", "sudo apt-get install gone held=1.0 testd vendors", "Copies are in /var/lib/agentuser-layer/edited/")
 	p.ssh("unwanted").fails("not found")
-	wantStates(t, p.systemStates(), "gone 1.0 to-install", "local 1.0 installed", "testd 1.0 to-install", "unwanted 1.0 removed", "vendors 1.0 to-install")
+	wantStates(t, p.systemStates(), "gone 1.0 to-install", "held 1.0 to-install", "local 1.0 installed", "testd 1.0 to-install", "unwanted 1.0 removed", "vendors 1.0 to-install")
 	alice.run(t, "scp", p.login()+":README", filepath.Join(alice.home(), "copy")).ok()
 
 	// With the network, all comes back that can. No daemon starts by itself.
@@ -175,7 +178,8 @@ func TestSystemIsRebuiltWhenTheMachineIsUpgraded(t *testing.T) {
 	p.ssh("vendors; ! sudo service testd status && sudo service testd start && " + askDaemon).prints("vendors 1.0\ntestd edited rows").says("still missing: gone.")
 	p.ssh("sudo dpkg --audit && sudo apt-get check >&2 && sudo rm /var/lib/agentuser-layer/pending.json").prints("")
 	p.ssh("lib").prints("lib 1.2").lacks("agentuser")
-	wantStates(t, p.systemStates(), "local 1.0 installed", "testd 2.0 installed", "unwanted 1.0 removed", "vendors 1.0 installed")
+	p.ssh("apt-mark showhold | grep -x held; /opt/held/held; sudo sh -c '/var/lib/agentuser-layer/edited/*/opt/held/held'").prints("held\nheld 1.0\nheld 1.0\nedited")
+	wantStates(t, p.systemStates(), "held 1.0 installed", "local 1.0 installed", "testd 2.0 installed", "unwanted 1.0 removed", "vendors 1.0 installed")
 
 	// Two sessions that start at once both find the work done.
 	p.awaitNoSessions()
@@ -183,4 +187,16 @@ func TestSystemIsRebuiltWhenTheMachineIsUpgraded(t *testing.T) {
 	first, second := p.sshCommand(alice, "vendors; lib").input("").start(), p.sshCommand(alice, "vendors; lib").input("").start()
 	first.wait().prints("vendors 1.0\nlib 1.3").lacks("missing")
 	second.wait().prints("vendors 1.0\nlib 1.3").lacks("missing")
+}
+
+func TestSystemUpdatesCertificatesInAProjectWithSecrets(t *testing.T) {
+	t.Parallel()
+	p, _ := secretProject(t, secretJudge)
+	alice.agentuser(t, "set", p.name, "session.sudo", "true").ok()
+	p.ssh("sudo /usr/sbin/update-ca-certificates").ok().says("read-only in a project with secrets")
+	p.ssh("test -s /etc/ssl/certs/ca-certificates.crt.local").ok()
+
+	other := newProject(t)
+	alice.agentuser(t, "set", other.name, "session.sudo", "true").ok()
+	other.ssh("sudo /usr/sbin/update-ca-certificates").ok().lacks("read-only")
 }

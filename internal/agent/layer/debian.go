@@ -64,12 +64,39 @@ func (p planner) seededStatus() string {
 	return b.String()
 }
 
+const (
+	updateCertificates = "/usr/sbin/update-ca-certificates"
+	divertedSuffix     = ".distrib"
+)
+
+// seededPrograms lists the paths at which a seed has a program in the place of a package's.
+func seededPrograms() []string {
+	return []string{"/usr/bin/sudo", "/sbin/runlevel", "/usr/sbin/runlevel", updateCertificates}
+}
+
+// wrapsCertificates reports whether the machine has that program, and has not diverted it itself.
+func (p planner) wrapsCertificates() bool {
+	return p.text(updateCertificates) != "" && !strings.Contains(p.text(system.ListsDir+"/diversions"), updateCertificates)
+}
+
+// certificates lets packages bring them up to date where the bundle is mounted read-only.
+func (p planner) certificates() {
+	if p.wrapsCertificates() {
+		inside := strings.TrimPrefix(updateCertificates, "/usr")
+		p.usr.file(inside, script("update-ca-certificates"), 0o755)
+		p.usr.file(inside+divertedSuffix, p.text(updateCertificates), 0o755)
+	}
+}
+
 // diversions returns the machine's, and those that keep packages from replacing the seed's programs.
 func (p planner) diversions() string {
 	text := p.text(system.ListsDir + "/diversions")
 	machines := parseDiversions(text)
-	for _, path := range []string{"/usr/bin/sudo", "/sbin/runlevel", "/usr/sbin/runlevel"} {
-		to := path + ".distrib"
+	for _, path := range seededPrograms() {
+		if path == updateCertificates && !p.wrapsCertificates() {
+			continue
+		}
+		to := path + divertedSuffix
 		if !slices.ContainsFunc(machines, func(d diversion) bool { return d.from == path || d.to == to }) {
 			text += path + "\n" + to + "\n:\n"
 		}

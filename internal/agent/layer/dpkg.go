@@ -12,6 +12,7 @@ type pkg struct {
 	name, architecture, version string
 	// state is the last word of the field Status, such as "installed".
 	state string
+	held  bool
 	// conffiles holds the MD5 sum of each as the package ships it, by path.
 	conffiles map[string]string
 }
@@ -33,6 +34,7 @@ func parseStatus(text string) status {
 	for fields := range stanzas(text) {
 		p := pkg{name: fields["Package"], architecture: fields["Architecture"], version: fields["Version"], conffiles: map[string]string{}}
 		p.state = fields["Status"][strings.LastIndexByte(fields["Status"], ' ')+1:]
+		p.held = strings.HasPrefix(fields["Status"], "hold ")
 		for line := range strings.Lines(fields["Conffiles"]) {
 			if path, sum := parseConffile(line); path != "" {
 				p.conffiles[path] = sum
@@ -72,6 +74,16 @@ func (s status) versions() map[string]string {
 		}
 	}
 	return versions
+}
+
+// held returns the names of the packages that are on hold.
+func (s status) held() (names []string) {
+	for name, p := range s {
+		if p.held {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // automatic returns the packages that apt installed only because others need them, given its extended_states.

@@ -33,6 +33,8 @@ type base struct {
 	Since int64
 	// Packages holds the version of each that the machine had installed.
 	Packages map[string]string
+	// Held lists those that it had on hold.
+	Held []string `json:",omitempty"`
 }
 
 // seeded says what the seeds were made from. It exists only while they are complete.

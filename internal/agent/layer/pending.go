@@ -2,6 +2,7 @@ package layer
 
 import (
 	"encoding/json"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,6 +18,8 @@ const (
 	pendingFile = ownDir + "/pending.json"
 	// debsDir holds the packages that were installed from a file. The script "installer" fills it.
 	debsDir = ownDir + "/debs"
+	// editedDir has a folder for each rebuild that found edited files of packages, with copies of those.
+	editedDir = ownDir + "/edited"
 )
 
 const pendingVersion = 1
@@ -26,6 +29,10 @@ type pending struct {
 	Version int `json:"version"`
 	// Install holds the version that the project had of each package that it asked for.
 	Install map[string]string `json:"install,omitempty"`
+	// Hold lists the packages to put on hold. Of one that is in Install, only that very version will do.
+	Hold []string `json:"hold,omitempty"`
+	// Edited lists the folders of editedDir that nobody has been told of.
+	Edited []string `json:"edited,omitempty"`
 	// Remove lists the machine's packages that the project had removed.
 	Remove []string `json:"remove,omitempty"`
 	// Architectures lists those that dpkg was told to accept.
@@ -36,7 +43,19 @@ type pending struct {
 }
 
 func (p pending) isEmpty() bool {
-	return len(p.Install)+len(p.Remove)+len(p.Architectures) == 0 && !p.Libraries && !p.Certificates
+	return len(p.Install)+len(p.Hold)+len(p.Edited)+len(p.Remove)+len(p.Architectures) == 0 && !p.Libraries && !p.Certificates
+}
+
+// add notes a project's changes. They take the place of what still waits for the same packages.
+func (p *pending) add(own changes) {
+	maps.Copy(p.Install, own.installed)
+	p.Remove = union(p.Remove, own.removed)
+	p.Hold = union(slices.DeleteFunc(p.Hold, func(name string) bool { return own.installed[name] != "" }), own.held)
+	for _, name := range own.held {
+		if held := own.status[name]; held.present() {
+			p.Install[name] = held.version
+		}
+	}
 }
 
 // parsePending takes a damaged file for an empty one. It drops what apt could take for an option or a pattern.
@@ -55,6 +74,7 @@ func parsePending(text string) pending {
 	invalid := func(s string) bool { return !name.MatchString(s) }
 	p.Version, p.Install = pendingVersion, install
 	p.Remove, p.Architectures = slices.DeleteFunc(p.Remove, invalid), slices.DeleteFunc(p.Architectures, invalid)
+	p.Hold, p.Edited = slices.DeleteFunc(p.Hold, invalid), slices.DeleteFunc(p.Edited, invalid)
 	return p
 }
 

@@ -40,6 +40,7 @@ func planSeeds(m machine, in system.Preparation, packages status, a accounts, so
 	p.sharedEtc(in.Shared)
 	if len(packages) > 0 {
 		p.daemons()
+		p.certificates()
 		p.apt(sources)
 		p.debianEtc(packages)
 		p.packagesFolders()

@@ -60,6 +60,9 @@ func (l layer) prepare(m machine, in system.Preparation) (system.Prepared, error
 	if err != nil {
 		return system.Prepared{}, err
 	}
+	if err := l.removeMountPoints(); err != nil {
+		return system.Prepared{}, err
+	}
 	var last seeded
 	if _, err := l.readNote(seededNote, &last); err != nil || last.Key != key || !last.Sources.Current() {
 		if last.Sources, err = l.renew(m, in); err != nil {
@@ -83,7 +86,7 @@ func (l layer) renew(m machine, in system.Preparation) (stamp.Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	now.Packages = status.versions()
+	now.Packages, now.Held = status.versions(), status.held()
 
 	before, found, err := l.readBase()
 	if err != nil {

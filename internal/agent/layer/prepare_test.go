@@ -44,6 +44,15 @@ func stanza(name, version string, conffiles ...string) string {
 	return text.String() + "Description: a test\n Version: not a field\n\n"
 }
 
+// md5sums is dpkg's file for pairs of a path and what the package ships.
+func md5sums(files ...string) string {
+	var text strings.Builder
+	for pair := range slices.Chunk(files, 2) {
+		fmt.Fprintf(&text, "%x  %s\n", md5.Sum([]byte(pair[1])), pair[0])
+	}
+	return text.String()
+}
+
 const statusFile = system.ListsDir + "/status"
 
 var machinesPackages = stanza("dpkg", "1") + stanza("libssl", "1") + stanza("editor", "1", "/etc/editor.conf", "usual", "/etc/edited.conf", "usual", "/etc/apt/apt.conf.d/proxy", "usual")
@@ -195,6 +204,7 @@ func (s scene) install() {
 		"/status": stanza("dpkg", "1") + stanza("libssl", "1.5") + stanza("libdb", "3") +
 			stanza("db", "7", "/etc/db/usual.conf", "usual", "/etc/db/edited.conf", "usual"),
 		"/info/db.list":     "/.\n/bin/db\n/etc/db\n/etc/db/usual.conf\n/etc/db/edited.conf\n/opt/db/lib\n/usr/local/bin/db-tool\n/usr/share/db\n/usr/share/db/doc\n/var/lib/db\n",
+		"/info/db.md5sums":  md5sums("opt/db/lib", "db", "usr/local/bin/db-tool", "db"),
 		"/info/libssl.list": "/usr/lib/libssl.so\n",
 		"/info/editor.list": whiteout,
 		"/diversions":       "/usr/bin/x\n/usr/bin/x.db\ndb\n",
@@ -265,7 +275,7 @@ func TestAnUpgradeTakesOutThePackagesAndKeepsTheData(t *testing.T) {
 // Each folder in turn cannot be changed, which stops the rebuild where it first needs that.
 func TestARebuildThatWasCutShortGoesOn(t *testing.T) {
 	const immutable = 0x10
-	for _, path := range []string{"usr.upper/lib", "usr.upper/share/db", "rest.upper/etc/db", "lists.upper/info", "lists.upper", "rest.upper/var/lib/apt", "usr.upper", "rest.upper/etc", "rest.seed/etc"} {
+	for _, path := range []string{"usr.upper/lib", "usr.upper/share/db", "rest.upper/etc/db", "lists.upper/info", "lists.upper", "rest.upper/var/lib/apt", "rest.upper/etc", "rest.seed/etc"} {
 		t.Run(path, func(t *testing.T) {
 			s := newScene(t)
 			s.install()
@@ -288,19 +298,98 @@ func TestARebuildThatWasCutShortGoesOn(t *testing.T) {
 	}
 }
 
-func TestAFileHidesNoLaterUpdateOfTheMachines(t *testing.T) {
+func TestOnlyInUsrLocalDoesAFileHideALaterUpdateOfTheMachines(t *testing.T) {
 	s := newScene(t)
 	s.put(system.Local, map[string]string{"/bin/tool": "own", "/bin/other": "own", "/bin/new": "own"})
 	s.put(system.Usr, map[string]string{"/bin/editor": "own"})
 	s.put(system.Rest, map[string]string{"/etc/ssl/certs/ca-certificates.crt": "own", "/etc/ld.so.cache": "own"})
 	s.change(map[string]string{"/usr/local/bin/tool": "tool 2", "/etc/ssl/certs/ca-certificates.crt": "less trust"})
 	s.prepare()
-	same(t, s.upper(system.Local), map[string]string{"/bin/other": "own", "/bin/new": "own"})
+	same(t, s.upper(system.Local), map[string]string{"/bin/tool": "own", "/bin/other": "own", "/bin/new": "own"})
 	same(t, s.upper(system.Usr), map[string]string{"/bin/editor": "own"})
 	same(t, s.pending(), pending{Version: pendingVersion, Install: map[string]string{}, Certificates: true})
 	s.upgrade()
 	s.prepare()
 	same(t, s.upper(system.Usr), map[string]string{})
+}
+
+func TestAnUpgradeLeavesTheProjectsChoicesInUsrLocal(t *testing.T) {
+	s := newScene(t)
+	s.put(system.Local, map[string]string{"/go/bin/go": "own", "/bin/tool": whiteout, "/bin/other": whiteout})
+	folder := s.l.path(system.Local.Upper(), "go")
+	must(t, unix.Setxattr(folder, opaqueMark, []byte("y"), 0))
+	s.change(map[string]string{"/usr/local/go/bin/go": "new", "/usr/local/bin/tool": "tool 2", "/var/lib/dpkg/info/libssl.list": "/usr/local/bin/other\n/usr/local/go/bin/go\n"})
+	s.upgrade()
+	s.prepare()
+	same(t, s.upper(system.Local), map[string]string{"/go/bin/go": "own", "/bin/tool": whiteout})
+	_, err := unix.Getxattr(folder, opaqueMark, nil)
+	must(t, err)
+}
+
+func TestAnUpgradeKeepsWhatIsNoLongerAsShipped(t *testing.T) {
+	s := newScene(t)
+	want := map[string]string{"/var/lib/db": "-> /srv/data", "/opt/db/far": "-> /home/agent-web/data"}
+	for _, text := range []string{"first edit", "second edit"} {
+		s.put(system.Lists, map[string]string{
+			"/status":          machinesPackages + stanza("db", "7"),
+			"/info/db.list":    "/var/lib/db\n/opt/db/far\n/opt/db/lib\n/opt/db/alias\n/opt/db/conf\n/opt/db/linked\n",
+			"/info/db.md5sums": md5sums("opt/db/lib", "usual", "opt/db/conf", "usual", "opt/db/linked", "usual"),
+		})
+		edited := map[string]string{"/opt/db/conf": text, "/opt/db/linked": "-> lib"}
+		s.put(system.Rest, want)
+		s.put(system.Rest, edited)
+		s.put(system.Rest, map[string]string{"/opt/db/lib": "usual", "/opt/db/alias": "-> lib"})
+		s.change(map[string]string{statusFile: machinesPackages + stanza("new", text)})
+		s.settle()
+		s.prepare()
+		folders := s.pending().Edited
+		if len(folders) == 0 {
+			t.Fatal("nobody will be told of the copies")
+		}
+		for path, text := range edited {
+			want[path], want[editedDir+"/"+folders[len(folders)-1]+path] = text, text
+		}
+		rest := s.upper(system.Rest)
+		delete(rest, pendingFile)
+		same(t, rest, want)
+	}
+	same(t, len(s.pending().Edited), 2)
+}
+
+func TestTheProjectsHoldsWaitWithTheirVersions(t *testing.T) {
+	held := func(name, version string) string {
+		return strings.Replace(stanza(name, version), "install ok", "hold ok", 1)
+	}
+	s := newScene(t)
+	s.change(map[string]string{statusFile: stanza("libssl", "1") + held("kernel", "1")})
+	s.prepare()
+	s.put(system.Lists, map[string]string{"/status": held("libssl", "1") + held("kernel", "1") + held("db", "7") + stanza("web", "2") +
+		"Package: never\nStatus: hold ok not-installed\n"})
+	s.change(map[string]string{statusFile: stanza("libssl", "2") + held("kernel", "2")})
+	s.prepare()
+	same(t, s.pending(), pending{Version: pendingVersion, Install: map[string]string{"db": "7", "libssl": "1", "web": "2"}, Hold: []string{"db", "libssl", "never"}})
+	if advice := s.pending().advice(); !strings.Contains(advice, "install db=7 libssl=1 web && sudo apt-mark hold db libssl never") {
+		t.Error(advice)
+	}
+}
+
+func TestMountPointsOfEarlierSessionsGo(t *testing.T) {
+	s := newScene(t)
+	own := map[string]string{"/etc/machine-id": "", "/etc/shipped": "", "/etc/daemons": "", "/etc/full": "text", "/opt/empty": ""}
+	s.put(system.Rest, own)
+	s.put(system.Rest, map[string]string{"/etc/agent/settings.json": ""})
+	for path := range s.upper(system.Rest) {
+		must(t, os.Chmod(s.l.path(system.Rest.Upper(), path), 0o444))
+	}
+	must(t, os.Chtimes(s.l.path(system.Rest.Upper(), "etc/shipped"), time.Time{}, time.Unix(1e9, 0)))
+	own["/etc/writable"] = ""
+	s.put(system.Rest, map[string]string{"/etc/writable": ""})
+	must(t, os.Chown(s.l.path(system.Rest.Upper(), "etc/daemons"), 101, 101))
+	found, err := survey(t.Context(), layerjob.Folders{Layer: string(s.l), Engine: s.l.path("missing")})
+	must(t, err)
+	same(t, found.Files[0].Files, 5)
+	s.prepare()
+	same(t, s.upper(system.Rest), own)
 }
 
 func TestTheMachinesNewAccountsJoinTheProjects(t *testing.T) {

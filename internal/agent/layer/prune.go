@@ -2,9 +2,9 @@ package layer
 
 import (
 	"errors"
-	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -59,20 +59,28 @@ func (u uppers) packagesPaths() (map[string]bool, error) {
 	for _, d := range parseDiversions(u.lists.text("diversions")) {
 		add(d.to)
 	}
+	for _, path := range seededPrograms() {
+		add(path + divertedSuffix)
+	}
+	return paths, u.eachInfoLine(".list", add)
+}
+
+// eachInfoLine visits the lines of one kind of dpkg's files, for the packages that the project has unpacked.
+func (u uppers) eachInfoLine(suffix string, visit func(line string)) error {
 	dir, err := u.lists.Enter("info")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer dir.Close()
 	names, err := dir.Names()
 	for _, name := range names {
-		if strings.HasSuffix(name, ".list") {
-			for path := range strings.SplitSeq(upper{dir}.text(name), "\n") {
-				add(path)
+		if strings.HasSuffix(name, suffix) {
+			for line := range strings.SplitSeq(upper{dir}.text(name), "\n") {
+				visit(line)
 			}
 		}
 	}
-	return paths, err
+	return err
 }
 
 // unalias turns /bin/sh into /usr/bin/sh. Where /bin is no link to there, no package can put a file into it.
@@ -92,6 +100,8 @@ type changes struct {
 	// installed and automatic hold the versions of those that it asked for, and of their dependencies.
 	installed, automatic map[string]string
 	removed              []string
+	// held lists those that it has put on hold, or has at another version than the machine holds.
+	held []string
 }
 
 func (u uppers) changes(before base) changes {
@@ -107,6 +117,11 @@ func (u uppers) changes(before base) changes {
 			c.automatic[name] = version
 		default:
 			c.installed[name] = version
+		}
+	}
+	for name, p := range c.status {
+		if p.held && (!slices.Contains(before.Held, name) || versions[name] != before.Packages[name]) {
+			c.held = append(c.held, name)
 		}
 	}
 	for name := range before.Packages {
@@ -126,16 +141,27 @@ func (l layer) prune(m machine, before base, upgraded bool) error {
 	}
 	defer u.close()
 	// With other packages, any file of /usr may belong with others that have changed.
-	changed, always := uncoverer{m, before.Since, false}, uncoverer{m, before.Since, upgraded}
+	always := uncoverer{m, before.Since, upgraded}
 
 	todo := parsePending(u.rest.text(pendingFile[1:]))
 	todo.Libraries = todo.Libraries || always.affects(u.rest, "/etc/ld.so.cache")
 	todo.Certificates = todo.Certificates || always.affects(u.rest, "/etc/ssl/certs/ca-certificates.crt")
-	own := u.changes(before)
+	var remove []string
 	if upgraded {
-		maps.Copy(todo.Install, own.installed)
-		todo.Remove = union(todo.Remove, own.removed)
+		own := u.changes(before)
+		todo.add(own)
 		todo.Architectures = union(todo.Architectures, strings.Fields(u.lists.text("arch")))
+		var edited []string
+		if remove, edited, err = u.sortOut(own.status); err != nil {
+			return err
+		}
+		if len(edited) > 0 {
+			folder := strconv.FormatInt(before.Since, 10) // each rebuild has its own, also if it starts again
+			if err := u.keepCopies(edited, folder); err != nil {
+				return err
+			}
+			todo.Edited = union(todo.Edited, []string{folder})
+		}
 	}
 	if !todo.isEmpty() {
 		if err := u.rest.writePending(todo); err != nil {
@@ -143,11 +169,11 @@ func (l layer) prune(m machine, before base, upgraded bool) error {
 		}
 	}
 	if upgraded {
-		if err := u.removePackages(own.status); err != nil {
+		if err := errors.Join(u.removePackages(remove), u.uncoverLocalPackages(m)); err != nil {
 			return err
 		}
 	}
-	err = errors.Join(always.folder(u.usr.Dir, "/usr", 0), changed.folder(u.local.Dir, "/usr/local", 0))
+	err = always.folder(u.usr.Dir, "/usr", 0)
 	for _, path := range []string{"/etc/ld.so.cache", "/etc/alternatives", system.ListsDir + "/alternatives", "/etc/ssl/certs", "/etc/ca-certificates.conf"} {
 		in, inside := u.locate(path)
 		err = errors.Join(err, in.In(inside, func(parent *tree.Dir, _ string) error { return always.entry(parent, path, 0) }))
@@ -159,21 +185,26 @@ func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-// removePackages removes their files, except edited conffiles, and then dpkg's record of them.
-func (u uppers) removePackages(own status) error {
-	paths, err := u.packagesPaths()
-	if err != nil {
-		return err
-	}
-	for _, p := range own {
-		for path := range p.conffiles {
-			if in, inside := u.locate(filepath.Clean(path)); !p.ships(path, []byte(in.text(inside))) {
-				delete(paths, path)
+// uncoverLocalPackages removes the whiteouts over what the machine's packages have in /usr/local.
+// All else there is the project's choice, even if it hides a file of the machine's.
+func (u uppers) uncoverLocalPackages(m machine) (err error) {
+	for _, list := range m.glob(system.ListsDir + "/info/*.list") {
+		for path := range strings.SplitSeq(m.text(list), "\n") {
+			if inside, ok := strings.CutPrefix(path, "/usr/local/"); ok {
+				if info, _ := u.local.Find(inside); info.Kind == tree.Special {
+					err = errors.Join(err, u.local.remove(inside))
+				}
 			}
 		}
 	}
+	return err
+}
+
+// removePackages removes the given files of theirs, and then dpkg's record of them.
+func (u uppers) removePackages(paths []string) error {
 	// Backwards, a folder comes after what it holds.
-	for _, path := range slices.Backward(slices.Sorted(maps.Keys(paths))) {
+	slices.Sort(paths)
+	for _, path := range slices.Backward(paths) {
 		in, inside := u.locate(path)
 		err := in.In(inside, func(parent *tree.Dir, name string) error {
 			if parent == nil {

@@ -79,17 +79,21 @@ type replayer struct {
 
 // replay returns what it could not do.
 func (r replayer) replay(todo pending) pending {
+	for _, folder := range todo.Edited {
+		fmt.Fprintf(io.MultiWriter(r.stderr, r.log), "agentuser: installing this project's packages again overwrites files of theirs that were edited. Copies are in %s/%s\n", editedDir, folder)
+	}
+	todo.Edited = nil
 	todo.Libraries = todo.Libraries && !r.run("ldconfig")
 	todo.Certificates = todo.Certificates && !r.run("update-ca-certificates")
 	todo.Architectures = slices.DeleteFunc(todo.Architectures, func(name string) bool { return r.run("dpkg", "--add-architecture", name) })
 
-	r.dropInstalled(todo.Install) // the machine may have caught up, or the project may have seen to it by hand
+	r.dropInstalled(&todo) // the machine may have caught up, or the project may have seen to it by hand
 	if len(todo.Install)+len(todo.Remove) > 0 {
 		r.run("dpkg", "--force-confold", "--configure", "-a") // in case the last replay was cut short
 	}
 	if len(todo.Install) > 0 {
 		fmt.Fprintf(r.stderr, "agentuser: the machine's packages have changed; installing this project's again: %s\n", some(slices.Sorted(maps.Keys(todo.Install))))
-		r.install(todo.Install)
+		r.install(&todo)
 	}
 	// Removals come last, as another package may need one of these or what replaces it.
 	have := installed()
@@ -100,19 +104,40 @@ func (r replayer) replay(todo pending) pending {
 			todo.Remove = nil
 		}
 	}
+	r.hold(&todo)
 	return todo
 }
 
-// dropInstalled takes out of wanted what is there at that version or a later one.
-func (r replayer) dropInstalled(wanted map[string]string) {
+// dropInstalled takes out of Install what is there at that version or, unless it is to be held, at a later one.
+func (r replayer) dropInstalled(todo *pending) {
 	have := installed()
-	maps.DeleteFunc(wanted, func(name, version string) bool {
+	maps.DeleteFunc(todo.Install, func(name, version string) bool {
+		if slices.Contains(todo.Hold, name) {
+			return have[name] == version
+		}
 		return have[name] != "" && r.run("dpkg", "--compare-versions", have[name], "ge", version)
+	})
+	r.hold(todo)
+}
+
+// hold puts on hold each package that waits for nothing else, so that no later install moves it.
+func (r replayer) hold(todo *pending) {
+	todo.Hold = slices.DeleteFunc(todo.Hold, func(name string) bool {
+		return todo.Install[name] == "" && !slices.Contains(todo.Remove, name) && r.run("apt-mark", "hold", name)
 	})
 }
 
-// install takes out of wanted what it has installed.
-func (r replayer) install(wanted map[string]string) {
+// operand returns how to ask apt for a package of Install.
+func (p pending) operand(name string) string {
+	if slices.Contains(p.Hold, name) {
+		return name + "=" + p.Install[name]
+	}
+	return name
+}
+
+// install takes out of Install what it has installed.
+func (r replayer) install(todo *pending) {
+	wanted := todo.Install
 	var files, names []string
 	operand := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
@@ -121,7 +146,7 @@ func (r replayer) install(wanted map[string]string) {
 		if _, err := os.Stat(file); err == nil {
 			files, operand[name] = append(files, name), file
 		} else {
-			names, operand[name] = append(names, name), name
+			names, operand[name] = append(names, name), todo.operand(name)
 		}
 	}
 	try := func(names ...string) bool {
@@ -131,11 +156,15 @@ func (r replayer) install(wanted map[string]string) {
 				operands = append(operands, operand[name])
 			}
 		}
+		if len(operands) > 0 && slices.ContainsFunc(names, func(name string) bool { return slices.Contains(todo.Hold, name) }) {
+			operands = append(operands, "--allow-downgrades", "--allow-change-held-packages") // the machine may have a later one
+		}
 		if len(operands) > 0 && !r.apt("install", operands...) {
-			r.dropInstalled(wanted) // apt also fails for another package's sake
+			r.dropInstalled(todo) // apt also fails for another package's sake
 			return false
 		}
 		maps.DeleteFunc(wanted, func(name, _ string) bool { return slices.Contains(names, name) })
+		r.hold(todo)
 		return true
 	}
 	online := r.update()
@@ -216,10 +245,16 @@ func (p pending) advice() string {
 	}
 	var b strings.Builder
 	if names := slices.Sorted(maps.Keys(p.Install)); len(names) > 0 {
+		for i, name := range names {
+			names[i] = p.operand(name)
+		}
 		commands = append(commands, "sudo apt-get update", "sudo apt-get install "+strings.Join(names, " "))
 		fmt.Fprintf(&b, "agentuser: still missing: %s. Their data and settings are kept. %s says why.\n", some(names), replayLog)
 	} else {
 		fmt.Fprintf(&b, "agentuser: not all of this project's changes to the system are back. %s says why.\n", replayLog)
+	}
+	if len(p.Hold) > 0 {
+		commands = append(commands, "sudo apt-mark hold "+strings.Join(p.Hold, " "))
 	}
 	fmt.Fprintf(&b, "The next session tries again. To try now: %s\nTo stop trying: sudo rm %s\n", strings.Join(commands, " && "), pendingFile)
 	return b.String()

@@ -46,7 +46,7 @@ func survey(ctx context.Context, folders layerjob.Folders) (api.System, error) {
 	}
 	defer u.close()
 	s.listPackages(u, before)
-	err = s.listFiles(ctx, u)
+	err = s.listFiles(ctx, l, u)
 	return s.System, err
 }
 
@@ -115,7 +115,7 @@ func (s *surveyor) listPackages(u uppers, before base) {
 	s.Incomplete = s.Incomplete || len(all) > maxPackages
 }
 
-func (s *surveyor) listFiles(ctx context.Context, u uppers) error {
+func (s *surveyor) listFiles(ctx context.Context, l layer, u uppers) error {
 	owned, err := u.packagesPaths()
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func (s *surveyor) listFiles(ctx context.Context, u uppers) error {
 	visit := func(path string, info tree.Info) bool {
 		if info.Kind == tree.Folder {
 			return !slices.Contains(bookkeeping, path) && filepath.Base(path) != "__pycache__"
-		} else if info.Kind == tree.Special || owned[path] || info.Kind == tree.Link && !safepath.Within(path, "/usr/local") {
+		} else if info.Kind == tree.Special || owned[path] || l.isMountPoint(path, info) || info.Kind == tree.Link && !safepath.Within(path, "/usr/local") {
 			return false // packages make links without listing them
 		}
 		name := foldedInto(path)
