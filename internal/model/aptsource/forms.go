@@ -94,13 +94,13 @@ func (r *reader) stanza(place string, fields []field) string {
 		r.leaveOut(place, "it is not a source")
 		return ""
 	}
-	var uris string
+	var uris []string
 	for uri := range strings.FieldsSeq(values["uris"]) {
 		if uri = r.source(place, uri); uri != "" {
-			uris += " " + uri
+			uris = append(uris, uri)
 		}
 	}
-	if uris == "" {
+	if uris == nil {
 		return ""
 	}
 	r.signedBy(values["signed-by"])
@@ -109,7 +109,7 @@ func (r *reader) stanza(place string, fields []field) string {
 	for _, f := range fields {
 		switch name := strings.ToLower(f.name); {
 		case name == "uris":
-			fmt.Fprintf(&out, "%s:%s\n", f.name, uris)
+			fmt.Fprintf(&out, "%s: %s\n", f.name, strings.Join(uris, " "))
 		case !strings.HasPrefix(name, "x-"): // those are other programs' comments
 			fmt.Fprintf(&out, "%s:%s\n", f.name, f.value)
 		}
