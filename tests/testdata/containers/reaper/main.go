@@ -58,7 +58,7 @@ func call(method, path string, answer any) {
 	check(err)
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusBadRequest {
-		log.Fatalln(method, path, response.Status)
+		check(fmt.Errorf("%s %s: %s", method, path, response.Status))
 	}
 	if answer != nil {
 		check(json.NewDecoder(response.Body).Decode(answer))
