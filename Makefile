@@ -51,7 +51,7 @@ test-packages: dist ## install, upgrade and remove, from the .deb and from a clo
 	scripts/deps test
 	$(end_to_end) -timeout 30m -tags packages -run '^TestPackage' -v
 
-test-vm: ## boot Debian under qemu and try the .deb there; SUITE=trixie picks the release
+test-vm: ## boot Debian under qemu and try the .deb there; SUITE=trixie picks the release, ONLY=system a group
 	scripts/deps vm
 	tests/vm/run $(tools)/vm-$(or $(SUITE),bookworm)
 
