@@ -149,6 +149,13 @@ func TestContainersEngineLivesWithTheSessions(t *testing.T) {
 				other.do("curl -sS localhost:8080").exits(7)
 			})
 			u.try("a draft", containersInADraft)
+			u.try("with sudo, and then turned off", func(u engineUser) {
+				u.setKey("session.sudo", "true")
+				u.holdServer()
+				u.do(`sudo $engine ps`).says(serverImage)
+				u.owner.agentuser(u.t, "set", u.name, "session.containers", "false").ok().says("have been stopped")
+				root.run(u.t, "pgrep", "-x", "httpd").exits(1)
+			})
 			u.try("deprovision", func(u engineUser) {
 				inRanges := func() result {
 					return root.run(u.t, "find", layout.StateDir, "-uid", fmt.Sprint("+", system.FirstID-1), "-print", "-quit")

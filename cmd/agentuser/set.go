@@ -132,6 +132,8 @@ func (a *app) set(ctx context.Context, project string, edit policy.Edit) error {
 		a.printf("Nothing changed: %s has %s\n", project, setting)
 	case strings.HasPrefix(edit.Key, "network.") || strings.HasPrefix(edit.Key, "limits."):
 		a.printf("%s now has %s\nThis applies at once, in running sessions too.\n", project, setting)
+	case outcome.Setting == "session.containers = false":
+		a.printf("%s now has %s\nThis applies at once: its engine and its containers have been stopped.\n", project, setting)
 	default:
 		a.printf("%s now has %s\nThis applies to new sessions. Those that are running keep what they have.\n", project, setting)
 	}

@@ -10,6 +10,9 @@ import (
 // and says NetworkMade.
 const MakeNetwork child.Service[control.None] = "netns"
 
+// FilterPort is the filter's on a sandbox's loopback. It is unassigned, and too low for a sandbox to bind.
+const FilterPort = 15
+
 // NetworkMade comes, unless it is a Failure, with the namespace and the filter's three
 // sockets: for every connection to the outside, for DNS over UDP, and for DNS over TCP.
 type NetworkMade struct {

@@ -7,6 +7,7 @@ import (
 
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/dotfiles"
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 )
@@ -15,8 +16,8 @@ const (
 	// File holds the Sandbox, as JSON. Only a sandbox has it.
 	File = "/etc/agentuser-status.json"
 	// Port is the filter's on a sandbox's loopback, where redirected TCP arrives. Whoever connects
-	// to it directly gets the Network, as JSON. It is unassigned, and too low for a sandbox to bind.
-	Port = 15
+	// to it directly gets the Network, as JSON.
+	Port = job.FilterPort
 )
 
 // Status is the whole answer.

@@ -14,7 +14,6 @@ import (
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/record"
-	"agentuser/internal/model/status"
 	"agentuser/internal/model/system"
 	"agentuser/internal/root/cgroup"
 	"agentuser/internal/root/covers"
@@ -109,7 +108,7 @@ func (b *Bubblewrap) buildView(ctx context.Context, spec Spec) (_ *view, err err
 		skeleton.Users = v.sudo.users.Sandbox
 	}
 	if spec.Plan.Sudo || spec.Plan.Containers {
-		if err := network.AllowPortsAbove(status.Port); err != nil {
+		if err := network.AllowPortsAbove(job.FilterPort); err != nil {
 			return nil, err
 		}
 	}
