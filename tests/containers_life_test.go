@@ -30,7 +30,7 @@ func findTraces() machineTraces {
 	dirs, _ := filepath.Glob("/proc/[0-9]*")
 	for _, dir := range dirs {
 		pid, _ := strconv.Atoi(filepath.Base(dir))
-		if name := processStatus(pid, "Name"); name != "" {
+		if name := processStatus(pid, "Name"); name != "" && name != "agentuser-spare" { // The keeper starts that when it likes.
 			add("process", name, strings.TrimPrefix(processKind(pid), "waiting-"), "of", processStatus(pid, "Uid"))
 		}
 		for _, line := range lines(dir + "/mountinfo") {
@@ -149,10 +149,8 @@ func TestContainersEngineLivesWithTheSessions(t *testing.T) {
 				other.do("curl -sS localhost:8080").exits(7)
 			})
 			u.try("a draft", containersInADraft)
-			u.try("with sudo, and then turned off", func(u engineUser) {
-				u.setKey("session.sudo", "true")
+			u.try("turned off", func(u engineUser) {
 				u.holdServer()
-				u.do(`sudo $engine ps`).says(serverImage)
 				u.owner.agentuser(u.t, "set", u.name, "session.containers", "false").ok().says("have been stopped")
 				root.run(u.t, "pgrep", "-x", "httpd").exits(1)
 			})

@@ -20,15 +20,15 @@ func TestNoContainerReachesASessionsSockets(t *testing.T) {
 	// The second look is at the /proc that lies under the engine's own.
 	p.write("look", `look() { ls -l /proc/[0-9]*/fd/ /proc/[0-9]*/task/*/ns/net; cat /proc/[0-9]*/cmdline | tr '\0' ' '; }
 		look 2>/dev/null; umount -l /proc && echo uncovered; look 2>/dev/null; true`)
-	out := p.ssh(`set -e; docker pull -q ` + busyboxImage + `
-		docker run -d -p 8080:80 ` + serverImage + `
+	out := p.ssh(`set -e; docker pull -q `+busyboxImage+`
+		docker run -d -p 8080:80 `+serverImage+`
 		docker events >/dev/null &
 		until [ $(grep -c engine.*sock /proc/net/unix) -gt 0 ]; do sleep 0.1; done
 		readlink /proc/self/ns/net
 		awk 'NR > 1 { print "socket:[" $7 "]" }' /proc/net/unix
 		awk 'FNR > 1 && $10 { print "socket:[" $10 "]" }' /proc/net/tcp*
 		echo ====
-		docker run --rm --privileged --pid host --network host ` + busyboxImage + ` nsenter -t 1 -m unshare -m sh "$PWD/look"
+		docker run --rm --privileged --pid host --network host `+busyboxImage+` nsenter -t 1 -m unshare -m sh "$PWD/look"
 		kill $!`).ok().says("uncovered", "__child host", "dockerd").lacks("__child engine").stdout
 
 	inSandbox, inContainer, _ := strings.Cut(out, "====")

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -157,7 +158,7 @@ func TestAuditKnowsRanges(t *testing.T) {
 				flags = append(flags, "--deep")
 			}
 			report, r := auditReport(t, flags...)
-			all := append(report.Findings, report.Fixed...)
+			all := slices.Concat(report.Findings, report.Fixed)
 			r.require(len(all) == 1 && hasFinding(all, d.check, d.says) && all[0].Severity == d.severity, "only %s about %q, as %s", d.check, d.says, d.severity)
 			r.require((len(report.Fixed) == 1) == (d.undo == ""), "a repair just where there is one")
 			root.command(t, "bash", "-ec", d.undo).env(variables...).run().ok()

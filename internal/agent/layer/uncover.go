@@ -97,13 +97,16 @@ func unmark(dir *tree.Dir) error {
 }
 
 func copyMark(to, from *tree.Dir) error {
-	target, targetErr := to.Readable()
-	defer target.Close()
-	source, sourceErr := from.Readable()
-	defer source.Close()
-	if err := errors.Join(targetErr, sourceErr); err != nil {
+	target, err := to.Readable()
+	if err != nil {
 		return err
 	}
+	defer target.Close()
+	source, err := from.Readable()
+	if err != nil {
+		return err
+	}
+	defer source.Close()
 	return xattr.Copy(target, source, opaqueMark)
 }
 
