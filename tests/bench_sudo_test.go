@@ -45,7 +45,7 @@ func benchSudo(t *testing.T, r *benchTable) {
 		return func() float64 {
 			run("sudo dpkg --purge headers && sudo apt-get clean && sync").run().ok()
 			quiet()
-			return elapsed(run("sudo apt-get install -y headers && test -s /usr/src/headers/0/0.h"))
+			return parseNumber(t, run(`TIMEFORMAT=%3R; { time sudo apt-get install -y headers &>/dev/null; } 2>&1 && test -s /usr/src/headers/0/0.h`).run().text())
 		}
 	}
 	s = interleave(7, install(inside), install(outside))
