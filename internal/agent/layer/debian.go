@@ -43,7 +43,8 @@ func (p planner) database() {
 	p.lists.file("/statoverride", overrides.String(), 0o644)
 	p.rest.copy(extendedStates, p.path(extendedStates))
 	// An upgrade would otherwise ask about conffiles that the admin or the seed has changed, and fail without a terminal.
-	p.rest.file("/etc/dpkg/dpkg.cfg.d/agentuser", "force-confdef\nforce-confold\n", 0o644)
+	// On an overlay dpkg cannot start its writes early, and would wait for each file in turn. So it waits once, at its end.
+	p.rest.file("/etc/dpkg/dpkg.cfg.d/agentuser", "force-confdef\nforce-confold\nforce-unsafe-io\npost-invoke=sync --file-system /usr\n", 0o644)
 }
 
 // seededStatus returns the machine's without the conffiles that the seed lacks. dpkg would
