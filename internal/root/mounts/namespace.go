@@ -132,20 +132,8 @@ func (n *Namespace) Add(f Additions) error {
 		if err := n.addTrees(p, trees, true); err != nil {
 			return err
 		}
-		for path, socket := range f.Sockets {
-			if err := unix.Bind(int(socket.Fd()), &unix.SockaddrUnix{Name: path}); err != nil {
-				return fmt.Errorf("bind %s: %w", path, err)
-			}
-		}
-		for _, file := range f.Files {
-			if err := n.addFile(p, file); err != nil {
-				return fmt.Errorf("write %s: %w", file.Path, err)
-			}
-		}
-		for _, device := range f.Devices {
-			if err := n.addDevice(p, device); err != nil {
-				return fmt.Errorf("add %s: %w", device.Path, err)
-			}
+		if err := n.addNodes(p, f); err != nil {
+			return err
 		}
 		if err := n.addTrees(p, trees, false); err != nil {
 			return err
@@ -168,6 +156,26 @@ func (n *Namespace) Add(f Additions) error {
 		return os.NewSyscallError("mount_setattr",
 			unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 	})
+}
+
+// addNodes adds the sockets, files and devices.
+func (n *Namespace) addNodes(p placer, f Additions) error {
+	for path, socket := range f.Sockets {
+		if err := unix.Bind(int(socket.Fd()), &unix.SockaddrUnix{Name: path}); err != nil {
+			return fmt.Errorf("bind %s: %w", path, err)
+		}
+	}
+	for _, file := range f.Files {
+		if err := n.addFile(p, file); err != nil {
+			return fmt.Errorf("write %s: %w", file.Path, err)
+		}
+	}
+	for _, device := range f.Devices {
+		if err := n.addDevice(p, device); err != nil {
+			return fmt.Errorf("add %s: %w", device.Path, err)
+		}
+	}
+	return nil
 }
 
 // addTrees adds either the system's trees or the others.
