@@ -1,6 +1,7 @@
 package preset
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,12 +82,7 @@ func TestRedirectsAreBetweenHosts(t *testing.T) {
 
 func TestEveryAgentIsToldOfSudoAndContainers(t *testing.T) {
 	for _, agent := range Agents() {
-		var all string
-		for _, files := range []map[string]string{agent.Etc, agent.Home} {
-			for _, text := range files {
-				all += text
-			}
-		}
+		all := fmt.Sprint(agent.Etc, agent.Home)
 		for told, want := range map[string][]string{
 			Brief(all, true, false): {"`sudo` works", "Containers are off"},
 			Brief(all, false, true): {"`sudo` is off", "`docker compose` work"},
