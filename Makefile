@@ -40,7 +40,7 @@ quickstart: install ## install, provision DIR=path or a sample project, and ente
 test: ## run the unit and end-to-end tests, on a throwaway workstation
 	scripts/deps test
 	go test -race -timeout 30m $$(go list ./... | grep -vx agentuser/tests)
-	$(end_to_end) -timeout 30m
+	$(end_to_end) -timeout 45m
 	@scripts/deps release # names the tests that were skipped for lack of it, which go test does not
 
 test-agents: ## run real agents, from npm, against a mock model

@@ -211,5 +211,7 @@ func containersTestcontainers(u engineUser) {
 	u.copyContainerData("server.test.js")
 	u.owner.agentuser(u.t, "allow", u.name, "@containers").ok()
 	u.do(`NODE_PATH=/usr/local/lib/testcontainers/node_modules node server.test.js`).ok().says("the container answered")
-	eventually(u.t, "Ryuk to remove the container", func() bool { return u.do(`$engine ps -aq --filter label=left-for=ryuk`).text() == "" })
+	if !poll(func() bool { return u.do(`$engine ps -aq --filter label=left-for=ryuk`).text() == "" }) {
+		u.t.Fatalf("Ryuk has not removed the container:\n%v", u.do(`$engine ps -a; ss -tan; $engine logs $($engine ps -aq --filter name=ryuk)`))
+	}
 }

@@ -87,7 +87,7 @@ func TestRunPassesOnSignalsAndTheTerminal(t *testing.T) {
 	window.resize(90, 33)
 	window.enter(`until [ "$(stty size)" = "33 90" ]; do sleep .1; done; echo "on $(tty)"`)
 	window.expect("on /dev/pts/0")
-	window.enter("sh -c 'echo job $((1+1)); sleep 1000'")
+	window.enter("sh -c 'echo job $((1+1)); exec sleep 1000'") // A shell that waits in vfork cannot be stopped.
 	window.expect("job 2")
 	window.press("C-z")
 	window.expect("Stopped")

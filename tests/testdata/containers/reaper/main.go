@@ -7,12 +7,14 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 )
 
 var engine = http.Client{Transport: &http.Transport{
@@ -22,7 +24,7 @@ var engine = http.Client{Transport: &http.Transport{
 }}
 
 func main() {
-	call(http.MethodGet, "/_ping", nil)
+	check(call(http.MethodGet, "/_ping", nil))
 	listener, err := net.Listen("tcp", ":8080")
 	check(err)
 	fmt.Println("Started")
@@ -36,33 +38,42 @@ func main() {
 		}
 	}
 	for _, label := range labels {
-		filters, err := json.Marshal(map[string][]string{"label": {label}})
-		check(err)
-		var found []struct {
-			ID     string
-			Labels map[string]string
-		}
-		call(http.MethodGet, "/containers/json?all=1&filters="+url.QueryEscape(string(filters)), &found)
-		for _, container := range found {
-			if container.Labels["org.testcontainers.ryuk"] != "true" {
-				call(http.MethodDelete, "/containers/"+container.ID+"?force=1", nil)
-			}
+		for try := 1; remove(label) != nil && try < 10; try++ { // Ryuk tries again too
+			time.Sleep(time.Second)
 		}
 	}
 }
 
-func call(method, path string, answer any) {
+func remove(label string) error {
+	filters, err := json.Marshal(map[string][]string{"label": {label}})
+	check(err)
+	var found []struct {
+		ID     string
+		Labels map[string]string
+	}
+	err = call(http.MethodGet, "/containers/json?all=1&filters="+url.QueryEscape(string(filters)), &found)
+	for _, container := range found {
+		if container.Labels["org.testcontainers.ryuk"] != "true" {
+			err = errors.Join(err, call(http.MethodDelete, "/containers/"+container.ID+"?force=1", nil))
+		}
+	}
+	return err
+}
+
+func call(method, path string, answer any) error {
 	request, err := http.NewRequest(method, "http://engine"+path, nil)
 	check(err)
 	response, err := engine.Do(request)
-	check(err)
+	if err != nil {
+		return err
+	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusBadRequest {
-		check(fmt.Errorf("%s %s: %s", method, path, response.Status))
+		return fmt.Errorf("%s %s: %s", method, path, response.Status)
+	} else if answer == nil {
+		return nil
 	}
-	if answer != nil {
-		check(json.NewDecoder(response.Body).Decode(answer))
-	}
+	return json.NewDecoder(response.Body).Decode(answer)
 }
 
 func check(err error) {
