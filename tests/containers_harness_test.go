@@ -95,7 +95,9 @@ func (r *imageRegistry) playDockerHub() {
 		env(os.Environ()...).env("CGO_ENABLED=0").timeout(5 * time.Minute).run().ok()
 	var layer imageLayer
 	layer.copy(r.t, "reaper", program)
-	r.push("testcontainers/ryuk", "0.11.0", layer.pack(r.t), map[string]any{"Cmd": []string{"/reaper"}})
+	r.push("testcontainers/ryuk", "0.11.0", layer.pack(r.t), map[string]any{
+		"Cmd": []string{"/reaper"}, "Labels": map[string]string{"org.testcontainers.ryuk": "true"}, // or it may remove itself first
+	})
 	namedHost(r.t, "registry-1.docker.io", r.handler)
 }
 
