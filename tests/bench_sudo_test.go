@@ -25,7 +25,7 @@ func benchSudo(t *testing.T, r *benchTable) {
 	r.compare("`ssh agent-x@localhost true`, sudo on", inSeconds, s[0], "sudo off", s[1], atMost(1.25))
 	r.compare("`ssh agent-x@localhost sudo true`", inSeconds, s[2], "`true`", s[0], noTarget)
 	s = interleave(20, login(p, "true", stop), login(plain, "true", stop))
-	r.compare("the same with no keeper, sudo on", inSeconds, s[0], "sudo off", s[1], atMost(1.25))
+	r.compare("`ssh agent-x@localhost true`, sudo on, no keeper", inSeconds, s[0], "sudo off", s[1], atMost(1.25))
 
 	const files = 1000
 	headers := deb{name: "headers", version: "1.0", files: map[string]string{"/DEBIAN/postinst": "#!/bin/sh -e\nls /usr/src/headers >/dev/null\n"}}
