@@ -32,20 +32,15 @@ const (
 func mountOverlay(dir string, lowers draft.Lowers, options string) (*draft.Overlay, error) {
 	o := &draft.Overlay{Dir: dir}
 	err := osthread.Run(func() (err error) {
-		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-			return os.NewSyscallError("unshare", err)
-		}
-		// Slave, not private: what the admin unmounts must not stay busy here.
-		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-			return os.NewSyscallError("mount", err)
+		if o.Namespace, err = osthread.NewMounts(); err != nil {
+			return err
 		}
 		for layer, lower := range lowers {
 			if err := mountLayer(filepath.Join(dir, string(layer)), lower, options); err != nil {
 				return err
 			}
 		}
-		o.Namespace, err = os.Open("/proc/thread-self/ns/mnt")
-		return err
+		return nil
 	})
 	if err != nil {
 		_ = o.Namespace.Close()

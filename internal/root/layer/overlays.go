@@ -45,17 +45,10 @@ func mountOverlays(dir string, users *Users) (*overlays, error) {
 	o := &overlays{dir: filepath.Join(dir, mountsDir), users: users}
 	o.beneath = slices.DeleteFunc(table.Beneath("/usr"), func(point string) bool { return point == "/usr/local" })
 	err = osthread.Run(func() (err error) {
-		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-			return os.NewSyscallError("unshare", err)
-		}
-		unix.Umask(0) // this thread's alone by now
-		// Slave, not private: what the admin unmounts must not stay busy here.
-		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-			return os.NewSyscallError("mount", err)
-		}
-		if o.namespace, err = os.Open("/proc/thread-self/ns/mnt"); err != nil {
+		if o.namespace, err = osthread.NewMounts(); err != nil {
 			return err
 		}
+		unix.Umask(0) // this thread's alone by now
 		if err := errors.Join(unix.Mount("tmpfs", o.dir, "tmpfs", safely, "mode=755"), unix.Chdir(o.dir)); err != nil {
 			return err
 		}

@@ -89,3 +89,15 @@ func EnterMounts(namespace *os.File) error {
 	defer runtime.KeepAlive(namespace)
 	return os.NewSyscallError("setns", unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS))
 }
+
+// NewMounts gives the calling thread a mount namespace of its own, and returns that. It
+// follows the machine's, so that what the admin unmounts does not stay busy. Call it only within Run.
+func NewMounts() (*os.File, error) {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return nil, os.NewSyscallError("unshare", err)
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return nil, os.NewSyscallError("mount", err)
+	}
+	return os.Open("/proc/thread-self/ns/mnt")
+}
