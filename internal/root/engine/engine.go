@@ -74,7 +74,6 @@ func (all *Engines) Join(spec *launch.Spec) (*Hold, error) {
 		return nil, err
 	}
 	spec.Extra = append(spec.Extra, mounts.Tree{Path: system.EngineSocket, Mount: socket})
-	spec.ExtraLinks = append(spec.ExtraLinks, safepath.Link{Path: "/var/run", Target: "/run"})
 	return h, nil
 }
 

@@ -18,7 +18,6 @@ import (
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/layout"
-	"agentuser/internal/sys/safepath"
 )
 
 // endTime is how long an engine has to stop its containers and to save its own state.
@@ -53,7 +52,7 @@ func (r *running) Abort(why string, others bool) {
 func start(ctx context.Context, launcher *launch.Bubblewrap, spec launch.Spec) (*running, error) {
 	r := &running{Session: spec.Session, reach: reach(spec), gone: make(chan struct{})}
 	r.ctx, r.kill = context.WithCancel(context.Background())
-	spec.Session, spec.ExtraLinks = r, []safepath.Link{{Path: "/var/run", Target: "/run"}}
+	spec.Session = r
 	if err := r.acquire(ctx, launcher, spec); err != nil {
 		r.free()
 		return nil, fmt.Errorf("the container engine cannot start: %w", err)

@@ -19,6 +19,7 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/wire"
 )
 
@@ -65,7 +66,10 @@ func (v *view) openContents(ctx context.Context) (*sandbox.Contents, error) {
 		contents.Close()
 		return nil, err
 	}
-	contents.Trees, contents.Links = append(contents.Trees, v.Extra...), append(contents.Links, v.ExtraLinks...)
+	contents.Trees = append(contents.Trees, v.Extra...)
+	if v.Plan.Containers { // most clients look for the engine's socket there
+		contents.Links = append(contents.Links, safepath.Link{Path: "/var/run", Target: "/run"})
+	}
 	contents.Folders, v.mirror.paths = append(contents.Folders, v.folders...), servedPaths(p.Name, contents)
 	return contents, nil
 }

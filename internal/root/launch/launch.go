@@ -11,7 +11,6 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/root/mounts"
 	"agentuser/internal/root/netns"
-	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
 )
 
@@ -34,9 +33,8 @@ type Spec struct {
 	ClientEnv []string
 	Network   Network
 	Session   Session
-	// Extra and ExtraLinks are for the view to have besides. Build closes the mounts.
-	Extra      []mounts.Tree
-	ExtraLinks []safepath.Link
+	// Extra is for the view to have besides. Build closes the mounts.
+	Extra []mounts.Tree
 
 	folders []string // set only for a Mirrored
 }

@@ -164,7 +164,7 @@ func (b *Bubblewrap) BuildMirrored(ctx context.Context, spec Spec) (*Mirrored, e
 	if err != nil {
 		return nil, err
 	}
-	spec.Plan.Sudo, spec.Discard, spec.folders = false, false, []string{"/var/lib/engine"}
+	spec.Plan.Sudo, spec.Discard, spec.folders = false, false, []string{system.EngineData}
 	v, err := b.buildView(ctx, spec)
 	if err != nil {
 		return nil, err
