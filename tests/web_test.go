@@ -1,27 +1,15 @@
 package tests
 
 import (
-	"context"
-	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 )
-
-// startDashboard returns the address that `agentuser web` prints.
-func startDashboard(t *testing.T, who person) *url.URL {
-	t.Helper()
-	address, err := url.Parse(who.command(t, "agentuser", "web").timeout(5 * time.Minute).start().expect("\n"))
-	must(t, err)
-	return address
-}
 
 func TestDashboardKeepsOutOtherUsersAndWebPages(t *testing.T) {
 	t.Parallel()
@@ -61,67 +49,6 @@ func TestDashboardKeepsOutOtherUsersAndWebPages(t *testing.T) {
 		if resp.StatusCode != c.status || !strings.Contains(string(body), c.want) || c.status == 200 && strings.Contains(string(body), foreign.name) {
 			t.Errorf("%s: %s %s", c.name, resp.Status, body)
 		}
-	}
-}
-
-// A tab is a page in a real Chromium.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func openTab(t *testing.T, address string) tab {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 5*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.NoSandbox, // tests run as root
-		chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(2*patience))...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	must(t, chromedp.Do(ctx, chromedp.Navigate(address)))
-	return tab{t, ctx}
-}
-
-func (b tab) eval(script string) string {
-	b.t.Helper()
-	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
-	must(b.t, err)
-	return value
-}
-
-func (b tab) expect(texts ...string) {
-	b.t.Helper()
-	for _, text := range texts {
-		var page string
-		var err error // a page that is reloading has no body, or cannot be asked at all
-		if !poll(func() bool {
-			page, err = chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
-			return err == nil && strings.Contains(page, text)
-		}) {
-			b.t.Fatalf("no %q on the page (%v):\n%s", text, err, page)
-		}
-	}
-}
-
-// press clicks the link or button with the label, in the element that also holds near.
-func (b tab) press(label, near string) {
-	b.t.Helper()
-	eventually(b.t, label+" near "+near, func() bool {
-		return b.eval(fmt.Sprintf(`[...document.querySelectorAll("a, button:enabled")].some((e) =>
-			e.firstChild.textContent === %q && e.closest("tr, nav, .question").textContent.includes(%q) && !e.click())`, label, near)) == "true"
-	})
-}
-
-// photograph logs the page as a PNG in base64, if AGENTUSER_TEST_SCREENSHOTS is
-// set. A file would vanish with the workstation.
-func (b tab) photograph(name string) {
-	b.t.Helper()
-	if os.Getenv("AGENTUSER_TEST_SCREENSHOTS") != "" {
-		png, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-		must(b.t, err)
-		b.t.Log("screenshot", name, base64.StdEncoding.EncodeToString(png))
 	}
 }
 

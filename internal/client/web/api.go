@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"agentuser/internal/model/api"
-	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/settings"
 	"agentuser/internal/sys/hint"
@@ -30,11 +29,9 @@ func (d *Dashboard) api() http.Handler {
 	mux.Handle("POST /api/revoke", forward(d, settings.Revoke))
 	mux.Handle("POST /api/answer", forward(d, api.Answer))
 	mux.Handle("POST /api/drafts", forward(d, api.ListDrafts))
-	mux.Handle("POST /api/diff", handle(func(ctx context.Context, name api.DraftName) (change.Report, error) {
-		return change.Diff(ctx, d.client, change.DiffQuery{DraftName: name})
-	}))
 	mux.Handle("POST /api/audit", handle(d.runAudit))
 	mux.HandleFunc("POST /api/feed", d.feed)
+	d.reviewRoutes(mux)
 	return mux
 }
 

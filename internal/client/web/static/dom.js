@@ -28,6 +28,7 @@ export function el(spec, ...children) {
 
 export const fill = (node, ...children) => node.replaceChildren(...nodes(children));
 
+export const heading = (title, subtitle) => el("header", el("h1", title), el("p", subtitle));
 export const card = (title, ...body) => el("section.card", el("h2", title), body);
 export const empty = (...text) => el("p.empty", text);
 export const badge = (text, tone = "") => el(`span.badge.${tone}`, text);

@@ -1,7 +1,8 @@
 // The parts of the page that follow the feed.
 
+import { button } from "./button.js";
 import { age, badge, card, clock, el, empty, failure, fill, line, plural, size, table } from "./dom.js";
-import { ask, changed, changes, manages, state } from "./store.js";
+import { call, changed, changes, manages, state } from "./store.js";
 
 const shown = 50;
 const readingTime = 400; // ms in which a click was surely meant for something else
@@ -25,27 +26,22 @@ export function live(node, parts, draw, signal) {
   return node;
 }
 
-let toastTimer;
-function toast(content) {
-  const node = document.getElementById("toast");
-  fill(node, content);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(node), 6000);
-}
-
-// button runs act, which returns what to say, and rests with its neighbours meanwhile.
-function button(label, tone, act) {
-  const onclick = async ({ target }) => {
-    const group = target.parentNode.querySelectorAll("button");
-    group.forEach((b) => (b.disabled = true));
-    try {
-      toast(el("p", await act()));
-    } catch (error) {
-      toast(failure(error));
-      group.forEach((b) => (b.disabled = false));
-    }
+// polled returns a node that shows draw(await load()). It loads again every so many
+// milliseconds, after each button's action, and when the service is back. If that
+// fails, the node keeps the last answer and says how old it is.
+export function polled(signal, load, draw, every = 3000) {
+  const node = el("div", empty("Loading…"));
+  let timer;
+  const refresh = async () => {
+    const content = await load().then(draw).catch(failure);
+    if (signal.aborted) return;
+    fill(node, content);
+    clearTimeout(timer);
+    if (every < Infinity) timer = setTimeout(refresh, every);
   };
-  return el(`button.${tone}`, { onclick }, label);
+  changes.addEventListener("change", (event) => event.detail === "acted" && refresh(), { signal });
+  refresh();
+  return node;
 }
 
 const within = (project, list) => list.filter((item) => !project || item.project === project);
@@ -61,7 +57,7 @@ export function sessionsCard(project) {
       el("td", s.human),
       el("td.muted", age(s.started)),
       el("td.muted", s.usage && `${size(s.usage.memory)}, ${plural(s.usage.processes, "task")}`),
-      el("td.actions", button("Stop", "bad", async () => (await ask("stop", s.id), `Stopped ${s.id}.`))));
+      el("td.actions", button("Stop", "bad", async () => (await call("stop", s.id), `Stopped ${s.id}.`))));
   return card("Sessions", sessions.length
     ? table(["State", "Project", "Command", "Person", "Age", "Project's use", ""], sessions.map(row))
     : empty("Nothing is running. Start an agent with ", el("code", `ssh agent-${project ?? "NAME"}@localhost claude`)));
@@ -71,7 +67,7 @@ function turnButton(c) {
   const [label, op, done] = c.allowed ? ["Refuse", "revoke", "revoked"] : ["Allow", "allow", "allowed"];
   if (c.turned) return el("span.muted", `now ${done}`);
   return c.rule && manages(c.project) && button(label, c.allowed ? "bad" : "good", async () => {
-    await ask(op, { project: c.project, hosts: [c.rule] });
+    await call(op, { project: c.project, hosts: [c.rule] });
     Object.assign(state.connections.get(`${c.project} ${c.dest}`) ?? {}, { turned: true });
     changed("connections");
     changed("policy");
@@ -113,7 +109,7 @@ export function questions() {
   const answer = (q, label, choice, tone) =>
     button(label, tone, async () => {
       if (performance.now() - drawn < readingTime) throw { message: "that question has only just appeared", next: "Read it, and answer again." };
-      await ask("answer", { id: q.id, choice });
+      await call("answer", { id: q.id, choice });
       return `${q.host}: ${label.toLowerCase()}.`;
     });
   const [q, ...waiting] = state.questions.filter((question) => question.mine);

@@ -1,12 +1,17 @@
 // The frame around the pages, and the choice among them.
+//
+// The address #PAGE/A/B calls the function PAGE(signal, A, B), which returns the
+// page's nodes. The signal aborts when the viewer leaves the page.
 
 import { el, failure, fill } from "./dom.js";
+import { draft } from "./draft.js";
 import { live, questions } from "./live.js";
-import { audit, draft, overview, project } from "./pages.js";
+import { audit, overview, project } from "./pages.js";
+import { run } from "./run.js";
 import { changes, follow, state, takeToken } from "./store.js";
 
 const byId = (id) => document.getElementById(id);
-const pages = new Map(Object.entries({ project, draft, audit }));
+const pages = new Map(Object.entries({ project, draft, run, audit }));
 const route = () => location.hash.slice(1).split("/");
 
 function navigation() {

@@ -1,19 +1,17 @@
 // The four pages. Each takes a signal that aborts when the viewer leaves it.
 
-import { age, badge, card, chips, el, empty, failure, fill, line, plural, size, table } from "./dom.js";
+import { age, badge, card, chips, el, empty, failure, fill, heading, line, plural, size, table } from "./dom.js";
 import { activityCard, connectionsCard, live, sessionsCard } from "./live.js";
-import { ask, changes, state } from "./store.js";
+import { call, changes, state } from "./store.js";
 
-// fetched shows what draw makes of a request, and asks again when one of parts changes.
+// fetched shows what draw makes of a request, and calls again when one of parts changes.
 function fetched(name, args, draw, parts = [], signal) {
   const node = el("div", el("p.empty", "Loading…"));
-  const load = () => ask(name, args).then(draw, failure).then((content) => fill(node, content));
+  const load = () => call(name, args).then(draw, failure).then((content) => fill(node, content));
   changes.addEventListener("change", (event) => parts.includes(event.detail) && load(), { signal });
   load();
   return node;
 }
-
-const heading = (title, subtitle) => el("header", el("h1", title), el("p", subtitle));
 
 const liveCards = (project, signal) => [
   live(el("div"), ["sessions"], () => sessionsCard(project), signal),
@@ -85,51 +83,6 @@ export function project(signal, name) {
     sessions,
     fetched("drafts", name, (list) => drafts(name, list)),
     rest,
-  ];
-}
-
-const openFiles = 30; // further files are drawn when they are opened
-const filesAtMost = 2000;
-
-function patch(text) {
-  const tones = { "+": "added", "-": "removed", "@": "hunk" };
-  return el("pre", text.replace(/\n$/, "").split("\n").map((row) => el(`span.${tones[row[0]] ?? ""}`, row || " ")));
-}
-
-function changedFile(c, index) {
-  const side = (s) => s && [s.kind, s.target ? `to ${line(s.target)}` : s.mode].join(" ");
-  const notes = [
-    c.conflict && el("p.failure", `Conflict: ${c.conflict}`),
-    c.left_out && el("p.note", `Never applied: ${c.left_out}`),
-    side(c.old) !== side(c.new) && (!c.patch || (c.old && c.new)) && el("p.note", [side(c.old), side(c.new)].filter(Boolean).join(" → ")),
-    (c.binary || c.no_patch) && el("p.note", c.no_patch ?? "Binary file"),
-  ];
-  const node = el("details.card.file",
-    el("summary",
-      badge(c.status, { added: "good", deleted: "bad" }[c.status]),
-      el("code", c.from && `${line(c.from)} → `, line(c.path)),
-      c.runs && badge("can run on your side", "warn"),
-      c.conflict && badge("conflict", "bad"),
-      c.merged && badge("will be merged", "warn"),
-      el("span.counts", c.insertions && el("ins", `+${c.insertions}`), c.deletions && el("del", `−${c.deletions}`))));
-  node.addEventListener("toggle", () => node.append(el("div", notes, c.patch && patch(c.patch))), { once: true });
-  node.open = index < openFiles;
-  return node;
-}
-
-export function draft(_, project, name) {
-  const draw = ({ changes, ignored = [], ignored_deletions: deletions = [], commits, notes = [] }) => [
-    notes.map((message) => failure({ message })),
-    deletions.length > 0 && card("Git-ignored files that would be deleted from the project", chips(deletions.map((fold) => fold.path))),
-    commits && card(plural(commits.count, "commit"), table(["Commit", "Subject", "Author"], commits.newest.map((c) =>
-      el("tr", el("td", el("code", c.id.slice(0, 10))), el("td.wide", line(c.subject)), el("td.muted", line(c.author)))))),
-    changes?.length ? changes.slice(0, filesAtMost).map(changedFile) : empty("The draft's files are the same as the project's."),
-    changes?.length > filesAtMost && empty(`${plural(changes.length - filesAtMost, "more change")}: see `, el("code", `agentuser draft diff ${project} ${name}`)),
-    ignored.length > 0 && empty(`${plural(ignored.reduce((sum, fold) => sum + fold.files, 0), "file")} that git ignores, in `, chips(ignored.map((fold) => fold.path))),
-  ];
-  return [
-    heading([el("a", { href: `#project/${project}` }, project), ` + ${name}`], ["Bring these changes in with ", el("code", `agentuser draft apply ${project} ${name}`)]),
-    fetched("diff", { project, draft: name }, draw),
   ];
 }
 

@@ -26,11 +26,12 @@ export function takeToken() {
   return true;
 }
 
-async function post(name, args) {
+async function post(name, args, signal) {
   const response = await fetch(`/api/${name}`, {
     method: "POST",
     headers: { Authorization: `Bearer ${sessionStorage.token}` },
     body: JSON.stringify(args),
+    signal,
   }).catch(() => {
     throw { message: "the dashboard is not running", next: "Start it with: agentuser web" };
   });
@@ -38,10 +39,11 @@ async function post(name, args) {
   return response;
 }
 
-export const ask = async (name, args = {}) => (await post(name, args)).json();
+// call asks /api/NAME. It throws {message, next}, which failure() draws.
+export const call = async (name, args = {}, signal) => (await post(name, args, signal)).json();
 
 export async function reload(part) {
-  state[part] = await ask(part);
+  state[part] = await call(part);
   changed(part);
 }
 
