@@ -35,6 +35,8 @@ func copyTime(t *testing.T, dir string) float64 {
 	return seconds
 }
 
+// benchCheckpoint times the whole of `checkpoint save` in a packed repository: into an empty store, and with
+// nothing changed. A checkpoint waits until its files are on disk.
 func benchCheckpoint(t *testing.T, r *benchTable) {
 	p := newTree(t, 100_000, distinct)
 	p.sh(`git init -q; git config gc.auto 0; git add -A; git -c user.name=A -c user.email=a@example.com commit -qm first; git gc -q`).ok()
@@ -45,6 +47,8 @@ func benchCheckpoint(t *testing.T, r *benchTable) {
 	r.compare("unchanged checkpoint, 100,000 files", inSeconds, s[0], "`git status`", s[1], atMost(2))
 }
 
+// benchCheckpointMillion does the same on ten times the files, without git. Their content, 4 GB on disk, may not
+// fit in the page cache.
 func benchCheckpointMillion(t *testing.T, r *benchTable) {
 	small, large := newTree(t, 100_000, distinct), newTree(t, 1_000_000, distinct)
 	small.provision().ok()
@@ -59,6 +63,8 @@ func benchCheckpointMillion(t *testing.T, r *benchTable) {
 	elapsed(root.command(t, "agentuser", "deprovision", large.name, "--yes"))
 }
 
+// benchApply times `draft list` and then `draft apply` of a new folder that git ignores. An apply waits until its
+// files are on disk.
 func benchApply(t *testing.T, r *benchTable) {
 	modules, p := newTree(t, 100_000, distinct), newFolder(t, alice)
 	p.write(".gitignore", "node_modules\n")

@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// benchCommands compares sandboxes that record their commands with one that does not.
+// benchCommands compares sandboxes that record their commands with one that does not. The builds and the loop are
+// timed by the shell's own clock, which leaves the login out. The last row times whole logins.
 func benchCommands(t *testing.T, r *benchTable) {
 	on, off, ruled := newProject(t), newProject(t), newProject(t)
 	off.setPolicy("[commands]\nlog = false\n")
@@ -51,7 +52,7 @@ func benchCommands(t *testing.T, r *benchTable) {
 	r.compare("starting `/bin/true`, recorded, with two rules", inSeconds, s[1], "not recorded", s[2], noTarget)
 
 	login := func(p *project) func() float64 {
-		return func() float64 { quiet(); return elapsed(p.sshCommand(alice, "true")) }
+		return func() float64 { return elapsedAtRest(p.sshCommand(alice, "true")) }
 	}
 	s = interleave(40, login(on), login(off))
 	r.compare("`ssh agent-x@localhost true`, commands recorded", inSeconds, s[0], "not recorded", s[1], noTarget)

@@ -41,6 +41,7 @@ func writeLongLog(t *testing.T, stream journal.Stream, lines int) {
 	}
 }
 
+// benchLog times the whole of `agentuser log`, to a pipe.
 func benchLog(t *testing.T, r *benchTable) {
 	const lines = 1_000_000
 	newProject(t) // which sets the machine up

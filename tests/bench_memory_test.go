@@ -10,6 +10,8 @@ import (
 	"testing"
 )
 
+// benchMemory reads the service's memory after one login and a stop, when the only keeper is the spare. Then it
+// reads what 50 sessions of one project add to that, as soon as the last one is open.
 func benchMemory(t *testing.T, r *benchTable) {
 	const sessions = 50
 	p := newProject(t)
@@ -29,6 +31,8 @@ func benchMemory(t *testing.T, r *benchTable) {
 	r.bound("memory (PSS) for each of 50 sessions with a terminal", inMegabytes, forEach("-tt"), 5e6)
 }
 
+// benchActive reads the memory that 100 projects add to the idle service, each with one open session and no
+// terminal. It fails if they still cost a process after a stop.
 func benchActive(t *testing.T, r *benchTable) {
 	const count = 100
 	// One project is used first, so that the service has started all that it shares among them.

@@ -58,7 +58,9 @@ func (p benchProcess) pss() float64 {
 	return kibibytes * 1024
 }
 
-// memoryInUse sums the PSS of all processes of agentuser and bwrap.
+// memoryInUse sums the PSS of all processes of agentuser and bwrap: the monitor, each kind of child, each
+// sandbox's init and each ssh's proxy. The ssh clients, the sandboxes' commands and the kernel's own memory do not
+// count.
 func memoryInUse() (total float64) {
 	for _, p := range benchProcesses() {
 		total += p.pss()

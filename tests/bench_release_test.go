@@ -4,7 +4,9 @@ package tests
 
 import "testing"
 
-// benchRelease compares logins with those of the release, while both services run.
+// benchRelease compares logins with those of release 97d3fbf, and is skipped if git's history lacks that. Each
+// side has a fresh workstation, and both services run throughout. Every login follows a pause. For the row without
+// a keeper, the checkout's project is stopped before that pause, in the release's turns too.
 func benchRelease(t *testing.T, r *benchTable) {
 	releasedBinary(t)
 	ours, theirs := startSide(t, checkoutSide), startSide(t, releaseSide)

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// benchReadOnly downloads through a filter that decrypts and encrypts every byte.
+// benchReadOnly is benchDownload from a host in network.read_only, so the filter decrypts and encrypts every byte.
 func benchReadOnly(t *testing.T, r *benchTable) {
 	h, p := newGibibyteHost(t), newProject(t)
 	p.setReadOnly(h.name)

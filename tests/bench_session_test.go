@@ -27,25 +27,39 @@ func underSRT(p *project, host string) func(script string) *command {
 	}
 }
 
+// benchLogin times whole commands, from start to exit, while another session of the project is open. sshd is the
+// distribution's, with its packaged configuration and PAM, on loopback, with an ed25519 key and without logind. A
+// further row gives it a cheaper key exchange.
 func benchLogin(t *testing.T, r *benchTable) {
 	p := newProject(t)
+	openIdleSession(p)
 	sshd, srt := startSSHD(t, "127.0.0.1", 0), underSRT(p, "example.com")
 	s := interleave(40,
-		func() float64 { return elapsed(p.sshCommand(alice, "true")) },
-		func() float64 { return elapsed(sshd.sshCommand(alice, "true")) },
+		func() float64 { return elapsedAtRest(p.sshCommand(alice, "true")) },
+		func() float64 { return elapsedAtRest(sshd.sshCommand(alice, "true")) },
 		func() float64 {
-			return elapsed(sshd.sshCommand(alice, "true", "-o", "KexAlgorithms=curve25519-sha256"))
+			return elapsedAtRest(sshd.sshCommand(alice, "true", "-o", "KexAlgorithms=curve25519-sha256"))
 		},
-		func() float64 { return elapsed(srt("true")) },
-		func() float64 {
-			return elapsed(root.command(t, "bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all", "true"))
-		},
+		func() float64 { return elapsedAtRest(srt("true")) },
 	)
-	const work = "`ssh agent-x@localhost true`"
+	const work = "`ssh agent-x@localhost true`, project in use"
+	r.compare(work, inSeconds, s[0], "srt", s[3], atMost(1.0/12))
 	r.compare(work, inSeconds, s[0], "sshd", s[1], atMost(1.0/6))
 	r.compare(work, inSeconds, s[0], "sshd with curve25519", s[2], noTarget)
-	r.compare(work, inSeconds, s[0], "srt", s[3], atMost(1.0/10))
-	r.compare(work, inSeconds, s[0], "bare bwrap", s[4], noTarget)
+}
+
+// benchRun times whole commands while another session of the project is open. Its peer is
+// a bubblewrap that makes every namespace, and has none of agentuser's mounts or guards.
+func benchRun(t *testing.T, r *benchTable) {
+	p := newProject(t)
+	openIdleSession(p)
+	s := interleave(60,
+		func() float64 { return elapsedAtRest(p.inside("run", "--", "true")) },
+		func() float64 {
+			return elapsedAtRest(root.command(t, "bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all", "true"))
+		},
+	)
+	r.compare("`agentuser run -- true`, project in use", inSeconds, s[0], "bare bwrap", s[1], atMost(1.5))
 }
 
 // threeWays measures a script that uses host through our filter, directly, and through srt's proxy.
@@ -84,13 +98,17 @@ func downloadRate(out result, version string) float64 {
 	return gibibyte / parseNumber(out.t, seconds)
 }
 
+// benchDownload takes curl's own time for a gibibyte over HTTP/1.1 and TLS, from a Go server behind a veth pair.
+// curl, the server and the filter share the machine's cores.
 func benchDownload(t *testing.T, r *benchTable) {
 	h := newGibibyteHost(t)
 	ours, direct, srt := threeWays(t, 7, h.name, downloadScript(h, "1.1"), func(out result) float64 { return downloadRate(out, "1.1") })
-	r.compare("1 GiB over HTTPS", inByteRate, ours, "direct", direct, atLeast(0.8))
+	r.compare("1 GiB over HTTPS", inByteRate, ours, "direct", direct, atLeast(0.9))
 	r.compare("1 GiB over HTTPS", inByteRate, ours, "srt", srt, noTarget)
 }
 
+// benchConnect takes curl's median time for plain HTTP requests, each on a new connection. curl looks the name up
+// once.
 func benchConnect(t *testing.T, r *benchTable) {
 	const requests = 200
 	h := newHost(t, nil)
@@ -105,10 +123,11 @@ func benchConnect(t *testing.T, r *benchTable) {
 		slices.Sort(times)
 		return times.median()
 	})
+	r.compare("new connection and GET", inSeconds, ours, "direct", direct, atMost(3))
 	r.compare("new connection and GET", inSeconds, ours, "srt", srt, atMost(0.25))
-	r.compare("new connection and GET", inSeconds, ours, "direct", direct, noTarget)
 }
 
+// benchStream times a gibibyte of a command's output, login included. A further row gives sshd a quicker cipher.
 func benchStream(t *testing.T, r *benchTable) {
 	p, sshd := newProject(t), startSSHD(t, "127.0.0.1", 0)
 	script := fmt.Sprintf("dd if=/dev/zero bs=1M count=%d status=none", gibibyte>>20)

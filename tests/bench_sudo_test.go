@@ -8,6 +8,8 @@ import (
 	"testing"
 )
 
+// benchSudo times whole logins in a project with session.sudo and in one without. Then it takes the shell's own
+// time, login excluded, to fetch and install a package of 1,000 files of 6 KB.
 func benchSudo(t *testing.T, r *benchTable) {
 	repo := newAptRepo(t)
 	plain, p := newProject(t), newProject(t, "--allow", repo.host.name)
@@ -16,8 +18,7 @@ func benchSudo(t *testing.T, r *benchTable) {
 	login := func(p *project, script string, before func(*project)) func() float64 {
 		return func() float64 {
 			before(p)
-			quiet() // What follows one login must not slow the next.
-			return elapsed(p.sshCommand(alice, script))
+			return elapsedAtRest(p.sshCommand(alice, script))
 		}
 	}
 	nothing, stop := func(*project) {}, func(p *project) { alice.agentuser(t, "stop", p.name).ok(); quiet() }

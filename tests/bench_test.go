@@ -16,7 +16,14 @@ import (
 
 // TestBench measures agentuser beside its peers and prints a table. A missed
 // target is a row that says so, not a failure; a run whose work went wrong fails.
-// docs/performance.md gives the method.
+//
+// Every group but release runs on one throwaway workstation, with the static binary and the stock ssh
+// client. Projects have the default policy and mapped ownership, and their files are in the page cache.
+// A login finds the project's keeper waiting, with the next sandbox ready, unless its row says otherwise.
+// The peers "direct" and "outside" are the same command, run by the project's owner without a sandbox.
+//
+// A figure is the median of its rounds, and a ratio is ours divided by the peer's. The table is
+// Markdown, as docs/performance.md has it.
 func TestBench(t *testing.T) {
 	var table benchTable
 	before := root.run(t, "cut", "-d", " ", "-f", "1", "/proc/loadavg").text()
@@ -26,6 +33,7 @@ func TestBench(t *testing.T) {
 	}{
 		{"memory", benchMemory}, // first, while the service is fresh
 		{"login", benchLogin},
+		{"run", benchRun},
 		{"release", benchRelease},
 		{"download", benchDownload},
 		{"read-only", benchReadOnly},
@@ -83,6 +91,13 @@ func elapsed(c *command) float64 {
 	start := time.Now()
 	c.timeout(10 * time.Minute).run().ok()
 	return time.Since(start).Seconds()
+}
+
+// elapsedAtRest is elapsed after a pause, so that no contender pays for what another has left to do.
+func elapsedAtRest(c *command) float64 {
+	c.t.Helper()
+	quiet()
+	return elapsed(c)
 }
 
 func parseNumber(t testing.TB, text string) float64 {

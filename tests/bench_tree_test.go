@@ -42,6 +42,8 @@ func provisionTime(p *project) float64 {
 	return seconds
 }
 
+// benchProvision times the whole command, with its account and its trial session, on empty files. Its peer is the
+// owner adding one access entry and one default entry to each.
 func benchProvision(t *testing.T, r *benchTable) {
 	p := newTree(t, 100_000, "")
 	s := interleave(7,
@@ -67,6 +69,7 @@ func peakMemory(c *command) (peak float64) {
 	return peak
 }
 
+// benchMillion is benchProvision on ten times the files.
 func benchMillion(t *testing.T, r *benchTable) {
 	small, large := newTree(t, 100_000, ""), newTree(t, 1_000_000, "")
 	s := interleave(3, func() float64 { return provisionTime(large) }, func() float64 { return provisionTime(small) })
@@ -77,7 +80,8 @@ func benchMillion(t *testing.T, r *benchTable) {
 	elapsed(root.command(t, "agentuser", "deprovision", large.name, "--yes"))
 }
 
-// quiet waits out the search for changed files that follows a session in a large tree.
+// quiet waits out what follows a session: the building of the next sandbox and, in a large tree, the search for
+// changed files.
 func quiet() { time.Sleep(300 * time.Millisecond) }
 
 // insideAndOutside times work by the shell's own clock, which leaves the login out.
@@ -93,6 +97,7 @@ func insideAndOutside(t *testing.T, p *project, rounds int, prepare, work string
 	return interleave(rounds, timed(p.ssh), timed(p.sh))
 }
 
+// benchWork times a parallel build, and a `git status` that follows the owner's, so that the index is fresh.
 func benchWork(t *testing.T, r *benchTable) {
 	program := newFolder(t, alice)
 	for i := range 60 {
@@ -119,6 +124,7 @@ func startTime(p *project) float64 {
 	return parseNumber(p.t, c.run().text()) - float64(before.UnixMicro())/1e6
 }
 
+// benchDraft times a session's start, in a new draft and in none, and the whole of `draft diff` to a pipe.
 func benchDraft(t *testing.T, r *benchTable) {
 	small, large := newTree(t, 1000, "text\n"), newTree(t, 100_000, "text\n")
 	for _, p := range []*project{small, large} {
@@ -145,6 +151,7 @@ func benchDraft(t *testing.T, r *benchTable) {
 	r.compare("`draft diff`, 1,000 changes", inSeconds, s[2], "100 changes", s[0], tenfold)
 }
 
+// benchProjects times `list` and `audit`, with 20 files in each project.
 func benchProjects(t *testing.T, r *benchTable) {
 	count := 0
 	measure := func(projects int) (list, audit benchSample) {
