@@ -60,7 +60,8 @@ func askShell(ctx context.Context, files *startup) (env map[string]string, note 
 }
 
 // firstEnvironment is that of a new login. The multiplexers are given a place where no
-// socket can be, so that they neither start a server nor find the owner's.
+// socket can be, so that they neither start a server nor find the owner's. One that is
+// given a socket's path, as with `tmux -S`, does reach it, but has no terminal to attach.
 func firstEnvironment(home, shell string) map[string]string {
 	env := map[string]string{"PATH": "/usr/local/bin:/usr/bin:/bin"}
 	for _, file := range sessionFiles() {

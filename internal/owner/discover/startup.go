@@ -51,6 +51,9 @@ const miseStartupFiles = `$MISE_GLOBAL_CONFIG_FILE $XDG_CONFIG_HOME/mise/config.
 
 // readStartup finds a shell's start-up files and those that they seem to source.
 // known holds the variables of an earlier answer, if there was one.
+//
+// It runs nothing, so it misses a file whose name a command computes, and any program
+// that a start-up file runs. Neither is watched, or checked against writable.
 func readStartup(home, shell string, known map[string]string, writable []string) *startup {
 	s := &startup{home: home, shell: shell, writable: writable, sources: stamp.Files{}}
 	s.variables = map[string]string{"HOME": home, "ZDOTDIR": home, "XDG_CONFIG_HOME": filepath.Join(home, ".config")}

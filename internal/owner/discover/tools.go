@@ -16,6 +16,7 @@ import (
 )
 
 // toolset collects what a sandbox must see for the owner's commands to run there.
+// A version manager's folder is shown with every version, so upgrades need no change to the policy.
 type toolset struct {
 	home     string
 	projects []string

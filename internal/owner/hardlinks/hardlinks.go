@@ -2,6 +2,8 @@
 // in it. pnpm, uv, bun and conda install a file as a hard link into one store for all
 // of their user's projects, so that a change to it in one is a change in all.
 //
+// The copies take room on the disk, unless the filesystem has reflinks.
+//
 // It runs as the owner, in a folder that an agent may be changing. It follows no
 // link, and what it reads goes nowhere but to the same name.
 package hardlinks

@@ -162,7 +162,8 @@ func (s source) expand(value string) (_ string, err error) {
 	return homePath().ReplaceAllString(value, "${1}"+strings.ReplaceAll(s.Dir, "$", "$$")+"/"), err
 }
 
-// text judges a value that may have addresses, paths and options in it.
+// text judges a value that may have addresses, paths and options in it. A credential is
+// known by its key or its form. A short token in an address's path has neither, and is passed on.
 func (s source) text(plain, value string) (string, error) {
 	var hosts []string
 	clean := webAddress().ReplaceAllStringFunc(exposure.WithoutLogins(value), func(address string) string {
