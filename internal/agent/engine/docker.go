@@ -8,6 +8,7 @@ import (
 )
 
 // dockerSettings returns dockerd's arguments, and its files by path. The machine's own settings are not used.
+// The engine's cgroup has no controllers, so dockerd ignores --memory with a warning, and refuses --cpus.
 func dockerSettings() (args []string, files map[string]string) {
 	args = []string{
 		"--host", "unix://" + daemonSocket, "--group", "0", "--data-root", system.EngineData + "/docker",

@@ -42,6 +42,7 @@ func (s *server) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) 
 
 // describe has reads bypass the kernel's cache where it can. Elsewhere the kernel
 // drops the cache at each open, and at each read if the file's size or time has changed.
+// Bypassing the cache needs Linux 6.6.
 func (s *server) describe(h *handle) fuse.OpenOut {
 	out := fuse.OpenOut{Fh: uint64(h.fd)}
 	if s.uncached {

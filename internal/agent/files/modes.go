@@ -78,6 +78,7 @@ func isRoot(in *fuse.InHeader) bool {
 
 // pastModes calls op. If a mode refuses it and the caller is root, it does what the agent could do: it adds
 // the missing bits to the agent's own files, calls op again, and puts the modes back.
+// That changes the file's ctime.
 func (s *server) pastModes(in *fuse.InHeader, op func() error, rights ...right) error {
 	err := s.withTrueModes(op)
 	if !errors.Is(err, unix.EACCES) || !isRoot(in) {

@@ -5,6 +5,11 @@
 // The copy is a layer between the project and the draft. Objects, hooks and whatever
 // else a .git holds are not copied: their folders lead on to the project's.
 // It has the agent's access to files, so it copies nothing that the agent could not read.
+//
+// Submodules are copied too. Nested repositories are copied only if the session has waited for the
+// draft's base, as that scan is what finds them. A copy is renewed when the draft is next entered,
+// unless the draft has staged, committed or moved anything in that repository. It follows the
+// owner's again once all its work has been applied and fast-forwarded, and nothing is staged.
 package gitstate
 
 import (

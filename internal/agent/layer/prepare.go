@@ -5,6 +5,11 @@
 // the project has changed. Replay then runs in the sandbox, and installs again what was pruned.
 //
 // The seeds and the notes are this package's own. All in an upper folder is the agent's.
+//
+// The seed of /etc has what every sandbox has, the packages' files that are still as they were
+// shipped, the system's accounts, and apt's sources and public keys without logins or proxies. The
+// seed of /var has dpkg's database and the packages' folders, empty. So nothing that the admin has
+// configured or stored shows in a layer.
 package layer
 
 import (

@@ -4,6 +4,8 @@
 //
 // These files are all that passes from a draft to the home. They are carried as
 // bytes, with the agent's access to files, and never through a link.
+//
+// A logout in the home reaches a draft, but one in a draft does not reach the home.
 package logins
 
 import (

@@ -4,6 +4,10 @@
 // agent, so any process of the agent's may enter it. Go cannot do that, so Main executes
 // nsenter, which executes this program again for Resume, which executes the command. All
 // the while it is the process that the caller started, with its terminal and its parent.
+//
+// There is no password, sudoers file, PAM or log, so the options about passwords are accepted and
+// do nothing. The machine's own root has no id in the namespace, so /dev and /tmp appear to be
+// nobody's.
 package sudo
 
 import (

@@ -5,6 +5,11 @@
 // The owner's own git parses each file. read.go follows the includes, rules.go decides
 // on each setting, and what is left is written to dotfiles.GitConfig, which the
 // sandbox's /etc/gitconfig includes.
+//
+// Files that a setting names become read-only copies, at their own paths if they lie in the owner's
+// home. A file that this project's agent can write is read by the sandbox's git as it is, and
+// nothing that it names outside the project is brought in. A file that another project's agent can
+// write gives only the owner's name and address, as that agent would otherwise choose what is read.
 package gitconf
 
 import (
@@ -95,6 +100,8 @@ var errUnsigned = errors.New("your signing key stays outside, so the agent's com
 
 // stopSigning tells the owner if signatures are demanded in the project. It returns
 // the settings that outrank the demands in files that the sandbox's git reads itself.
+//
+// In a project of root's the repository is not read, so a demand there stays in force.
 func (c *collector) stopSigning(here []setting) (outranking []setting) {
 	last := map[string]setting{}
 	for _, s := range here {

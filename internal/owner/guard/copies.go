@@ -114,6 +114,9 @@ func (p *plan) forgetWithheld() error {
 }
 
 // items returns what is to be copied, outer ones first.
+//
+// These stay read-only instead: what lies outside the project's own folders or in a read-only
+// folder, what is withheld, and a folder of hooks that holds a withheld path or a repository.
 func (p *plan) items() (items []copies.Item) {
 	withheld, covered := p.withheldSet(), p.placeSet(p.readOnly())
 	whole := map[string]bool{} // the paths that are copied with all that they hold

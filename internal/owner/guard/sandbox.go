@@ -87,6 +87,10 @@ func (sb *sandbox) concerns(n Notice) bool {
 }
 
 // guardNeighbour applies another project's lists, if the sandbox reaches its folder.
+//
+// The protected files are read-only there, and it is this owner's global git settings that are
+// followed. The whole folder shows empty if the lists cannot be read or worked out. So does another
+// person's project that hides anything and is reached only through /usr.
 func (sb *sandbox) guardNeighbour(other record.Indexed) error {
 	along, own := sb.routes.into(other.Dir), sb.Project
 	var sharesGit bool

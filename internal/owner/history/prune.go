@@ -96,6 +96,9 @@ func (s *store) pruneByAgeAndNumber(spared *state) {
 
 // pruneBySpace keeps the checkpoints that would be missed most, as far as they fit. The
 // recent ones go last, and of them the one after which most was lost stays in any case.
+//
+// A store can therefore exceed its space, by that checkpoint, the newest, those of open sessions
+// and the states that drafts began with.
 func (s *store) pruneBySpace(spared *state) error {
 	if s.index.Used <= s.Checkpoints.Space && s.index.Dropped < sweepAfter {
 		return nil

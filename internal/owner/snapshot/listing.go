@@ -6,6 +6,9 @@
 // A state is thus the name of one listing.
 //
 // It reads names, modes and bytes. It runs nothing, and follows no link.
+//
+// docs/checkpoints.md has a script that unpacks a state with bsdtar alone, so the format must stay
+// readable by it.
 package snapshot
 
 import (

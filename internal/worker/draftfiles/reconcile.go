@@ -22,6 +22,9 @@ import (
 // drops the spent copies, and the draft shows the project's files there again.
 //
 // The reader's word can at worst damage this draft: only its own entries are dropped.
+//
+// Once the copies are dropped, only a checkpoint holds the applied work after an undo. A draft that
+// is in use keeps them, until an apply at which it is not.
 func (d Draft) reconcile(project *tree.Dir, found io.Reader) error {
 	var r change.Reconciliation
 	if err := json.NewDecoder(io.LimitReader(found, change.MaxReport)).Decode(&r); err != nil {

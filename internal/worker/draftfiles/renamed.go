@@ -17,6 +17,8 @@ import (
 	"agentuser/internal/sys/wire"
 )
 
+// smallCopy is the size up to which a draft in use gets its own copy of a renamed folder at an
+// apply. A process that is inside a larger one finds none of its files afterwards.
 const smallCopy = 32 << 20
 
 // redirects lists the folders that show another of the project's than their parent's
