@@ -98,6 +98,7 @@ func TestANameThatMovesToAPrivateAddressIsRefused(t *testing.T) {
 	p := newProject(t, "--allow", h.name)
 	netFetch(p, "http://"+h.name).ok()
 	h.moveTo(workstation.LAN)
+	eventually(t, "the filter to look the name up again", func() bool { return netFetch(p, "http://"+h.name).status != 0 })
 	netFetch(p, "http://"+h.name).fails("not public")
 	alice.agentuser(t, "allow", p.name, "192.168.77.0/24").ok()
 	netFetch(p, "http://"+h.name).ok()

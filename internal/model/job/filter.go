@@ -97,6 +97,8 @@ type Decision struct {
 	Request bool `json:",omitempty"`
 	// Push is set if this is about a push of git's. Detail is then the repository's path.
 	Push []RefUpdate `json:",omitempty"`
+	// Count is set if this stands for that many allowed decisions, all alike.
+	Count int `json:",omitempty"`
 	// Traffic is set if this is no decision, but a count of bytes. Reason is then Granted.
 	Traffic *Traffic `json:",omitempty"`
 }

@@ -14,6 +14,9 @@ import (
 // maxReport bounds a message from the filter, in bytes. JSON may take six for each byte of a ref.
 const maxReport = 8<<10 + job.MaxRefs*(6*job.MaxDetail+256)
 
+// maxCount is more decisions than a filter can make between two reports, and too few to overflow a sum.
+const maxCount = 1 << 24
+
 // check refuses a report that an honest filter cannot have sent.
 func check(r job.FilterReport) error {
 	d := cmp.Or(r.Decision, r.Asks)
@@ -28,6 +31,8 @@ func check(r job.FilterReport) error {
 		return errors.New("a host that is not canonical")
 	case len(d.Push) > job.MaxRefs || slices.ContainsFunc(d.Push, badRef):
 		return errors.New("a push with too many refs, or a bad one")
+	case d.Count < 0 || d.Count > maxCount:
+		return errors.New("a bad count of decisions")
 	case d.Traffic != nil && (min(d.Traffic.Sent, d.Traffic.Received) < 0 || d.Reason != netreason.Granted || d.Push != nil):
 		return errors.New("a bad count of bytes")
 	}

@@ -98,7 +98,7 @@ func (l *Link) receive(f *process) error {
 }
 
 // Sync returns once every decision made so far has been delivered. The filter
-// reports a decision before the sandbox can see its effect.
+// reports a decision, or counts it as a repeat, before the sandbox can see its effect.
 func (l *Link) Sync() error {
 	if f := l.current(); f != nil {
 		return f.call(job.FilterOrder{Op: job.FilterSync})

@@ -29,6 +29,7 @@ func TestAFilterThatBreaksTheProtocolIsGivenUp(t *testing.T) {
 
 		decision + `"host": "a.test", "reason": "granted", "traffic": {"sent": 1, "received": 0}}}`:  "EOF",
 		decision + `"host": "a.test", "reason": "granted", "traffic": {"sent": 1, "received": -1}}}`: "count",
+		decision + `"host": "a.test", "reason": "granted", "count": -1}}`:                            "count",
 		decision + `"host": "a.test", "reason": "blocked", "traffic": {"sent": 1}}}`:                 "count",
 
 		decision + `"host": "a.test", "reason": "not-allowed", "grant": "a.test"}}`:                         "EOF",

@@ -186,7 +186,7 @@ func (c *connection) checkServerName(host string, wanted extent) error {
 
 // checkAddress approves an address that is about to be dialled.
 func (c *connection) checkAddress(address netip.AddrPort) error {
-	own, err := isOwn(address.Addr())
+	own, err := c.network.filter.routes.isOwn(address.Addr())
 	if err != nil {
 		return err
 	}

@@ -3,15 +3,10 @@ package egress
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"syscall"
 	"time"
-
-	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
@@ -66,8 +61,24 @@ func (c *connection) dial(ctx context.Context) (server net.Conn, proxied bool, e
 			return server, true, err
 		}
 	}
-	server, err = c.dialDirect(ctx, c.dest.Host)
+	server, err = c.dialHost(ctx)
 	return server, false, err
+}
+
+// dialHost dials the address at which the host has just answered. If there is none, or it fails, it looks the host up.
+func (c *connection) dialHost(ctx context.Context) (net.Conn, error) {
+	if address, known := c.network.recent.address(c.dest); known {
+		brief, cancel := context.WithTimeout(ctx, recentTime)
+		defer cancel()
+		if server, err := c.dialDirect(brief, address.String()); err == nil {
+			return server, nil
+		}
+	}
+	server, err := c.dialDirect(ctx, c.dest.Host)
+	if err == nil {
+		c.network.recent.remember(c.dest, addressOf(server.RemoteAddr()).Addr().Unmap())
+	}
+	return server, err
 }
 
 // dialDirect checks each address between socket and connect, so the one that
@@ -81,22 +92,6 @@ func (c *connection) dialDirect(ctx context.Context, host string) (net.Conn, err
 		return c.checkAddress(netip.AddrPortFrom(parsed.Addr().Unmap().WithZone(""), parsed.Port()))
 	}}
 	return dialer.DialContext(ctx, "tcp", netrule.Dest{Host: host, Port: c.dest.Port}.String())
-}
-
-// isOwn asks the kernel whether a packet for addr would stay on this machine.
-// Nothing is cached, as addresses come and go.
-func isOwn(addr netip.Addr) (bool, error) {
-	routes, err := netlink.RouteGet(addr.AsSlice())
-	// The last two are what prohibit and blackhole routes give.
-	for _, noRoute := range []error{unix.ENETUNREACH, unix.EHOSTUNREACH, unix.EOPNOTSUPP, unix.EACCES, unix.EINVAL} {
-		if errors.Is(err, noRoute) {
-			return false, nil
-		}
-	}
-	if err != nil {
-		return false, fmt.Errorf("find the route to %s: %w", addr, err)
-	}
-	return slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Type == unix.RTN_LOCAL || r.Type == unix.RTN_ANYCAST }), nil
 }
 
 // describe says why a dial failed, without the addresses of the machine's own

@@ -7,11 +7,12 @@
 //	names.go       gets its name back from its stand-in address
 //	connection.go  is judged
 //	ask.go         waits for the owner, if the mode is ask
-//	dial.go        is resolved, has its real address judged, and is dialled
+//	dial.go        is resolved (recent.go), has its real address judged (routes.go), and is dialled
 //	relay.go       is copied, while package sniff checks each host that it names
 //	open.go        or has its TLS and HTTP opened by package inject
 //	refusal.go     or is told why not
 //	status.go      and is remembered, for `agentuser status`
+//	repeats.go     is reported to the keeper, for the log
 //	traffic.go     has its bytes counted
 //	spent.go       is ended, once one side is gone and the other holds on
 //
@@ -57,6 +58,7 @@ const (
 type filter struct {
 	keeper   *wire.Conn
 	buffers  *buffers
+	routes   routes
 	slots    chan struct{} // one for each open connection
 	pipes    chan struct{} // one for each pipe in use
 	injector *inject.Injector
@@ -82,7 +84,12 @@ func Main(conn *wire.Conn) error {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return os.NewSyscallError("getrlimit", err)
 	}
+	routes, err := openRoutes()
+	if err != nil {
+		return err
+	}
 	f := &filter{
+		routes:   routes,
 		keeper:   conn,
 		buffers:  &buffers{},
 		slots:    make(chan struct{}, min(MaxConnections, (max(limit.Cur, 2*ownDescriptors)-ownDescriptors)/descriptorsEach)),
@@ -99,6 +106,7 @@ func Main(conn *wire.Conn) error {
 			f.detach(s)
 		}
 		f.buffers.close()
+		f.routes.close()
 	}()
 	for {
 		var request job.FilterOrder

@@ -159,7 +159,7 @@ func (m *machine) take() (lines []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, d := range m.decisions {
-		lines = append(lines, fmt.Sprint(d.HostPort(), " ", d.Reason))
+		lines = append(lines, slices.Repeat([]string{fmt.Sprint(d.HostPort(), " ", d.Reason)}, max(d.Count, 1))...)
 	}
 	m.decisions = nil
 	return lines

@@ -39,6 +39,8 @@ type network struct {
 	cancel      context.CancelFunc
 	running     sync.WaitGroup
 	refusals    refusals
+	repeats     repeats
+	recent      recent
 	traffic     traffic
 	missedPorts missedPorts
 
@@ -56,6 +58,8 @@ type network struct {
 func newNetwork(f *filter, id, project string, names *os.File) *network {
 	s := &network{
 		filter: f, id: id, project: project, names: names,
+		repeats:     repeats{send: f.send},
+		recent:      recent{answers: map[netrule.Dest]recentAnswer{}},
 		traffic:     traffic{counters: map[netrule.Dest]*counter{}},
 		missedPorts: missedPorts{missed: map[uint16]*miss{}, served: map[uint16]bool{}},
 		connections: map[*connection]struct{}{},
@@ -89,6 +93,7 @@ func (s *network) tend() {
 			endSpent(s.openConnections())
 			s.reportTraffic()
 			s.logMisses(false)
+			s.recent.forgetOld()
 		case <-s.ctx.Done():
 			s.logMisses(true)
 			_, _ = s.missedPorts.replies.Close(), s.sockets.Close()
@@ -99,8 +104,9 @@ func (s *network) tend() {
 
 // reportAll sends all that is held back.
 func (s *network) reportAll() {
-	s.reportTraffic()
 	s.logMisses(true)
+	s.repeats.flush()
+	s.reportTraffic()
 }
 
 // start serves copies of the sockets at which the sandbox's queries and connections arrive.
@@ -218,6 +224,7 @@ func (s *network) update(config Config) error {
 func (s *network) close() {
 	s.cancel()
 	s.running.Wait()
+	s.repeats.flush()
 	s.reportTraffic()
 	_ = s.names.Close()
 }
@@ -246,7 +253,7 @@ func (s *network) describe(d outcome) *job.Decision {
 
 func (s *network) log(d outcome) {
 	s.refusals.note(d)
-	s.filter.send(job.FilterReport{Decision: s.describe(d)})
+	s.repeats.report(s.describe(d))
 }
 
 // closeWith closes c when ctx ends, or when the returned function is called.

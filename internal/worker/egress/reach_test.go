@@ -100,14 +100,51 @@ func TestTheRealAddressIsChecked(t *testing.T) {
 		s.update(rules(netrule.Public))
 		m.resolve("moves.test", workstation.Public)
 		s.reaches("moves.test:7", true)
+		m.decided("moves.test:7 public-mode")
 		m.resolve("moves.test", c.address)
+		eventually(t, "a new lookup, and its refusal", func() bool {
+			conn := s.dial("moves.test:7")
+			defer conn.Close()
+			echoes(conn)
+			return slices.Equal(m.take(), []string{"moves.test:7 " + c.reason})
+		})
 		s.reaches("moves.test:7", false)
-		m.decided("moves.test:7 public-mode", "moves.test:7 "+c.reason)
 		s.update(rules(netrule.Public, c.grant))
 		s.reaches("moves.test:7", true)
 		s.update(rules(netrule.Public))
 		m.take()
 	}
+}
+
+func TestABurstOfConnectionsSharesLookupsAndEachIsCounted(t *testing.T) {
+	const burst = 50
+	m := newMachine(t)
+	m.serveOutside("7", echo)
+	s := m.attach("", rules(netrule.Allowlist, "busy.test:7"))
+	var want []string
+	for range 2 {
+		for range burst {
+			s.reaches("busy.test:7", true)
+		}
+		s.reaches("refused.test:7", false)
+		want = append(append(want, slices.Repeat([]string{"busy.test:7 granted"}, burst)...), "refused.test:7 not-allowed")
+	}
+	m.decided(want...)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.queries) >= burst {
+		t.Errorf("%d connections made %d queries", 2*burst, len(m.queries))
+	}
+}
+
+func TestARememberedAddressIsJudgedAgain(t *testing.T) {
+	m := newMachine(t)
+	m.serveOutside("7", echo)
+	m.resolve("lan.test", workstation.LAN)
+	s := m.attach("", rules(netrule.Public, workstation.LAN+":7"))
+	s.reaches("lan.test:7", true)
+	s.update(rules(netrule.Public))
+	s.reaches("lan.test:7", false)
 }
 
 func TestARangeGrantsLANHostsButNotTheMachine(t *testing.T) {

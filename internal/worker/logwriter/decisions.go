@@ -12,7 +12,7 @@ import (
 // decided completes e with one of the filter's decisions.
 func decided(e journal.Entry, d job.Decision) journal.Entry {
 	e.Kind, e.Action, e.Verdict = journal.Network, "connect", journal.Allowed
-	e.Reason, e.Host, e.Port, e.Detail = string(d.Reason), d.Host, d.Port, d.Detail
+	e.Reason, e.Host, e.Port, e.Detail, e.Count = string(d.Reason), d.Host, d.Port, d.Detail, d.Count
 	if d.Address.IsValid() {
 		e.Address = d.Address.String()
 	}
