@@ -34,6 +34,9 @@ const (
 )
 
 // aloneWith is alone on a machine that has these parts of `scripts/deps containers`, and no other engine.
+//
+// That script unpacks Debian's packages into the cache and installs nothing, so no engine
+// starts on the real machine.
 func aloneWith(t *testing.T, parts ...string) bool {
 	t.Helper()
 	if !aloneOn(t, workstation.Options{Product: true, WritableUsr: true}) {
@@ -198,6 +201,11 @@ func (l *imageLayer) pack(t testing.TB) []byte {
 
 // TestContainerFixtures is the control for the tests of containers: the programs run and the
 // registry answers. It then runs the script in $AGENTUSER_TEST_SCRIPT as root, for trials by hand.
+//
+//	AGENTUSER_TEST_SCRIPT='docker --version' go test ./tests -v -run TestContainerFixtures
+//
+// The script has both engines. It finds library/busybox and library/server at
+// registry.example.com and at Docker Hub's name, and a web site at www.example.com.
 func TestContainerFixtures(t *testing.T) {
 	t.Parallel()
 	if !aloneWith(t, "docker", "podman", "compose") {

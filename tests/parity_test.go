@@ -19,6 +19,11 @@ import (
 )
 
 // TestParity holds the agent's tools to the owner's. The commands are in parity_commands_test.go.
+//
+// It runs everyday commands of git, npm, pnpm, pip, uv, Go, cargo and Java as both,
+// against mock registries, and compares their output and their files. It also has the two
+// take turns in one folder, and searches the sandbox for the credentials that it has
+// planted in the owner's home.
 func TestParity(t *testing.T) {
 	t.Parallel()
 	if !alone(t) {

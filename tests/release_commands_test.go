@@ -6,6 +6,8 @@ import (
 	"testing"
 )
 
+// The help must still have each line of testdata/release/commands.txt. The list is also
+// compared with the release's own binary, so newer names do not belong in it.
 func TestReleaseCommandsAndFlagsRemain(t *testing.T) {
 	t.Parallel()
 	keepsPromises(t, "commands.txt", func(t *testing.T) []string { return commandsInHelp(t, "agentuser") })

@@ -7,6 +7,7 @@ import (
 	"agentuser/tests/workstation"
 )
 
+// apidiff must find no incompatible change in the packages that other programs may import.
 func TestReleaseGoNamesRemain(t *testing.T) {
 	t.Parallel()
 	releasedBinary(t)

@@ -13,6 +13,8 @@ import (
 
 // releasedBinary returns the path of the release's agentuser, which everybody
 // can run. It skips the test if the checkout's history lacks the release.
+//
+// `scripts/deps release` builds it. In a shallow clone, run `git fetch --unshallow` first.
 func releasedBinary(t testing.TB) string {
 	t.Helper()
 	const path = workstation.Release + "/agentuser"

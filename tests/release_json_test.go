@@ -11,6 +11,9 @@ import (
 
 // Most keys are left out when they have no value, so this test brings about a
 // state in which they have one.
+//
+// The keys and routes are listed in testdata/release/json.txt. The list is also compared
+// with the release's own binary, so newer names do not belong in it.
 func TestReleaseJSONKeysAndWebRoutesRemain(t *testing.T) {
 	t.Parallel()
 	keepsPromises(t, "json.txt", func(t *testing.T) []string {

@@ -203,6 +203,8 @@ func (s lifeStep) wantOutcome(victim string, r result) {
 	}
 }
 
+// Each kind of process is killed at each step of a session's life, and another project's
+// session must go on.
 func TestStressEachProcessKilledAtEachStep(t *testing.T) {
 	for _, s := range lifeSteps() {
 		t.Run(s.name, func(t *testing.T) {

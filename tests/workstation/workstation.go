@@ -15,6 +15,11 @@
 //
 // The workstation contains mistakes. It does not confine hostile code: root in
 // it is the real root, and the kernel's global settings are shared.
+//
+// The outside world has 203.0.113.0/24, 2001:db8::/32 and 192.168.77.0/24, and there is no
+// default route. The cgroups are new ones beneath the caller's or, under systemd with
+// cgroup v2, in a scope of their own. Of the environment, only TERM, CI, GORACE and
+// AGENTUSER_TEST_* are kept. All that is written inside vanishes, coverage profiles too.
 package workstation
 
 import (

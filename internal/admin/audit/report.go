@@ -71,6 +71,46 @@ const (
 func (s Severity) rank() int { return slices.Index([]Severity{Critical, Warning, Info}, s) }
 
 // Finding is one difference between the machine and what it should be.
+//
+// Check is one of the names below. A star marks those that Options.Fix can repair. These
+// are critical:
+//
+//	password*        an agent has a password, or an empty one
+//	extra-group*     an agent is in another group
+//	group-member     somebody else is in an agent's group
+//	sudoers          a sudo rule names an agent
+//	authorized-keys  an agent has SSH keys
+//	crontab          an agent has a crontab
+//	duplicate-uid    an agent shares its uid
+//	wrong-uid        an agent's uid differs from its record
+//	process          the service did not start a process of an agent or of its range
+//	id-range         somebody has one of a project's ids; a warning if login.defs only allows that
+//	file-mode*       one of agentuser's files is too open; a warning for other wrong owners and modes
+//
+// These are warnings:
+//
+//	login-shell*, subuid*            an agent has a login shell, or a subordinate range
+//	orphan-account, missing-account  an account or a record lacks the other
+//	acl-missing*, acl-masked*        the agent's entry is gone or cut down
+//	acl-foreign*, acl-parent*        another agent has an entry in a project, or any agent above one
+//	acl-stray*                       with Deep, an agent has entries outside any project
+//	stray-file                       an agent or its range owns files outside its places
+//	folder, home*                    either was moved, deleted or given away
+//	setuid, hard-link                a project has setuid or setgid files, or links to the outside
+//	owner                            the owner's account is gone or renamed
+//	departed                         a person or a group that is gone still has something here
+//	policy, ceiling                  a policy is missing, invalid or above the ceiling
+//	unfinished                       work was interrupted, or a project waits for an owner
+//	record, ledger, secrets          that state is damaged
+//	missing-file                     something that setup makes is gone
+//	leftover                         installs or containers have outlived their project or draft
+//	layer                            doctor has found a fault; info for drafts and ID-mapped mounts
+//	unchecked                        entries could not be examined; info outside projects
+//
+// These are info:
+//
+//	acl-surplus*  the files of a mapped project have entries that they do not need
+//	unused        a project has had no session for 90 days
 type Finding struct {
 	Project  string   `json:"project"` // empty for the machine as a whole
 	Check    string   `json:"check"`

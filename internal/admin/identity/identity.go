@@ -1,4 +1,3 @@
-// Package identity says what each of the service's unprivileged children may do.
 package identity
 
 import (

@@ -11,6 +11,10 @@
 // A privileged container can take over the host, but cannot see the relay. That keeps a session's
 // descriptors from the containers. With one of a real folder they could remove a covered
 // file: the kernel protects a mount point only from those in whose mount namespace it is one.
+//
+// The engine has no veth to the sandbox. The relay dials each outgoing connection again
+// there, so the project's network rules stay as they are, and loopback stays the sandbox's
+// only interface.
 package engine
 
 import (

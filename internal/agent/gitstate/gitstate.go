@@ -6,6 +6,9 @@
 // else a .git holds are not copied: their folders lead on to the project's.
 // It has the agent's access to files, so it copies nothing that the agent could not read.
 //
+// As the copy is a layer, what the draft has done to git is just what its upper layer
+// holds, and .git is no mount point.
+//
 // Submodules are copied too. Nested repositories are copied only if the session has waited for the
 // draft's base, as that scan is what finds them. A copy is renewed when the draft is next entered,
 // unless the draft has staged, committed or moved anything in that repository. It follows the

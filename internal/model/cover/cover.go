@@ -1,5 +1,9 @@
 // Package cover describes the mounts that keep an agent from reading or changing
 // parts of its project.
+//
+// Git and the agents replace their files of settings, which fails on a mount point. That
+// is why .git/config gets a Link, and .claude a Copy of the whole folder. An overlay would
+// show old files, and would keep the agent's worktrees from the owner.
 package cover
 
 // Kind says what a cover takes away. Every kind also stops the sandbox

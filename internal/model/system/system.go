@@ -3,6 +3,21 @@
 // Both run as root of a user namespace whose ids are the project's own. Such a root
 // sees the sandbox through a mirror: a copy of its mounts in which all that is the
 // owner's or the agent's comes from the file server, a process of the agent's.
+//
+// FUSE is needed because an ID map can neither make two ids the owner's, nor map a draft's
+// overlay. A container's bind mount of the real folder would also miss a cover that is
+// added later.
+//
+// With sudo, a sandbox's init joins that user namespace, while its mount, process and
+// network namespaces stay those of the machine's root. So sudo's root can neither mount
+// nor configure a network. What it adds to the kernel's exposed code is the checks of
+// capabilities, writing to overlays, and FUSE, whose server it does not control.
+//
+// An engine's namespace owns its mounts and its network. A container can therefore also
+// reach the code for overlays, tmpfs, proc, sysfs and cgroups, for nftables, virtual
+// interfaces, traffic control and raw sockets, and can have the modules for those loaded.
+// The project's network rules and limits stay out of reach, as they belong to the
+// machine's root.
 package system
 
 import (

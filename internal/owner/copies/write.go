@@ -147,6 +147,8 @@ func setModified(dir *tree.Dir, name string, modified int64) error {
 // overwrite does not replace the file, as that would drop its cover in each sandbox,
 // and at a moment that the agent can choose. Blank lines pad the content while its
 // size changes, so that it is whole after each step.
+//
+// A crash of the machine between the steps can still leave the file mixed.
 func (s side) overwrite(dir *tree.Dir, name, was string, f file) error {
 	out, err := openAt(dir, name, unix.O_RDWR, 0)
 	if err != nil {

@@ -21,6 +21,9 @@ import (
 // A mode or an ACL can deny the owner, or one of the owner's groups, what it gives
 // everybody else. The agent is in none of those groups, so the kernel would let it
 // in. A survey finds such entries in a tree, and they are covered.
+//
+// Lending the agent the owner's groups would also lend it their rights. An overlay would
+// break sockets and show old files.
 
 const (
 	maxDenied = 1000

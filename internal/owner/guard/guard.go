@@ -23,6 +23,10 @@
 // agent can open it. A file that does not exist cannot be covered. Below the top of
 // the project, changes are told by the file's change time, which moving a folder
 // leaves alone.
+//
+// A folder that the agent makes in .claude, .codex or .gemini is named by the last session
+// to end, and not at all if that session's guard is killed. If the guard or the keeper is
+// killed before a commondir is set aside, the file stays until the next session.
 package guard
 
 import (

@@ -7,6 +7,9 @@
 //
 // It reads names, modes and bytes. It runs nothing, and follows no link.
 //
+// Git's and restic's stores would not do. A file that is compressed or cut into chunks
+// cannot be a reflink, and git's trees lack modes and empty folders.
+//
 // docs/checkpoints.md has a script that unpacks a state with bsdtar alone, so the format must stay
 // readable by it.
 package snapshot

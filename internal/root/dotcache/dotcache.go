@@ -1,6 +1,10 @@
 // Package dotcache keeps a project's dotfiles.Set up to date. The owner's job that
 // makes one can be slow, so the last Set is stored, and a login only compares the
 // stamps of the files that it came from.
+//
+// The job runs again if one of those files, the policy or the binary has changed. If it
+// fails, it is run without reading the project, as it always is for root. If that fails
+// too, the session says so and gets the last Set.
 package dotcache
 
 import (

@@ -2,6 +2,9 @@
 //
 // A layer's folder and the entries in it are root's. What lies within those is the project's, and
 // only the job system.Prepare looks at that.
+//
+// A draft's layer is a copy of the project's. Overlays stack only two deep, and a database
+// does not survive a lower layer that changes.
 package layer
 
 import (

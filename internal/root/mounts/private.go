@@ -15,6 +15,10 @@ import (
 )
 
 // Private is a folder of the agent's home that is shown at another path as well.
+//
+// It serves a store that a tool must write. pnpm and uv note the store's path in the
+// project, so the owner's path must lead to it. An overlay of the owner's store would also
+// show the packages of their other projects.
 type Private struct {
 	Path string
 	// Home is the sandbox's, and Source lies in it.

@@ -25,6 +25,9 @@ var ErrStillWritten = errors.New("a file is still open for writing")
 
 // Freeze makes the Guarded trees read-only for good. Call it when the sandbox's
 // processes have ended, before its covers stop being renewed.
+//
+// A hidden file that the owner replaces after that shows through a descriptor that was
+// passed on.
 func (n *Namespace) Freeze() error {
 	return n.inside(func() error {
 		var failure error

@@ -1,6 +1,11 @@
 // Package projectdir tells whether a project's folders are still in their places, and
 // where they have gone if not. What it finds is only told to people: no session
 // follows a folder until the project has been provisioned again.
+//
+// A moved folder is found by its file handle, which needs no search, and which an agent
+// cannot forge. After a move to another filesystem, or on one without handles, only its
+// ACL entry tells it, to a command that is typed inside. A place that the owner cannot
+// reach is never named. Any other is named to the project's members too.
 package projectdir
 
 import (

@@ -36,6 +36,8 @@ func Run(f func() error) error {
 // AsUser calls f on a throwaway thread where the kernel checks file access as
 // it would for user. Unless that is root, the thread has no capability but those
 // in keep: others, such as CAP_SYS_PTRACE, open paths too. f must start no program.
+//
+// A child process would do as well, but would add milliseconds to each login.
 func AsUser(user people.User, f func() error, keep ...uintptr) error {
 	return Run(func() error {
 		if err := accessFilesAs(user); err != nil {
