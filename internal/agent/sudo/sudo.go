@@ -5,8 +5,8 @@
 // nsenter, which executes this program again for Resume, which executes the command. All
 // the while it is the process that the caller started, with its terminal and its parent.
 //
-// A broker would have to relay that terminal, the signals and the limits, and root would
-// have to parse a command.
+// That is why there is no broker, which would have to relay the terminal, signals and limits, and would
+// have root parse a command.
 //
 // There is no password, sudoers file, PAM or log, so the options about passwords are accepted and
 // do nothing. The machine's own root has no id in the namespace, so /dev and /tmp appear to be

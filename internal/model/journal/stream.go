@@ -22,8 +22,8 @@ type Stream struct {
 
 // Commands returns the chain of the commands that ran in the stream's project.
 //
-// In one chain with all else, a build would push logins out. The chain has a budget, or an
-// agent could push out its own earlier commands.
+// If they shared a chain with the other events, a build would push logins out. Without a
+// budget for this chain, an agent could push out its own earlier commands.
 func (s Stream) Commands() Stream {
 	s.Exec = true
 	return s

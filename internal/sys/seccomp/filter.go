@@ -1,8 +1,8 @@
 // Package seccomp compiles a short list of rules into a system call filter, and
 // speaks to the kernel about the calls that a filter hands to a listener.
 //
-// The rules need tests of arguments and a refusal of other architectures, and a start
-// should not pay for a table of names.
+// It assembles the filter itself, because the rules must test arguments and refuse other
+// architectures, and no start should pay for a library's table of names.
 package seccomp
 
 import (
