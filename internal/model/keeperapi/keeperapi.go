@@ -18,6 +18,8 @@ import (
 // must agree on: this file, job.Plan, job.DiskProject, store.Session, and what a
 // gateway says through a door. A field that an older keeper may safely ignore
 // needs no new version. One that restricts a session does.
+//
+// A keeper starts its children from its own binary, so no other message needs a version.
 const Protocol = 4
 
 // The requests on a keeper's socket, which only root can reach. The monitor has
