@@ -2,6 +2,10 @@
 // is made from that, and so are the sources of a sandbox with sudo.
 //
 // It reads no auth.conf and no apt.conf, and what it returns holds no login.
+// A proxy in apt.conf is neither used nor allowed, as it would lead to any host. Where that
+// proxy is the only way out, the administrator must make it the filter's upstream proxy.
+//
+// A change to the sources reaches a project, and its running sessions, at its next login or change of policy.
 package aptsource
 
 import (

@@ -32,6 +32,9 @@ const (
 // cause at will. Repeats are folded into a count. Beyond that each source has a
 // budget, and what exceeds it is only counted. What members do in their
 // projects is never held back.
+//
+// Budgets are kept in memory, so a project's start afresh with each of its keepers. A sandbox
+// that spends them all without pause needs about a month to push out the project's oldest line.
 type flood struct {
 	folds   map[string]*fold
 	budgets map[source]*budget

@@ -31,6 +31,8 @@ type Authority struct {
 }
 
 // Scope is the hosts whose TLS the filter may open.
+// The authority is name-constrained to Hosts and their subdomains, unless Any is set
+// because git.push needs to see the requests to nearly every host.
 type Scope struct {
 	Hosts []netrule.Rule
 	Any   bool
@@ -41,6 +43,9 @@ func (s Scope) IsEmpty() bool { return len(s.Hosts) == 0 && !s.Any }
 
 // Seed is the file from which a project's authority gets its key: its format's
 // version, a space and random text.
+//
+// It is kept with the secrets, and lasts until the project is transferred or removed.
+// The settings editor and the project's filter get the key, and no sandbox does.
 type Seed struct {
 	Name string
 	Data []byte

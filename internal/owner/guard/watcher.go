@@ -18,6 +18,9 @@ const anyName = copies.AnyName
 
 // A Watcher guards all of a project's sessions. They share one inotify instance,
 // because instances are few and closing one takes milliseconds.
+//
+// All guards run as one service account, so the kernel's limits on that account's
+// instances and watches are shared by all projects in use, and cost their owners nothing.
 type Watcher struct {
 	inotify *os.File
 	fd      int // inotify's; File.Fd would make reads block

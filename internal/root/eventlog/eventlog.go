@@ -1,6 +1,10 @@
 // Package eventlog is root's side of its connection to a log writer, a helper that
 // can open no file by itself. The monitor and each keeper have their own, so an
 // entry reaches the chain whichever other process has died.
+//
+// A writer that is killed takes with it the counts that it had not written yet, and the commands
+// that it had just read, which leaves a gap in their numbers. If it was a keeper's, that project's
+// running recordings stop within 512 KiB, and this is logged when their sessions end.
 package eventlog
 
 import (

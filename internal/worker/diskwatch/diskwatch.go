@@ -5,6 +5,11 @@
 // enough has gone that the project could be over its limit. Apart from that it
 // guards a reserve, without measuring: see reserve.go. A project overshoots by
 // what it can write until it is noticed and stopped.
+//
+// A hostile agent can keep space out of the count, by moving files during a measurement
+// or by parking open ones in a socket. The reserve holds against that too. The disk fills
+// only if the reserve, or against such an agent half of it, can be written in the time
+// that two polls and a kill take. That is why a sandbox may not call fallocate.
 package diskwatch
 
 import (
