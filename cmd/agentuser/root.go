@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,27 +18,19 @@ func newRoot(a *app) *cobra.Command {
 Each project gets an account of its own, a sandbox and a filtered network.`,
 		Example: `  sudo agentuser provision myproj
   ssh agent-myproj@localhost claude
-  sudo agentuser audit`,
+  agentuser report
+  agentuser undo myproj`,
 		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	group := func(title string, lists ...[]*cobra.Command) {
-		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-		for _, list := range lists {
-			for _, cmd := range list {
-				cmd.GroupID = title
-				root.AddCommand(cmd)
-			}
-		}
-	}
-	group("Projects", provisionCommands(a), projectCommands(a), editCommands(a), systemCommands(a))
-	group("Sessions", sessionCommands(a), forwardCommands(a), learnCommands(a), statusCommands(a))
-	group("Checkpoints and drafts", checkpointCommands(a), draftCommands(a), acceptCommands(a))
-	group("Network", networkCommands(a), secretCommands(a))
-	group("People", shareCommands(a), keyCommands(a), leavingCommands(a))
-	group("Oversight", logCommands(a), webCommands(a))
-	group("Administration", adminCommands(a), serveCommands())
+	addInGroups(root, slices.Concat(
+		provisionCommands(a), projectCommands(a), editCommands(a), systemCommands(a),
+		sessionCommands(a), forwardCommands(a), learnCommands(a), statusCommands(a),
+		checkpointCommands(a), draftCommands(a), acceptCommands(a), networkCommands(a), secretCommands(a),
+		shareCommands(a), keyCommands(a), leavingCommands(a), logCommands(a), webCommands(a),
+		adminCommands(a), serveCommands(),
+	))
 	return root
 }
 
