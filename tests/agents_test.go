@@ -77,13 +77,18 @@ func (s *screen) submit(line string) {
 	s.press("Enter")
 }
 
-// ownerOfAgents is a person after `npm install -g` with a prefix in the home, which only the interactive shell knows of.
 func ownerOfAgents(t *testing.T) person {
 	t.Helper()
 	owner := newPerson(t)
+	installAgents(t, owner)
+	return owner
+}
+
+// installAgents does what `npm install -g` does with a prefix in the home, which only the interactive shell knows of.
+func installAgents(t *testing.T, owner person) {
+	t.Helper()
 	owner.command(t, "cp", "-a", workstation.Cache+"/agents", ".npm-global").timeout(5 * time.Minute).run().ok()
 	owner.sh(t, `echo "export PATH=~/.npm-global/bin:\$PATH NODE_EXTRA_CA_CERTS=$1" >>.bashrc`, worldCA).ok()
-	return owner
 }
 
 func TestRealAgents(t *testing.T) {
