@@ -43,9 +43,9 @@ test: ## run the unit and end-to-end tests, on a throwaway workstation
 	$(end_to_end) -timeout 45m
 	@scripts/deps release # names the tests that were skipped for lack of it, which go test does not
 
-test-agents: ## run real agents, from npm, against a mock model
+test-agents: dist ## run real agents, from npm, against a mock model
 	scripts/deps test agents
-	$(end_to_end) -timeout 30m -tags agents -run '^TestRealAgents' -v
+	$(end_to_end) -timeout 30m -tags agents,packages -run '^TestRealAgents' -v
 
 test-packages: dist ## install, upgrade and remove, from the .deb and from a clone
 	scripts/deps test
