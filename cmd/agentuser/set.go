@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agentuser/internal/client/hostedit"
 	"agentuser/internal/model/netrule"
 	"agentuser/internal/model/policy"
 	"agentuser/internal/model/settings"
@@ -164,7 +165,7 @@ func (a *app) noteUnreachable(project string, network settings.Network, hosts []
 		allow = append(allow, "--read-only")
 	}
 	if network.Mode == netrule.None {
-		a.notef(modeIsNone, project)
+		a.printNotes(hostedit.ModeIsNone(project))
 	}
 	denied := policy.Rules(network.Deny)
 	for _, host := range policy.Rules(hosts) {

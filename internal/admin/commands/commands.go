@@ -91,7 +91,7 @@ func Serve(call *child.Call, answer func(context.Context, *wire.Conn) (any, []*o
 
 func (c *command) answer() (any, error) {
 	handlers := map[string]func() (any, error){
-		control.ShowOp: c.show, control.GetPolicyOp: c.readSettings, control.ListSecretsOp: c.readSettings,
+		control.ShowOp: c.show, control.RulesOp: c.readSettings, control.GetPolicyOp: c.readSettings, control.ListSecretsOp: c.readSettings,
 		control.PutPolicyOp: c.changePolicy, control.AllowOp: c.changePolicy, control.RevokeOp: c.changePolicy,
 		control.SetSecretOp: c.changeSecrets, control.RemoveSecretOp: c.changeSecrets,
 		control.ListOwnersSecretsOp: c.listOwnersSecrets, control.SetOwnersSecretOp: c.setOwnersSecret, control.RemoveOwnersSecretOp: c.removeOwnersSecret,

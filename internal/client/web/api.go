@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 
+	"agentuser/internal/client/hostedit"
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/settings"
@@ -24,9 +25,10 @@ func (d *Dashboard) api() http.Handler {
 	mux.Handle("POST /api/projects", forward(d, api.List))
 	mux.Handle("POST /api/project", forward(d, settings.Show))
 	mux.Handle("POST /api/sessions", forward(d, api.PS))
-	mux.Handle("POST /api/stop", forward(d, api.Stop))
-	mux.Handle("POST /api/allow", forward(d, settings.Allow))
-	mux.Handle("POST /api/revoke", forward(d, settings.Revoke))
+	mux.Handle("POST /api/now", handle(d.now))
+	mux.Handle("POST /api/stop", changing(d, api.Stop.Call))
+	mux.Handle("POST /api/allow", changing(d, hostedit.Allow))
+	mux.Handle("POST /api/revoke", changing(d, hostedit.Revoke))
 	mux.Handle("POST /api/answer", forward(d, api.Answer))
 	mux.Handle("POST /api/drafts", forward(d, api.ListDrafts))
 	mux.Handle("POST /api/audit", handle(d.runAudit))
@@ -37,6 +39,14 @@ func (d *Dashboard) api() http.Handler {
 
 func forward[Args, Result any](d *Dashboard, op control.Op[Args, Result]) http.Handler {
 	return handle(func(ctx context.Context, args Args) (Result, error) { return op.Call(ctx, d.client, args) })
+}
+
+// changing is for a request whose effect the page's very next question must show.
+func changing[Args, Result any](d *Dashboard, f func(context.Context, control.Client, Args) (Result, error)) http.Handler {
+	return handle(func(ctx context.Context, args Args) (Result, error) {
+		defer d.watcher.with((*watch).expire)
+		return f(ctx, d.client, args)
+	})
 }
 
 func handle[Args, Result any](f func(context.Context, Args) (Result, error)) http.Handler {

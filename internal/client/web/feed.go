@@ -15,8 +15,8 @@ import (
 	"agentuser/internal/sys/hint"
 )
 
-// history is how many logged entries the feed starts with.
-const history = 300
+// feedPast is how many logged entries the feed starts with.
+const feedPast = 300
 
 // feedItem is one line of the feed. One field is set.
 type feedItem struct {
@@ -46,9 +46,13 @@ type activity struct {
 	Summary string       `json:"summary"`
 }
 
+func activityOf(e journal.Entry) activity {
+	return activity{Time: e.Time, Project: e.Project, Human: e.Human, Kind: e.Kind, Summary: logquery.Summary(e)}
+}
+
 func itemOf(e journal.Entry) feedItem {
-	if e.Kind != journal.Network || e.Action != "connect" || e.Host == "" {
-		return feedItem{Activity: &activity{Time: e.Time, Project: e.Project, Human: e.Human, Kind: e.Kind, Summary: logquery.Summary(e)}}
+	if !isConnection(e) {
+		return feedItem{Activity: new(activityOf(e))}
 	}
 	dest := netrule.Dest{Host: e.Host, Port: e.Port}
 	c := &connection{
@@ -73,6 +77,7 @@ func stampOf(e journal.Entry) stamp { return stamp{e.Project, e.Time.UnixNano()}
 
 // feed streams JSON lines: the recent past, then all that happens. While it is
 // open, the viewer counts as watching, so unknown hosts wait in the mode `ask`.
+// The route has been released, and so stays. The page itself asks for /api/now.
 func (d *Dashboard) feed(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	encoder, controller := json.NewEncoder(w), http.NewResponseController(w)
@@ -89,7 +94,7 @@ func (d *Dashboard) feed(w http.ResponseWriter, r *http.Request) {
 	err := api.Watch.Each(r.Context(), d.client, control.Watching{Answering: true}, func(event api.Event) error {
 		if past == nil {
 			past = map[stamp]bool{}
-			err := logquery.Read(r.Context(), d.client, logquery.Query{Last: history, Until: time.Now()}, func(e journal.Entry) error {
+			err := logquery.Read(r.Context(), d.client, logquery.Query{Last: feedPast, Until: time.Now()}, func(e journal.Entry) error {
 				if past[stampOf(e)] = true; e.Action == "traffic" { // a session's end has one for each host
 					return nil
 				}

@@ -6,6 +6,10 @@
 // fragment and then in a header, never in a cookie, which browsers would send
 // to every port of localhost. The Host check stops DNS rebinding, and the Origin
 // check other web pages.
+//
+// The page keeps no state of its own, and asks each second what is true (now.go).
+// One watch serves all tabs (watcher.go). The log and the watch say which hosts a
+// project has tried (history.go), and its present rules give their verdicts (host.go).
 package web
 
 import (
@@ -41,6 +45,7 @@ type Dashboard struct {
 	client   control.Client
 	listener net.Listener
 	token    string
+	watcher  watcher
 }
 
 // Listen opens a port of 127.0.0.1, any free one if port is 0.
@@ -73,6 +78,7 @@ func (d *Dashboard) Serve(ctx context.Context) error {
 		IdleTimeout:       time.Minute,
 		MaxHeaderBytes:    64 << 10, // browsers add the cookies of every other server on localhost
 	}
+	defer d.watcher.with((*watch).stop)
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(d.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err

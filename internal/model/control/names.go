@@ -29,6 +29,7 @@ const (
 // or else in the packages settings, change, logquery and provision.
 const (
 	ShowOp               = "show"
+	RulesOp              = "rules"
 	GetPolicyOp          = "get-policy"
 	PutPolicyOp          = "put-policy"
 	AllowOp              = "allow"

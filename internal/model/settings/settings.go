@@ -22,6 +22,8 @@ const (
 	PutPolicy control.Op[PolicyEdit, PolicyChange] = control.PutPolicyOp
 	Allow     control.Op[Hosts, RuleChange]        = control.AllowOp
 	Revoke    control.Op[Hosts, RuleChange]        = control.RevokeOp
+	// Rules are those by which the project's filter decides, with the administrator's and the hosts of secrets.
+	Rules control.Op[string, netrule.Set] = control.RulesOp
 )
 
 // Details is what a project's next session would get.

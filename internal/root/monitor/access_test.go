@@ -103,6 +103,7 @@ func attempts() []attempt {
 		{"accept", bySocket, field, "web", managers},
 
 		{"show", orStopped, name, "web", insiders},
+		{"rules", orStopped, name, "web", insiders},
 		{"get-policy", orStopped, name, "web", managers},
 		{"list-system", orStopped, field, "web", managers},
 		{"reset-system", orStopped, field, "web", managers},

@@ -82,6 +82,7 @@ func (s *Server) requests() []row {
 
 		{control.ListOp, stored, anyone, nil, command},
 		{control.ShowOp, stored, members, named, command},
+		{control.RulesOp, stored, members, named, command},
 		{control.GetPolicyOp, stored, owner, named, command}, // its variables are the owner's business
 		{control.PutPolicyOp, stored, owner, inField, command},
 		{control.AllowOp, stored, owner, inField, command},

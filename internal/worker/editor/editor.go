@@ -49,6 +49,7 @@ func Answer(req settings.Request) (settings.Answer, error) {
 	r := &request{Request: req}
 	serve, known := map[string]func() error{
 		control.ShowOp:         with(r, settings.Show, r.show),
+		control.RulesOp:        with(r, settings.Rules, r.networkRules),
 		control.GetPolicyOp:    with(r, settings.GetPolicy, r.getPolicy),
 		control.PutPolicyOp:    with(r, settings.PutPolicy, r.putPolicy),
 		control.AllowOp:        with(r, settings.Allow, r.allow),

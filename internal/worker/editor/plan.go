@@ -52,6 +52,14 @@ func rulesOf(s job.Stored) (r rules, err error) {
 	return r, nil
 }
 
+// hosts returns the network's rules, without the hosts of secrets.
+func (r rules) hosts() netrule.Set {
+	return netrule.Set{
+		Mode: r.Network.Mode, Allow: r.Network.Allow, ReadOnly: r.Network.ReadOnly, Downloads: r.Network.Downloads,
+		Block: r.Network.Deny, Deny: r.Network.Forbidden,
+	}
+}
+
 // MakePlan works out what a project's sessions get.
 func MakePlan(s job.Stored) (job.Plan, error) {
 	r, err := rulesOf(s)
@@ -88,10 +96,7 @@ func MakePlan(s job.Stored) (job.Plan, error) {
 	if err != nil {
 		return job.Plan{}, err
 	}
-	hosts := netrule.Set{
-		Mode: r.Network.Mode, Allow: r.Network.Allow, ReadOnly: r.Network.ReadOnly, Downloads: r.Network.Downloads,
-		Block: r.Network.Deny, Deny: r.Network.Forbidden,
-	}
+	hosts := r.hosts()
 	if plan.Hosts, err = json.Marshal(hosts); err != nil {
 		return job.Plan{}, err
 	}

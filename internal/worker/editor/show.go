@@ -70,6 +70,20 @@ func (req *request) show(string) (settings.Details, error) {
 	return d, nil
 }
 
+func (req *request) networkRules(string) (netrule.Set, error) {
+	r, err := rulesOf(req.Stored)
+	if err != nil {
+		return netrule.Set{}, err
+	}
+	secrets, err := secretsOf(req.Stored)
+	if err != nil {
+		return netrule.Set{}, err
+	}
+	set := r.hosts()
+	set.Secret = policy.Rules(secrets.Hosts())
+	return set, nil
+}
+
 func grants(p *record.Project, files policy.Files) []settings.Grant {
 	var list []settings.Grant
 	add := func(access settings.Access, paths ...string) {

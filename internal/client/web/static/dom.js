@@ -13,8 +13,8 @@ export const safe = (text) => String(text).replace(special, (c, kept) => kept ??
 // line is for names, which must also stay on one line.
 export const line = (text) => String(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 
-const nodes = (children) =>
-  children.flat(Infinity).filter((c) => c || c === 0).map((c) => (c instanceof Node ? c : safe(c)));
+export const nodes = (children) =>
+  children.flat(Infinity).filter((c) => c || c === 0).map((c) => (c instanceof Node ? c : new Text(safe(c))));
 
 // el("td.muted", {title: "…"}, children…) makes an element. Empty children are left out.
 export function el(spec, ...children) {
@@ -27,6 +27,12 @@ export function el(spec, ...children) {
 }
 
 export const fill = (node, ...children) => node.replaceChildren(...nodes(children));
+
+// keyed names a node among its siblings, so that patch can tell it again.
+export function keyed(key, node) {
+  node.dataset.key = key;
+  return node;
+}
 
 export const heading = (title, subtitle) => el("header", el("h1", title), el("p", subtitle));
 export const card = (title, ...body) => el("section.card", el("h2", title), body);

@@ -1,100 +1,76 @@
-// What the page knows, and how it learns it.
+// What the service has last said. Nothing else changes it: a click only makes the page ask again.
 
-const maxConnections = 500;
-const maxActivity = 200;
+import { token } from "./token.js";
+
+const interval = 1000; // ms between two questions
+const patience = 20_000; // ms for an answer
 
 export const state = {
   viewer: null,
   projects: [],
   sessions: [],
   questions: [],
-  connections: new Map(), // by project and destination, in the order first seen
-  activity: [],
-  problem: null,
+  recent: null, // the hosts, activity and runs of the page's project, or of all
+  heard: null, // when the service last answered
+  problem: null, // why it has not answered since
 };
 
-// changes fires "change" with the name of the part of state that has changed.
+// changes fires "change" with the name of the part of state that has changed. It also
+// fires with "tick" after each question, and with "acted" after a button's action.
 export const changes = new EventTarget();
 export const changed = (part) => changes.dispatchEvent(new CustomEvent("change", { detail: part }));
-
-// takeToken moves the token out of the address bar, and so out of the history.
-export function takeToken() {
-  const token = location.hash.match(/^#token=(\w+)$/)?.[1];
-  if (!token) return false;
-  sessionStorage.token = token;
-  history.replaceState(null, "", "/");
-  return true;
-}
-
-async function post(name, args, signal) {
-  const response = await fetch(`/api/${name}`, {
-    method: "POST",
-    headers: { Authorization: `Bearer ${sessionStorage.token}` },
-    body: JSON.stringify(args),
-    signal,
-  }).catch(() => {
-    throw { message: "the dashboard is not running", next: "Start it with: agentuser web" };
-  });
-  if (!response.ok) throw await response.json();
-  return response;
-}
+export const onChange = (parts, listener, signal) =>
+  changes.addEventListener("change", (event) => parts.includes(event.detail) && listener(), { signal });
 
 // call asks /api/NAME. It throws {message, next}, which failure() draws.
-export const call = async (name, args = {}, signal) => (await post(name, args, signal)).json();
-
-export async function reload(part) {
-  state[part] = await call(part);
-  changed(part);
+export async function call(name, args = {}, signal) {
+  const silent = () => {
+    throw { message: "the dashboard does not answer", next: "If it has ended, start it again with: agentuser web", silent: true };
+  };
+  const headers = { Authorization: `Bearer ${token()}` };
+  const response = await fetch(`/api/${name}`, { method: "POST", headers, body: JSON.stringify(args), signal }).catch(silent);
+  const answer = await response.json().catch(silent);
+  if (!response.ok) throw { ...answer, status: response.status };
+  return answer;
 }
 
-function take({ connection, activity, sessions, questions, failure }) {
-  if (failure) throw failure;
-  if (connection) {
-    const key = `${connection.project} ${connection.dest}`;
-    const earlier = state.connections.get(key);
-    const count = connection.count + (earlier?.allowed === connection.allowed ? earlier.count : 0);
-    state.connections.set(key, { ...connection, count });
-    if (state.connections.size > maxConnections) state.connections.delete(state.connections.keys().next().value);
-    changed("connections");
-  }
-  if (activity) {
-    state.activity = [activity, ...state.activity].slice(0, maxActivity);
-    changed("activity");
-  }
-  for (const [part, list] of Object.entries({ sessions, questions })) {
-    if (!list) continue;
-    state[part] = list;
-    changed(part);
-  }
+function set(parts) {
+  const differing = Object.keys(parts).filter((part) => JSON.stringify(state[part]) !== JSON.stringify(parts[part]));
+  Object.assign(state, parts);
+  differing.forEach(changed);
+  changed("tick");
 }
 
-async function readFeed() {
-  await Promise.all([reload("viewer"), reload("projects")]);
-  const reader = (await post("feed", {})).body.pipeThrough(new TextDecoderStream()).getReader();
-  Object.assign(state, { connections: new Map(), activity: [], problem: null });
-  changed("problem");
-  for (let pending = ""; ; ) {
-    const { value, done } = await reader.read().catch(() => ({ done: true }));
-    if (done) throw { message: "the connection to the dashboard was lost" };
-    const lines = (pending + value).split("\n");
-    pending = lines.pop();
-    lines.forEach((text) => take(JSON.parse(text)));
+let project = "";
+let asking = new AbortController();
+let timer;
+
+// ask gives up any earlier question, whose answer could be older than its own.
+async function ask() {
+  clearTimeout(timer);
+  asking.abort();
+  const mine = (asking = new AbortController());
+  const signal = AbortSignal.any([mine.signal, AbortSignal.timeout(patience)]);
+  let news;
+  try {
+    if (!state.viewer) set({ viewer: await call("viewer", {}, signal) });
+    const { projects, sessions, questions, ...recent } = await call("now", { project }, signal);
+    news = { projects: projects ?? [], sessions, questions, recent, heard: Date.now(), problem: null };
+  } catch (problem) {
+    news = { questions: [], problem };
   }
+  if (mine.signal.aborted) return;
+  timer = setTimeout(ask, interval);
+  set(news);
 }
 
-// follow keeps state current for as long as the page is open.
-export async function follow() {
-  setInterval(() => {
-    // Usage changes without any event, and a failure shows on the feed.
-    if (!state.problem && !document.hidden) Promise.all([reload("sessions"), reload("projects")]).catch(() => {});
-  }, 3000);
-  for (;;) {
-    state.problem = await readFeed().catch((error) => error);
-    state.questions = [];
-    changed("problem");
-    changed("questions");
-    await new Promise((resume) => setTimeout(resume, 2000));
-  }
+// follow keeps state current from now on, for one project or for all.
+export function follow(name = "") {
+  if (name !== project) state.recent = null;
+  project = name;
+  ask();
 }
+
+onChange(["acted"], ask);
 
 export const manages = (name) => state.viewer?.root || state.projects.some((p) => p.name === name && p.owner === state.viewer?.name);
