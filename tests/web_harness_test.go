@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -80,4 +81,60 @@ func (b tab) photograph(name string) {
 		must(b.t, err)
 		b.t.Log("screenshot", name, base64.StdEncoding.EncodeToString(png))
 	}
+}
+
+// answer presses a question's button until it counts: the page ignores a click that comes sooner than anybody could read.
+func (b tab) answer(label, host string) {
+	b.t.Helper()
+	eventually(b.t, "the answer about "+host, func() bool {
+		return b.eval(fmt.Sprintf(`![...document.querySelectorAll(".question button")].some((e) =>
+			e.textContent === %q && e.closest(".question").textContent.includes(%q) && !e.click())`, label, host)) == "true"
+	})
+}
+
+// rowWith is a script that finds the first row of a table with the text.
+func rowWith(text string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll("tbody tr")].find((e) => e.textContent.includes(%q))`, text)
+}
+
+// expectRow waits until the first row that holds key also shows all the texts.
+func (b tab) expectRow(key string, texts ...string) {
+	b.t.Helper()
+	var row string
+	if !poll(func() bool {
+		row = b.eval(rowWith(key) + `?.innerText ?? ""`)
+		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(row, text) })
+	}) {
+		b.t.Fatalf("the row of %s is %q, want %q; the page:\n%s", key, row, texts, b.eval("document.body.innerText"))
+	}
+}
+
+// ownProject has an owner of its own, so that a dashboard shows nothing of other tests.
+func ownProject(t *testing.T) *project {
+	t.Helper()
+	p := newFolder(t, newPerson(t))
+	p.provision().ok()
+	return p
+}
+
+// openProject shows a project's page to its owner.
+func openProject(t *testing.T, p *project) tab {
+	t.Helper()
+	b := openTab(t, startDashboard(t, p.owner).String())
+	b.press(p.name, "Projects")
+	b.expect("What the agent can reach")
+	return b
+}
+
+// startSleeping starts a session that lasts, with a comment by which to find it.
+func (p *project) startSleeping(who person, comment string) *process {
+	p.t.Helper()
+	session := p.sshCommand(who, "echo ready; sleep 1000 # "+comment).timeout(5 * time.Minute).start()
+	session.expect("ready")
+	return session
+}
+
+func (p *project) fetch(h *outsideHost) result {
+	p.t.Helper()
+	return p.ssh("curl -fsS http://" + h.name)
 }

@@ -80,10 +80,10 @@ func TestDashboardInChromium(t *testing.T) {
 	b.photograph("overview")
 
 	b.press("Allow", tracker.name)
-	b.expect("now allowed")
+	b.expectRow(tracker.name+":443", "allowed", "Refuse")
 	fetch(tracker.name).ok()
 	b.press("Refuse", docs.name)
-	b.expect("now revoked")
+	b.expectRow(docs.name+":443", "refused", "Allow")
 	fetch(docs.name).fails("curl")
 
 	p.setPolicy("[network]\nmode = 'ask'\n")
@@ -92,8 +92,7 @@ func TestDashboardInChromium(t *testing.T) {
 	b.press(p.name, "Projects")
 	b.expect("wants to connect to", asked.name, p.dir, "4 changed files")
 	b.photograph("project")
-	time.Sleep(500 * time.Millisecond) // the page ignores a click that comes sooner than anybody could read
-	b.press("Once", asked.name)
+	b.answer("Once", asked.name)
 	waiting.wait().prints("hello from " + asked.name)
 	b.press("Stop", "sleep 1000")
 	running.wait().fails("stopped by alice")
