@@ -20,9 +20,9 @@ export function toast(content) {
 // button runs act, and ignores further clicks meanwhile. It shows the text or the nodes that
 // act returns, if any, or the failure that it throws. Then the page asks the service again.
 export function button(label, tone, act) {
-  const onclick = async ({ currentTarget: node, isTrusted }) => {
+  const onclick = async ({ currentTarget: node, detail: clicks }) => {
     if (node.ariaBusy) return;
-    if (isTrusted && hasJustArrived(node)) {
+    if (clicks > 0 && hasJustArrived(node)) { // a key goes to the focus, wherever that has moved
       return toast(failure({ message: "that button has only just taken another's place", next: "Look at it, and press it again." }));
     }
     node.ariaBusy = "true"; // a disabled button would lose the focus
