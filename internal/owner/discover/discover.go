@@ -36,6 +36,8 @@ func Handler() child.Handler {
 func Run(ctx context.Context, req discovery.Request) (discovery.Result, error) {
 	var result discovery.Result
 	projects := append([]string{req.Project}, req.Others...)
+	// Unlike Login, this runs the shell even if an agent can write a start-up file. Here a
+	// person chooses the moment, and the answer serves only for the policy.
 	env, note := loginEnvironment(ctx, readStartup(req.Home, req.Shell, nil, nil), projects)
 	if note != "" {
 		result.Notes = append(result.Notes, fmt.Sprintf("The shell %s: %s.", req.Shell, note))

@@ -33,6 +33,9 @@ type pinning struct {
 // addPins puts the versions that the project pins first on PATH. It reads the pins
 // itself, since a manager that the owner ran in the project would run what an agent
 // has put in its configuration.
+//
+// The default version stays on PATH behind the pinned one, so an agent that was installed
+// under the default is still found.
 func addPins(h *homedir.Home) {
 	p := pinning{Home: h, decided: map[string]bool{}, read: map[string]bool{}}
 	for _, m := range inUse(h.Dir, h.Login.Env) {
