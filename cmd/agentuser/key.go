@@ -25,8 +25,8 @@ func keyCommands(a *app) []*cobra.Command {
 		Use:   "add [FILE | KEY]",
 		Short: "Register your public keys, from a file, the command line or standard input",
 		Long: `Register public keys as yours. Plain ssh on this machine needs none. A key is for
-clients that connect over TCP: an IDE's own, or ssh from another machine with -J.
-It opens every project that you may enter.`,
+clients that connect over TCP, such as an IDE's own. It opens every project that
+you may enter. For ssh on a laptop, see: agentuser ssh-config --help`,
 		Example: `  agentuser key add ~/.ssh/id_ed25519.pub
   ssh workstation agentuser key add < ~/.ssh/id_ed25519.pub`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.addKeys(cmd.Context(), args) },
@@ -47,7 +47,7 @@ It opens every project that you may enter.`,
 		Args:  cobra.ExactArgs(1),
 		RunE:  func(cmd *cobra.Command, args []string) error { return a.removeKeys(cmd.Context(), args[0]) },
 	}
-	return []*cobra.Command{parent("key", "Manage your SSH keys, for IDEs and other machines", add, list, remove)}
+	return []*cobra.Command{parent("key", "Manage your SSH keys, for IDEs and other machines", add, list, remove), sshConfigCommand(a)}
 }
 
 func (a *app) addKeys(ctx context.Context, args []string) error {

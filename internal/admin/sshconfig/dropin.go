@@ -36,6 +36,8 @@ const bothEndsAreTerminals = `exec /bin/sh -c 'cd /proc/$PPID/fd 2>/dev/null` +
 	` && [ -c 0 ] && [ -c 1 ] && [ ! 0 -ef /dev/null ] && [ ! 1 -ef /dev/null ]` +
 	` && { [ 0 -ef 1 ] || [ 0 -ef /dev/tty ] || [ 1 -ef /dev/tty ]; }'`
 
+const sentVariables = "LANG LANGUAGE LC_* COLORTERM NO_COLOR TERM_PROGRAM TERM_PROGRAM_VERSION"
+
 const dropInHeader = `# Written by "agentuser setup", which replaces it. To change an option, set it
 # in ~/.ssh/config, which ssh reads first.
 `
@@ -59,7 +61,7 @@ Match %[1]s
     UpdateHostKeys no
 
     RemoteCommand none
-    SendEnv LANG LANGUAGE LC_* COLORTERM NO_COLOR TERM_PROGRAM TERM_PROGRAM_VERSION
+    SendEnv ` + sentVariables + `
 
     # The connection never leaves the machine. These are the client's fastest.
     HostKeyAlgorithms ecdsa-sha2-nistp256,ssh-ed25519
@@ -92,16 +94,20 @@ func (d DropIn) Text() ([]byte, error) {
 func (d DropIn) users() string {
 	patterns := []string{"agent-*"}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(d.Foreign))) {
-		// A pattern cannot be escaped, but ? stands for any one byte.
-		pattern := []byte(name)
-		for i, b := range pattern {
-			if needsQuoting(rune(b)) {
-				pattern[i] = '?'
-			}
-		}
-		patterns = append(patterns, "!"+string(pattern))
+		patterns = append(patterns, "!"+exactly(name))
 	}
 	return strings.Join(patterns, ",")
+}
+
+// exactly returns a pattern for name. A pattern cannot be escaped, but ? stands for any one byte.
+func exactly(name string) string {
+	pattern := []byte(name)
+	for i, b := range pattern {
+		if needsQuoting(rune(b)) {
+			pattern[i] = '?'
+		}
+	}
+	return string(pattern)
 }
 
 // needsQuoting reports whether ssh_config or a shell might give r a meaning.

@@ -1,5 +1,5 @@
 // Package sshconfig is the client's half of `ssh agent-NAME@localhost`: the
-// system-wide ssh_config drop-in and the pinned host keys.
+// system-wide ssh_config drop-in, the pinned host keys, and the lines for a laptop.
 //
 // The package returns the contents of files. Writing them is the caller's job.
 package sshconfig

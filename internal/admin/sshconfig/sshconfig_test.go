@@ -25,8 +25,13 @@ func must[T any](v T, err error) T {
 func writeDropIn(t *testing.T, foreign ...string) string {
 	t.Helper()
 	text := must(sshconfig.DropIn{Binary: "/opt/agentuser", KnownHosts: "/opt/known_hosts", Foreign: foreign}.Text())
+	return writeConfig(t, string(text))
+}
+
+func writeConfig(t *testing.T, text string) string {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "config")
-	if err := os.WriteFile(path, text, 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return path
@@ -66,7 +71,7 @@ func TestDropInCatchesLocalhostWhateverHostNameSays(t *testing.T) {
 }
 
 func TestDropInNamesNoOptionThatABuildMayLack(t *testing.T) {
-	text := strings.ToLower(string(must(os.ReadFile(writeDropIn(t)))))
+	text := strings.ToLower(string(must(os.ReadFile(writeDropIn(t)))) + laptopLines(t, "alice"))
 	for _, optional := range []string{"gssapi", "pkcs11", "securitykey", "compression"} {
 		if strings.Contains(text, optional) {
 			t.Errorf("the drop-in mentions %s", optional)
@@ -74,8 +79,40 @@ func TestDropInNamesNoOptionThatABuildMayLack(t *testing.T) {
 	}
 }
 
+func laptopLines(t *testing.T, person string, foreign ...string) string {
+	t.Helper()
+	pin := must(sshconfig.KnownHosts(must(sshconfig.NewHostKey())))
+	return string(must(sshconfig.Laptop{Host: "localhost", Person: person, DropIn: must(os.ReadFile(writeDropIn(t, foreign...))), KnownHosts: pin}.Text()))
+}
+
+func TestLaptopLeavesOrdinaryAccountsAlone(t *testing.T) {
+	config := writeConfig(t, laptopLines(t, "agent-me", "agent-smith"))
+	for user, want := range map[string]bool{"agent-x": true, "agent-smith": false, "agent-me": false, "alice": false} {
+		cmd := exec.Command("ssh", "-G", "-F", config, user+"@localhost")
+		cmd.Env = append(os.Environ(), "AGENTUSER_CHECKING=1") // the check would read the real ~/.ssh/config
+		if got := bytes.Contains(must(cmd.Output()), []byte(" /opt/agentuser proxy\n")); got != want {
+			t.Errorf("%s uses the proxy: %t, want %t", user, got, want)
+		}
+	}
+	if text := laptopLines(t, `CORP\alice`); strings.Contains(text, "CORP") {
+		t.Errorf("a name that a shell would change is in:\n%s", text)
+	}
+}
+
 func TestTerminalIsRequestedOnlyWhenBothEndsAreOne(t *testing.T) {
-	config := writeDropIn(t)
+	t.Run("drop-in", func(t *testing.T) { testTerminalRequest(t, writeDropIn(t), "sh", "bash", "zsh", "fish", "tcsh") })
+
+	// Of a laptop's lines, this keeps the first Match and the one for macOS, and has that one find no /proc.
+	var blocks []string
+	for line := range strings.Lines(laptopLines(t, "alice")) {
+		if strings.HasPrefix(line, "Match") && (blocks == nil || strings.Contains(line, "lsof")) {
+			blocks = append(blocks, strings.Replace(line, "/proc/self", "/proc/none", 1))
+		}
+	}
+	t.Run("lsof", func(t *testing.T) { testTerminalRequest(t, writeConfig(t, strings.Join(blocks, "")), "zsh", "tcsh") })
+}
+
+func testTerminalRequest(t *testing.T, config string, shells ...string) {
 	master, terminal, err := pty.Open()
 	if err != nil {
 		t.Fatal(err)
@@ -105,7 +142,7 @@ func TestTerminalIsRequestedOnlyWhenBothEndsAreOne(t *testing.T) {
 		{"both /dev/null", null, null, false},
 		{"both one file", file, file, false},
 	}
-	for _, shell := range []string{"sh", "bash", "zsh", "fish", "tcsh"} {
+	for _, shell := range shells {
 		for _, c := range cases {
 			t.Run(shell+"/"+c.name, func(t *testing.T) {
 				cmd := exec.Command("ssh", "-vv", "-G", "-F", config, "agent-x@localhost", "true")
