@@ -236,13 +236,24 @@ func (p *plan) checkRoot(root *os.File) error {
 	if ownerOf(info) != p.owner.UID {
 		return fmt.Errorf("%s does not belong to %s", root.Name(), p.owner.Name)
 	}
-	err = acl.Supported(root)
-	if errors.Is(err, acl.ErrUnsupported) {
+	clone := fmt.Sprintf("for example: sudo install -d -o %s /srv/%s && git clone %s /srv/%[2]s", p.owner.Name, p.project.Name, safetext.Shell(p.project.Dir))
+	if err := acl.Supported(root); errors.Is(err, acl.ErrUnsupported) {
 		return hint.Errorf("%s is on a filesystem without POSIX ACLs, as NFS, FAT and most network and FUSE mounts are", root.Name()).
-			Next("Keep a clone on a local disk and provision that, for example: sudo install -d -o %s /srv/%s && git clone %s /srv/%[2]s",
-				p.owner.Name, p.project.Name, safetext.Shell(p.project.Dir))
+			Next("Keep a clone on a local disk and provision that, %s", clone)
+	} else if err != nil {
+		return err
 	}
-	return err
+	agent := p.project.UID
+	if agent == standInID {
+		agent = p.config.FirstUID
+	}
+	return osthread.AsUser(p.owner, func() error {
+		if !acl.Unmapped(root, agent) {
+			return nil
+		}
+		return hint.Errorf("%s is on an ID-mapped mount that has no place for an agent's uid, as a home of systemd-homed is", root.Name()).
+			Next("Keep a clone outside that mount, where its encryption does not apply, and provision that, %s", clone)
+	})
 }
 
 // checkNeighbours compares the project with all others. A damaged record is the
