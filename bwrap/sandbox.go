@@ -22,6 +22,7 @@ import (
 	"io/fs"
 	"os"
 
+	"agentuser/internal/sys/distro"
 	"agentuser/internal/sys/hint"
 )
 
@@ -76,7 +77,8 @@ const Nsenter = "/usr/bin/nsenter"
 // InitRole is the first argument that makes the binary call Init.
 const InitRole = "__init"
 
-// args returns bwrap's arguments.
+// args returns bwrap's arguments. They must work with bubblewrap 0.6.1, Ubuntu 22.04's:
+// the newest is --perms, of 0.5. The seccomp filter does the job of 0.8's --disable-userns.
 //
 // There is no --die-with-parent, which follows the thread that forked: init
 // ends when its control connection does. There is no --new-session, as bwrap
@@ -122,5 +124,5 @@ func Path() (string, error) {
 			return path, nil
 		}
 	}
-	return "", hint.Errorf("bubblewrap (bwrap) is not installed").Next("Install it with: sudo apt-get install bubblewrap")
+	return "", hint.Errorf("bubblewrap (bwrap) is not installed").Next("%s", distro.Install(distro.Bubblewrap))
 }

@@ -25,6 +25,7 @@ import (
 	"agentuser/internal/root/netns"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/detached"
+	"agentuser/internal/sys/distro"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -71,10 +72,9 @@ func Run(ctx context.Context, login Login) []Check {
 // Layers makes the checks of what confines a session and of the way to it.
 func Layers(ctx context.Context) []Check {
 	service, serviceErr := setup.Ping(ctx)
-	bwrapVersion, bwrapErr := setup.CheckBwrap(ctx)
 	return []Check{
 		judge("kernel", Failed, checkKernel(), "has the mount API and seccomp"),
-		judge("bubblewrap", Failed, bwrapErr, "version "+bwrapVersion),
+		checkBubblewrap(ctx),
 		judge("accounts", Failed, setup.CheckAccountTools(), "useradd and getent are installed"),
 		judge("config", Failed, checkConfig(), "valid, or the defaults"),
 		judge("service", Failed, serviceErr, fmt.Sprintf("version %s, pid %d", service.Version, service.PID)),
@@ -83,7 +83,7 @@ func Layers(ctx context.Context) []Check {
 		judge("limits", Weak, checkLimits(service.PID), "memory, CPU and processes can be limited"),
 		checkSupervisor(),
 		judge("mapped", Absent, onceSetUp(checkMapping), "ID-mapped mounts work"),
-		judge("drafts", Absent, onceSetUp(drafts.Probe), "overlays work"),
+		judge("drafts", Absent, onceSetUp(checkDrafts), "overlays work"),
 	}
 }
 
@@ -153,6 +153,31 @@ func checkLimits(monitorPID int) error {
 		Next("Give the service a writable cgroup with the memory, cpu and pids controllers, as systemd does, then restart it.")
 }
 
+// nobody is the id of a probe's processes and files.
+const nobody = 65534
+
+func anySwap() detached.Swap {
+	return detached.Swap{OwnerUID: 1000, OwnerGID: 1000, AgentUID: 70000, AgentGID: 70000}
+}
+
+// checkDrafts tries an overlay for each kind of ownership that projects can have here.
+// Linux 5.12 to 5.18 has ID-mapped mounts, but puts no overlay on one.
+func checkDrafts() error {
+	if err := drafts.Probe(nil); err != nil || checkMapping() != nil {
+		return err
+	}
+	idmap, err := detached.NewIDMap(anySwap())
+	if err != nil {
+		return err
+	}
+	defer idmap.Close()
+	if err := drafts.Probe(idmap); err != nil {
+		return hint.Errorf("only projects with acl ownership can have drafts: %w", err).
+			Next("Use Linux 5.19 or later, or for such a project run: sudo agentuser provision NAME --ownership acl")
+	}
+	return nil
+}
+
 // checkMapping tries the filesystem of the state folder. A project's may differ.
 func checkMapping() error {
 	dir, err := os.Open(layout.StateDir)
@@ -160,7 +185,7 @@ func checkMapping() error {
 		return err
 	}
 	defer dir.Close()
-	if err := setup.CanMap(dir, detached.Swap{OwnerUID: 1000, OwnerGID: 1000, AgentUID: 70000, AgentGID: 70000}); err != nil {
+	if err := setup.CanMap(dir, anySwap()); err != nil {
 		return hint.Errorf("no ID-mapped mounts of %s: %w", dir.Name(), err).Next("Projects on such filesystems use acl ownership.")
 	}
 	return nil
@@ -168,7 +193,7 @@ func checkMapping() error {
 
 func checkStrace() error {
 	if _, err := exec.LookPath("/usr/bin/strace"); err != nil {
-		return hint.Errorf("`agentuser learn` needs strace").Next("Install it with: sudo apt-get install strace")
+		return hint.Errorf("`agentuser learn` needs strace").Next("%s", distro.Install(distro.Strace))
 	}
 	return nil
 }

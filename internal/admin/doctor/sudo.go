@@ -7,6 +7,7 @@ import (
 	"agentuser/internal/model/system"
 	"agentuser/internal/root/launch"
 	"agentuser/internal/root/layer"
+	"agentuser/internal/sys/distro"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/wire"
@@ -15,12 +16,11 @@ import (
 // checkSudo tries what session.sudo needs, with ids that no project gets.
 func checkSudo() error {
 	if _, err := os.Stat(bwrap.Nsenter); err != nil {
-		return hint.Errorf("session.sudo needs %s", bwrap.Nsenter).Next("Install the package util-linux.")
+		return hint.Errorf("session.sudo needs %s", bwrap.Nsenter).Next("%s", distro.Install(distro.UtilLinux))
 	}
 	if err := checkFUSE(); err != nil {
 		return err
 	}
-	const nobody = 65534
 	users, err := layer.NewUsers(system.EndID, system.Account{UID: nobody, GID: nobody})
 	if err != nil {
 		return err

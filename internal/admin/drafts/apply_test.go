@@ -298,7 +298,7 @@ func TestTheWriterTrustsNoExport(t *testing.T) {
 
 func TestStore(t *testing.T) {
 	r := newRig(t)
-	r.must(drafts.Probe())
+	r.must(drafts.Probe(nil))
 	s := r.enter()
 	s.run(`for i in $(seq 30); do d=$(printf %0200d 0); mkdir $d; cd $d; done; touch deep`)
 	if err := r.store.Discard(r.name); err == nil || !strings.Contains(err.Error(), "in use") {

@@ -106,8 +106,8 @@ func mirror(to, from string) error {
 }
 
 // Probe returns nil if this machine can make drafts, and otherwise the reason.
-// It needs root.
-func Probe() (err error) {
+// idmap stands for mapped ownership, and nil for acl. It needs root.
+func Probe(idmap *detached.IDMap) (err error) {
 	if err := os.MkdirAll(layout.DraftsDir, 0o700); err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func Probe() (err error) {
 		return err
 	}
 	defer source.Close()
-	lower, err := detached.Clone(source, detached.Options{})
+	lower, err := detached.Clone(source, detached.Options{Map: idmap})
 	if err != nil {
 		return err
 	}

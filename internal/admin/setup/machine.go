@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"agentuser/accounts"
 	"agentuser/bwrap"
+	"agentuser/internal/sys/distro"
 	"agentuser/internal/sys/hint"
 )
 
@@ -43,16 +45,16 @@ func CheckBwrap(ctx context.Context) (version string, err error) {
 	cmd := exec.CommandContext(ctx, path, "--version")
 	cmd.Env = []string{}
 	out, err := cmd.Output()
-	var major, minor int
+	var major, minor, patch int
 	if err == nil {
-		_, err = fmt.Sscanf(string(out), "bubblewrap %d.%d", &major, &minor)
+		_, err = fmt.Sscanf(string(out), "bubblewrap %d.%d.%d", &major, &minor, &patch)
 	}
 	if err != nil {
-		return "", hint.Errorf("%s does not work: %w", path, err).Next("Install it again with: sudo apt-get install --reinstall bubblewrap")
+		return "", hint.Errorf("%s does not work: %w", path, err).Next("Install the package bubblewrap again.")
 	}
-	version = fmt.Sprintf("%d.%d", major, minor)
-	if major == 0 && minor < 8 {
-		return "", hint.Errorf("bubblewrap %s is too old", version).Next("Install bubblewrap 0.8 or later.")
+	version = fmt.Sprintf("%d.%d.%d", major, minor, patch)
+	if slices.Compare([]int{major, minor, patch}, []int{0, 6, 1}) < 0 {
+		return "", hint.Errorf("bubblewrap %s is too old", version).Next("Install bubblewrap 0.6.1 or later.")
 	}
 	return version, nil
 }
@@ -60,7 +62,7 @@ func CheckBwrap(ctx context.Context) (version string, err error) {
 // CheckAccountTools looks for useradd and its kin.
 func CheckAccountTools() error {
 	if err := accounts.Available(); err != nil {
-		return hint.Errorf("%w", err).Next("Install it with: sudo apt-get install passwd")
+		return hint.Errorf("%w", err).Next("%s", distro.Install(distro.Useradd))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"agentuser/accounts"
 	"agentuser/internal/admin/sshconfig"
 	"agentuser/internal/root/store"
+	"agentuser/internal/sys/distro"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 )
@@ -79,7 +80,7 @@ func foreignAccounts(ctx context.Context) ([]string, error) {
 func CheckDropIn(ctx context.Context, account string) error {
 	ssh, err := findProgram("ssh")
 	if err != nil {
-		return hint.Errorf("the ssh client is not installed").Next("Install it with: sudo apt-get install openssh-client")
+		return hint.Errorf("the ssh client is not installed").Next("%s", distro.Install(distro.SSHClient))
 	}
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, ssh, "-F", systemSSHConfig, "-G", account+"@localhost")

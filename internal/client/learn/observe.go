@@ -25,6 +25,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
+	"agentuser/internal/sys/distro"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/safetext"
 )
@@ -100,7 +101,7 @@ func (o *Observer) awaitCollector() error {
 	if end, err := o.collector.Wait(); err != nil {
 		return err
 	} else if end.Status == StatusNotFound {
-		return hint.Errorf("learn needs strace").Next("Install it with: sudo apt install strace")
+		return hint.Errorf("learn needs strace").Next("%s", distro.Install(distro.Strace))
 	}
 	return fmt.Errorf("prepare the trace: %s", safetext.Line(string(complaint)))
 }

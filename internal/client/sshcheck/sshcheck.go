@@ -18,6 +18,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/sshlogin"
 	"agentuser/internal/sys/child"
+	"agentuser/internal/sys/distro"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
@@ -55,7 +56,7 @@ func Run(ctx context.Context, folder string) (checked sshlogin.Checked, err erro
 	}
 	var c client
 	if c.program, err = exec.LookPath("ssh"); err != nil {
-		return checked, hint.Errorf("there is no ssh on your PATH").Next("Install it with: sudo apt-get install openssh-client")
+		return checked, hint.Errorf("there is no ssh on your PATH").Next("%s", distro.Install(distro.SSHClient))
 	}
 	if c.user, err = chooseUser(ctx, me, folder); err != nil {
 		return checked, err
