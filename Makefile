@@ -9,6 +9,7 @@ sudo := $(if $(DESTDIR)$(filter 0,$(shell id -u)),,sudo)
 prefix := $(DESTDIR)$(PREFIX)
 sources := go.mod go.sum $(shell find accounts acl bwrap cmd internal sshgate -type f -not -name '*_test.go' -not -path '*/testdata/*')
 go_build = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+nfpm := $(tools)/nfpm/nfpm package --config packaging/nfpm.yaml --target dist
 end_to_end := go test -count=1 ./tests
 
 .PHONY: build install uninstall quickstart test test-agents test-packages test-vm stress bench lint dist clean help
@@ -47,8 +48,8 @@ test-agents: dist ## run real agents, from npm, against a mock model
 	scripts/deps test agents
 	$(end_to_end) -timeout 30m -tags agents,packages -run '^TestRealAgents' -v
 
-test-packages: dist ## install, upgrade and remove, from the .deb and from a clone
-	scripts/deps test
+test-packages: dist ## install, upgrade and remove, from the .deb, the .rpm and a clone
+	scripts/deps test rpm
 	$(end_to_end) -timeout 30m -tags packages -run '^TestPackage' -v
 
 test-vm: ## boot Debian under qemu and try the .deb there; SUITE=trixie picks the release, ONLY=system a group
@@ -70,12 +71,13 @@ lint: ## go vet and golangci-lint, on tagged files too
 	go vet -tags agents,bench,manual,packages,stress ./...
 	$(tools)/lint/golangci-lint run
 
-dist: bin/share ## put static binaries and .deb packages in dist/
+dist: bin/share ## put static binaries, .deb and .rpm packages in dist/
 	scripts/deps nfpm
 	rm -rf dist
 	set -e; for arch in $(ARCHS); do \
 		GOARCH=$$arch $(go_build) -o dist/agentuser-linux-$$arch ./cmd/agentuser; \
-		ARCH=$$arch VERSION=$(VERSION) $(tools)/nfpm/nfpm package --config packaging/nfpm.yaml --packager deb --target dist; \
+		ARCH=$$arch VERSION=$(VERSION) $(nfpm) --packager deb; \
+		ARCH=$$arch VERSION='$(subst -,~,$(VERSION))' $(nfpm) --packager rpm; \
 	done
 	cd dist && sha256sum agentuser* >SHA256SUMS
 

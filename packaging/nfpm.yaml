@@ -11,10 +11,17 @@ description: |
   run coding agents confined to one project
   Gives each project an account of its own, a bubblewrap sandbox and a filtered
   network, and lets its owner enter with: ssh agent-NAME@localhost
-depends:
-  - bubblewrap (>= 0.8)
-  - openssh-client
-  - passwd
+overrides:
+  deb:
+    depends:
+      - bubblewrap (>= 0.6.1)
+      - openssh-client
+      - passwd
+  rpm:
+    depends:
+      - bubblewrap >= 0.6.1
+      - openssh-clients
+      - shadow-utils
 recommends:
   - acl
   - ca-certificates
@@ -43,13 +50,23 @@ contents:
     file_info: { mode: 0644 }
   - src: bin/share/zsh/site-functions/_agentuser
     dst: /usr/share/zsh/vendor-completions/_agentuser
+    packager: deb
     file_info: { mode: 0644 }
+  - src: bin/share/zsh/site-functions/_agentuser
+    dst: /usr/share/zsh/site-functions/_agentuser
+    packager: rpm
+    file_info: { mode: 0644 }
+  - dst: /usr/share/doc/agentuser # rpm removes only the folders that a package lists
+    type: dir
+    packager: rpm
+    file_info: { mode: 0755 }
   - src: docs/*.md
     dst: /usr/share/doc/agentuser/
     file_info: { mode: 0644 }
   - src: LICENSE
     dst: /usr/share/doc/agentuser/copyright
     file_info: { mode: 0644 }
+# Both formats run these. dpkg passes a word, and rpm the number of versions that will be installed afterwards.
 scripts:
   postinstall: packaging/postinst
   preremove: packaging/prerm

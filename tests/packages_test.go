@@ -116,6 +116,59 @@ func TestPackageInstallsUpgradesAndPurges(t *testing.T) {
 	root.sh(t, "find /etc /var/log /var/lib/agentuser -mindepth 1 -path '*agentuser*'").prints("")
 }
 
+func TestPackageRPMInstallsUpgradesAndErases(t *testing.T) {
+	if !withoutAgentuser(t) {
+		return
+	}
+	machine := root.run(t, "uname", "-m").text()
+	root.sh(t, `cp "$1"/dist/agentuser-*."$2".rpm /tmp/old.rpm
+		tar -c -C "$3/rpm" usr | tar -x -C / --keep-directory-symlink --no-overwrite-dir; ldconfig
+		cd "$1"; ARCH=$4 VERSION=999 "$3/nfpm/nfpm" package --config packaging/nfpm.yaml --packager rpm --target /tmp/next.rpm`,
+		workstation.Checkout(), machine, workstation.Cache, runtime.GOARCH).ok()
+	hideCheckout(t)
+	// Debian's rpm knows of no package, and so misses all that this one needs.
+	root.sh(t, "rpm -i /tmp/old.rpm").fails("bubblewrap >= 0.6.1 is needed", "openssh-clients is needed", "shadow-utils is needed")
+	root.sh(t, "rpm -i --nodeps /tmp/old.rpm").ok().says("systemd is not running", "sudo agentuser setup")
+	root.run(t, "pgrep", "-x", "agentuser").exits(1)
+	doMainJob(t)
+	wantManualAndCompletions(t, "/usr")
+	root.sh(t, "rpm -V --nodeps agentuser; test -f /usr/share/zsh/site-functions/_agentuser").prints("")
+
+	session := alice.command(t, "ssh", "agent-myproj@localhost", "echo ready; cat").start()
+	session.expect("ready")
+	root.sh(t, `rpm -U --nodeps /tmp/next.rpm >&2; rpm -q agentuser --qf '%{version}'
+		test "/proc/$(cat /run/agentuser/agentuser.pid)/exe" -ef /usr/bin/agentuser`).prints("999")
+	session.send("still here\n")
+	session.expect("still here")
+
+	root.sh(t, "rpm -e agentuser").fails("sudo agentuser uninstall")
+	alice.sh(t, "ssh agent-myproj@localhost 'cat ~/note'").prints("kept")
+	root.sh(t, "agentuser stop myproj; agentuser deprovision myproj --yes; rpm -e agentuser").ok()
+	wantNothingLeft(t)
+}
+
+// The other distributions' archives are in the outside world, so dnf and pacman are mocks.
+func TestPackageDependenciesGoByEachDistributionsNames(t *testing.T) {
+	if !aloneOn(t, workstation.Options{Product: true, WritableUsr: true}) {
+		return
+	}
+	const deps = "/tmp/deps"
+	root.run(t, "cp", workstation.Checkout()+"/scripts/deps", deps).ok()
+	root.sh(t, `rm -f /etc/debian_version /usr/bin/dnf /usr/bin/pacman /usr/bin/dpkg-query`).ok()
+	root.run(t, deps, "run").prints("")
+	root.sh(t, `rm /usr/bin/ssh /usr/sbin/useradd`).ok()
+	root.run(t, deps, "run").fails("equivalents", "openssh-client passwd")
+	alice.agentuser(t, "doctor").exits(1).says("Debian's package passwd")
+	for _, c := range []struct{ manager, installs, hint string }{
+		{"pacman", "--sync --needed --noconfirm openssh shadow", "sudo pacman -S openssh"},
+		{"dnf", "install --assumeyes openssh-clients shadow-utils", "sudo dnf install shadow-utils"},
+	} {
+		must(t, os.WriteFile("/usr/bin/"+c.manager, []byte("#!/bin/sh\necho \"$(id -un): $*\"\n"), 0o755))
+		alice.run(t, deps, "run").prints("root: " + c.installs)
+		alice.agentuser(t, "doctor").exits(1).says(c.hint)
+	}
+}
+
 func TestPackageStartsNothingInAnImageBeingBuilt(t *testing.T) {
 	if !withoutAgentuser(t) {
 		return
