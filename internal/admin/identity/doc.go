@@ -3,7 +3,8 @@
 // A process of one of the three service accounts has no_new_privs and a process
 // namespace of its own. Only the filter has a network. The gateway and the filters
 // have no capability. A keeper checks the form of each of its filter's reports, and
-// replaces a filter that sends a bad one or stops answering.
+// replaces a filter that sends a bad one or stops answering. Root trusts what those reports
+// say, so a filter that is taken over can lie in its project's log.
 //
 // All other work of these accounts is done by helpers. The sections below give each
 // helper's rights, what root checks of its answers, and what root takes on trust.

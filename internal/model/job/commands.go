@@ -2,6 +2,7 @@ package job
 
 // Commands says what a sandbox's supervisor does about the programs that are started.
 type Commands struct {
+	// Log has every program recorded. Refusals are logged without it too.
 	Log bool `json:"log"`
 	// Forced says that the administrator demands the record.
 	Forced bool `json:"forced,omitempty"`

@@ -72,7 +72,8 @@ type Entry struct {
 	Port    uint16 `json:"port,omitempty"`
 	Address string `json:"address,omitempty"` // what Host resolved to
 
-	// Sent and Received are the bytes that passed to and from Host.
+	// Sent and Received are the bytes that passed to and from Host. Those of TLS count,
+	// and the headers of TCP and IP do not.
 	Sent     int64 `json:"sent,omitempty"`
 	Received int64 `json:"received,omitempty"`
 

@@ -226,6 +226,7 @@ func listOr(own, fallback []string) []string {
 	return append([]string{}, own...)
 }
 
+// expandHome reads a leading ~ as the owner's home, in paths and also in the values of session.env.
 func expandHome(text, home string) string {
 	if text == "~" || strings.HasPrefix(text, "~/") {
 		return path.Join(home, text[1:])

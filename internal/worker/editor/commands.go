@@ -33,6 +33,7 @@ const findNext = `find_next() {
 // addCommands gives a sandbox the commands that explain a feature that is off, or lead to one that is on.
 // They are scripts, so they work from any shell or program, and cost a login nothing but their writing.
 // Their folder is first on PATH, so a full path such as /usr/bin/docker passes them by.
+// The owner's own Docker variables, contexts and logins are never carried in.
 func addCommands(plan *job.Plan, sudo, containers status.Feature) {
 	add := func(name, script string) { plan.Etc[filepath.Join(job.CommandsDir, name)] = "#!/bin/sh\n" + script }
 	if sudo.On {
