@@ -1,18 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
+	"agentuser/internal/client/decision"
 	"agentuser/internal/client/render"
 	"agentuser/internal/model/change"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/safetext"
 )
 
 func acceptCommands(a *app) []*cobra.Command {
@@ -55,23 +52,12 @@ func (a *app) accept(ctx context.Context, req change.Acceptance, yes bool) error
 		a.printf("No changes to protected files wait.\n")
 		return nil
 	}
-	question, done := "Accept these changes? Your git and your agents will then run what they name.", "Accepted the changes to"
-	if req.Discard {
-		question, done = "Discard these changes?", "Discarded the agent's changes to"
-	} else if refused := slices.IndexFunc(waiting.Changes, func(c change.Change) bool { return c.Conflict+c.LeftOut != "" }); refused >= 0 {
-		name := render.Name(waiting.Changes[refused])
-		return hint.Errorf("nothing was accepted: %s has a conflict, or cannot be shown", name).
-			Next("Name the other paths, or drop the agent's version with: agentuser accept %s %s --discard", req.Project, safetext.Line(safetext.Shell(string(waiting.Changes[refused].Path))))
+	question, err := decision.AcceptQuestion(req, waiting)
+	if err == nil {
+		err = a.agree(ctx, yes, question)
 	}
-	if !yes {
-		if agreed, err := a.confirm(question); err != nil || !agreed {
-			return cmp.Or(err, errors.New("nothing was changed"))
-		}
-	}
-	req.Tokens = waiting.Tokens
-	if _, err := change.Accept.Call(ctx, a.client, req); err != nil {
+	if err != nil {
 		return err
 	}
-	a.printf("%s %s.\n", done, render.Plural(len(waiting.Changes), "file"))
-	return nil
+	return a.dialog().Accept(ctx, req, waiting)
 }

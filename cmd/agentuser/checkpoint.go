@@ -1,13 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +14,6 @@ import (
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/control"
 	"agentuser/internal/sys/hint"
-	"agentuser/internal/sys/safetext"
 )
 
 func checkpointCommands(a *app) []*cobra.Command {
@@ -28,86 +24,29 @@ One is saved before each session that has a terminal or starts an agent, and bef
 }
 
 func checkpointListCommand(a *app) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:               "list [NAME]",
-		Aliases:           []string{"ls"},
-		Short:             "List a project's checkpoints, newest first",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: a.completeProject,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			project, _, err := a.locate(cmd.Context(), strings.Join(args, ""))
-			if err != nil {
-				return err
-			}
-			list, err := api.ListCheckpoints.Call(cmd.Context(), a.client, project)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return a.printJSON(list)
-			case len(list) == 0:
-				a.notef("%s has no checkpoints. Save one with: agentuser checkpoint save %[1]s\n", project)
-				return nil
-			}
-			rows := [][]string{{"ID", "SAVED", "BY", "FILES", "ADDED", "WHY"}}
-			for _, c := range list {
-				rows = append(rows, []string{c.ID, c.Time.Local().Format(time.DateTime), c.Human, fmt.Sprint(c.Files), render.Size(c.Added), occasion(c)})
-			}
-			return a.printTable(rows)
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
-}
-
-func occasion(c api.Checkpoint) string {
-	switch detail := safetext.Line(safetext.Clip(c.Detail, 50)); {
-	case c.Occasion == api.BeforeSession && len(c.Sessions) > 1:
-		return fmt.Sprintf("before session %s and %d more: %s", c.Sessions[0], len(c.Sessions)-1, detail)
-	case c.Occasion == api.BeforeSession:
-		return fmt.Sprintf("before session %s: %s", strings.Join(c.Sessions, ""), detail)
-	case c.Occasion == api.BeforeApply:
-		return "before the draft " + detail + " was applied"
-	case c.Occasion == api.BeforeAccept:
-		return "before changes to protected files were accepted"
-	case c.Occasion == api.BeforeUndo:
-		return "before an undo " + detail
-	}
-	return "saved on request"
-}
-
-func describeCheckpoint(c *api.Checkpoint) string {
-	return fmt.Sprintf("checkpoint %s (%s ago, %s)", c.ID, shortAge(time.Since(c.Time)), occasion(*c))
+	cmd := &cobra.Command{Use: "list [NAME]", Aliases: []string{"ls"}, Short: "List a project's checkpoints, newest first"}
+	return askAboutProject(a, cmd, api.ListCheckpoints, func(project string, list []api.Checkpoint) error {
+		if len(list) == 0 {
+			a.notef("%s has no checkpoints. Save one with: agentuser checkpoint save %[1]s\n", project)
+			return nil
+		}
+		rows := [][]string{{"ID", "SAVED", "BY", "FILES", "ADDED", "WHY"}}
+		for _, c := range list {
+			rows = append(rows, []string{c.ID, c.Time.Local().Format(time.DateTime), c.Human, fmt.Sprint(c.Files), render.Size(c.Added), render.Occasion(c)})
+		}
+		return a.printTable(rows)
+	})
 }
 
 func checkpointSaveCommand(a *app) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:               "save [NAME]",
-		Short:             "Save the state of a project now",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: a.completeProject,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			project, _, err := a.locate(cmd.Context(), strings.Join(args, ""))
-			if err != nil {
-				return err
-			}
-			c, err := api.SaveCheckpoint.Call(cmd.Context(), a.client, project)
-			if err != nil {
-				return err
-			} else if asJSON {
-				return a.printJSON(c)
-			}
-			a.printf("Saved checkpoint %s: %s, %s of new content.\n", c.ID, render.Plural(int(c.Files), "file"), render.Size(c.Added))
-			if c.LeftOut > 0 {
-				a.notef("It leaves out %s. See which with: agentuser diff %s --since %s --stat\n", render.Plural(c.LeftOut, "path"), project, c.ID)
-			}
-			return nil
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	cmd := &cobra.Command{Use: "save [NAME]", Short: "Save the state of a project now"}
+	return askAboutProject(a, cmd, api.SaveCheckpoint, func(project string, c api.Checkpoint) error {
+		a.printf("Saved checkpoint %s: %s, %s of new content.\n", c.ID, render.Plural(int(c.Files), "file"), render.Size(c.Added))
+		if c.LeftOut > 0 {
+			a.notef("It leaves out %s. See which with: agentuser diff %s --since %s --stat\n", render.Plural(c.LeftOut, "path"), project, c.ID)
+		}
+		return nil
+	})
 }
 
 // checkpointQuery reads [NAME] [PATH...]. Inside a project, a first word that is
@@ -166,7 +105,7 @@ That is usually the one from before the last run.`,
 			if err != nil {
 				return err
 			} else if !view.asJSON {
-				a.notef("Since %s:\n", describeCheckpoint(report.Checkpoint))
+				a.notef("Since %s:\n", render.Checkpoint(report.Checkpoint))
 			}
 			return a.showDiff(cmd.Context(), report, view)
 		},
@@ -204,45 +143,24 @@ After an interruption, run it again.`,
 const previewed = 40
 
 func (a *app) undo(ctx context.Context, query change.CheckpointQuery, yes bool) error {
-	query.Backwards, query.NoPatches = true, true
+	query.Backwards, query.NoPatches, query.Pin = true, true, !yes
 	report, err := change.DiffSince(ctx, a.client, query)
 	if err != nil {
 		return err
 	}
 	if report.Differs() {
 		query.ID = report.Checkpoint.ID
-		a.printf("Going back to %s changes:\n", describeCheckpoint(report.Checkpoint))
+		a.printf("Going back to %s changes:\n", render.Checkpoint(report.Checkpoint))
 	}
 	if err := render.Write(a.out, report, render.Options{Stat: true, Most: previewed}); err != nil {
 		return err
 	}
-	if !yes && report.Differs() {
-		if agreed, err := a.confirm("Undo?"); err != nil || !agreed {
-			return cmp.Or(err, errors.New("nothing was changed"))
-		}
-	}
-	var done change.Undone
-	if yes || report.Differs() {
-		if done, err = change.Undo.Call(ctx, a.client, query); err != nil {
-			return err
-		}
-	}
-	if done.Saved == "" {
-		a.printf("Nothing to undo: the project is as in %s.\n", describeCheckpoint(report.Checkpoint))
+	if !yes && !report.Differs() {
+		a.dialog().NothingToUndo(render.Checkpoint(report.Checkpoint))
 		return nil
+	} else if err := a.agree(ctx, yes, "Undo?"); err != nil {
+		return err
 	}
-	git := ""
-	if done.Git > 0 {
-		git = ", and put back git's own data"
-	}
-	a.printf("Restored %s and removed %d%s.\n", render.Plural(done.Restored, "file"), done.Removed, git)
-	for _, note := range done.Notes {
-		a.notef("%s\n", safetext.Line(note))
-	}
-	a.printf("To take this back: agentuser undo %s --to %s\n", query.Project, done.Saved)
-	if done.Refused > 0 {
-		return hint.Errorf("%s could not be undone", render.Plural(done.Refused, "path")).
-			Next("Move what is in the way, then run: agentuser undo %s --to %s", query.Project, done.To)
-	}
-	return nil
+	query.Shown = report.Digest
+	return a.dialog().Undo(ctx, query, render.Checkpoint(report.Checkpoint))
 }

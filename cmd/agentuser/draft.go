@@ -2,15 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"agentuser/internal/client/decision"
 	"agentuser/internal/client/render"
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
@@ -51,44 +50,25 @@ func (a *app) takeDraft(cmd *cobra.Command, args []string) (project, draft strin
 }
 
 func draftListCommand(a *app) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:               "list [NAME]",
-		Aliases:           []string{"ls"},
-		Short:             "List a project's drafts",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: a.completeProject,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			project, _, err := a.locate(cmd.Context(), strings.Join(args, ""))
-			if err != nil {
-				return err
+	cmd := &cobra.Command{Use: "list [NAME]", Aliases: []string{"ls"}, Short: "List a project's drafts"}
+	return askAboutProject(a, cmd, api.ListDrafts, func(project string, drafts []api.Draft) error {
+		if len(drafts) == 0 {
+			a.notef("%s has no drafts. Start one with: ssh agent-%s+DRAFT@localhost\n", project, project)
+			return nil
+		}
+		rows := [][]string{{"DRAFT", "AGE", "SIZE", "CHANGED", "COMMITS", "SESSIONS"}}
+		for _, d := range drafts {
+			changed, commits := render.Plural(d.Changed, "file"), strconv.Itoa(d.Commits)
+			if d.Problem != "" {
+				changed, commits = "?", "?"
+				a.notef("%s could not be compared: %s\n", d.Name, d.Problem)
+			} else if d.Ignored > 0 {
+				changed += fmt.Sprintf(", %d ignored", d.Ignored)
 			}
-			drafts, err := api.ListDrafts.Call(cmd.Context(), a.client, project)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return a.printJSON(drafts)
-			case len(drafts) == 0:
-				a.notef("%s has no drafts. Start one with: ssh agent-%s+DRAFT@localhost\n", project, project)
-				return nil
-			}
-			rows := [][]string{{"DRAFT", "AGE", "SIZE", "CHANGED", "COMMITS", "SESSIONS"}}
-			for _, d := range drafts {
-				changed, commits := render.Plural(d.Changed, "file"), strconv.Itoa(d.Commits)
-				if d.Problem != "" {
-					changed, commits = "?", "?"
-					a.notef("%s could not be compared: %s\n", d.Name, d.Problem)
-				} else if d.Ignored > 0 {
-					changed += fmt.Sprintf(", %d ignored", d.Ignored)
-				}
-				rows = append(rows, []string{d.Name, shortAge(time.Since(d.Created)), render.Size(d.Size), changed, commits, strconv.Itoa(d.Sessions)})
-			}
-			return a.printTable(rows)
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+			rows = append(rows, []string{d.Name, render.Age(time.Since(d.Created)), render.Size(d.Size), changed, commits, strconv.Itoa(d.Sessions)})
+		}
+		return a.printTable(rows)
+	})
 }
 
 func draftDiffCommand(a *app) *cobra.Command {
@@ -131,47 +111,32 @@ func draftDiscardCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			name := api.DraftName{Project: project, Draft: args[0]}
-			if err := a.confirmDiscard(cmd.Context(), name, yes); err != nil {
-				return err
-			}
-			if _, err := api.DiscardDraft.Call(cmd.Context(), a.client, name); err != nil {
-				return err
-			}
-			a.printf("Discarded %s.\n", name.Draft)
-			return nil
+			return a.discardDraft(cmd.Context(), api.DraftName{Project: project, Draft: args[0]}, yes)
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	return cmd
 }
 
-// confirmDiscard names the commits that would be lost, even if it need not ask.
-func (a *app) confirmDiscard(ctx context.Context, name api.DraftName, yes bool) error {
+// discardDraft names the commits that would be lost, even if it need not ask.
+func (a *app) discardDraft(ctx context.Context, name api.DraftName, yes bool) error {
+	req := api.DraftDiscard{DraftName: name}
 	d, err := api.ShowDraft.Call(ctx, a.client, name)
 	switch {
-	case err != nil && yes:
-		return nil // a kill may have left a part of it
-	case err != nil:
+	case err != nil && !yes: // with --yes it goes on, as a kill may have left a part of the draft
 		return err
 	case d.Sessions > 0:
 		return hint.Errorf("the draft %s is in use", name.Draft).Next("End its sessions first. See them with: agentuser ps")
 	case d.OnlyHere != "":
-		a.notef("The draft %s may hold the only copy of the commits of: %s.\n", d.Name, d.OnlyHere)
+		a.notef("%s\n", decision.OnlyCopyWarning(d))
 	}
-	if yes {
-		if d.Commits > 0 {
-			a.notef("The draft %s has %s that the project's current branch lacks.\n", d.Name, render.Plural(d.Commits, "commit"))
+	if !yes {
+		if err := a.agree(ctx, false, decision.DiscardQuestion(name.Project, d)); err != nil {
+			return err
 		}
-		return nil
+		req.Shown = d.Digest
+	} else if d.Commits > 0 {
+		a.notef("The draft %s has %s that the project's current branch lacks.\n", d.Name, render.Plural(d.Commits, "commit"))
 	}
-	holds := "all that it holds"
-	if d.Problem == "" {
-		holds = render.Plural(d.Changed+d.Ignored, "changed file") + " and " + render.Plural(d.Commits, "commit")
-	}
-	agreed, err := a.confirm(fmt.Sprintf("Discard the draft %s of %s, with %s?", name.Draft, name.Project, holds))
-	if err == nil && !agreed {
-		return errors.New("nothing was discarded")
-	}
-	return err
+	return a.dialog().Discard(ctx, req)
 }

@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"agentuser/internal/client/decision"
 	"agentuser/internal/client/render"
 	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
@@ -26,6 +26,31 @@ import (
 )
 
 // This file has what the commands for drafts and for checkpoints share.
+
+// askAboutProject completes cmd, which takes [NAME] and --json. It makes one request about
+// the project, and prints the answer as JSON or with show.
+func askAboutProject[Answer any](a *app, cmd *cobra.Command, op control.Op[string, Answer], show func(project string, answer Answer) error) *cobra.Command {
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), a.completeProject
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		project, _, err := a.locate(cmd.Context(), strings.Join(args, ""))
+		if err != nil {
+			return err
+		}
+		answer, err := op.Call(cmd.Context(), a.client, project)
+		if err != nil {
+			return err
+		} else if *asJSON {
+			return a.printJSON(answer)
+		}
+		return show(project, answer)
+	}
+	return cmd
+}
+
+func (a *app) dialog() decision.Dialog {
+	return decision.Dialog{Client: a.client, Printf: a.printf, Notef: a.notef}
+}
 
 // diffView is how a diff is shown.
 type diffView struct {
@@ -128,17 +153,4 @@ func (a *app) projectPaths(ctx context.Context, project string, typed []string) 
 		return nil, nil
 	}
 	return paths, nil
-}
-
-func shortAge(age time.Duration) string {
-	switch {
-	case age >= 48*time.Hour:
-		return fmt.Sprintf("%dd", age/(24*time.Hour))
-	case age >= time.Hour:
-		return fmt.Sprintf("%dh", age/time.Hour)
-	case age >= time.Minute:
-		return fmt.Sprintf("%dm", age/time.Minute)
-	default:
-		return fmt.Sprintf("%ds", max(age, 0)/time.Second)
-	}
 }

@@ -170,8 +170,8 @@ func (s Store) Save(ctx context.Context, work savejob.Task, files ...*os.File) (
 
 // Undo saves the project, and takes it back. It returns a change.Undone, and where that went.
 func (s Store) Undo(ctx context.Context, args json.RawMessage) (answer json.RawMessage, target string, err error) {
-	for range 3 { // more than two only if something keeps closing files
-		prepared, err := s.Do(ctx, savejob.Task{Op: savejob.PrepareUndo, Args: args, Manages: true})
+	for round := range 3 { // more than two only if something keeps closing files
+		prepared, err := s.Do(ctx, savejob.Task{Op: savejob.PrepareUndo, Args: args, Manages: true, Again: round > 0})
 		if err != nil || prepared.Saved == "" {
 			return prepared.Answer, target, err
 		}

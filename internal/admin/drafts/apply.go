@@ -8,8 +8,10 @@ import (
 	"os"
 
 	"agentuser/internal/model/api"
+	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/savejob"
+	"agentuser/internal/root/draft"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/wire"
@@ -20,27 +22,40 @@ const maxRounds = 100
 
 // apply joins a confined reader to a writer that runs as the owner, and returns
 // the writer's change.Outcome. It calls log if the project may have changed.
-func (r *review) apply(ctx context.Context, name string, args json.RawMessage, log func(summary string)) (json.RawMessage, error) {
-	var applied draftjob.Applied
-	for range maxRounds {
-		v, err := r.view(ctx, name, true)
-		if err != nil {
-			return nil, err
-		}
-		if applied, err = r.round(ctx, v, args, applied.Progress); err == nil && !applied.Untie.Any() {
-			if applied.Summary != "" {
-				log(applied.Summary)
-			}
-			return applied.Outcome, r.conclude(ctx, v, applied)
-		} else if v.Close(); err == nil {
-			err = r.untie(name, applied.Untie)
-		}
-		if err != nil {
+// pinned says that args name the content which the owner was shown.
+func (r *review) apply(ctx context.Context, name string, args json.RawMessage, pinned bool, log func(summary string)) (json.RawMessage, error) {
+	v, err := r.view(ctx, name, true)
+	if err != nil {
+		return nil, err
+	}
+	applied, err := r.rounds(ctx, v, args, pinned)
+	if err != nil {
+		if v.Close(); !errors.Is(err, change.ErrChanged) {
 			log("did not finish: " + err.Error())
-			return nil, err
+		}
+		return nil, err
+	}
+	if applied.Summary != "" {
+		log(applied.Summary)
+	}
+	return applied.Outcome, r.conclude(ctx, v, applied)
+}
+
+// rounds applies until no renamed folder is left to untie. Only the first round can check what was shown.
+func (r *review) rounds(ctx context.Context, v *View, args json.RawMessage, pinned bool) (applied draftjob.Applied, err error) {
+	entries := v.entries
+	for range maxRounds {
+		if applied, err = r.round(ctx, v, args, applied.Progress); err != nil || !applied.Untie.Any() {
+			return applied, err
+		}
+		if err := r.untie(ctx, v, applied.Untie); err != nil {
+			return applied, err
+		}
+		if pinned && v.entries != entries {
+			return applied, hint.Errorf("the apply did not finish: a session has entered the draft").Next("Nothing is lost. Read what is left, then apply that.")
 		}
 	}
-	return nil, hint.Errorf("the draft keeps renaming folders").Next("Wait until it is quiet, then apply it again.")
+	return applied, hint.Errorf("the draft keeps renaming folders").Next("Wait until it is quiet, then apply it again.")
 }
 
 // conclude tells the draft what the project now has, and closes the view that was applied.
@@ -64,13 +79,13 @@ func (r *review) conclude(ctx context.Context, v *View, applied draftjob.Applied
 	return nil
 }
 
-func (r *review) untie(name string, untie draftjob.Untie) error {
-	lowers, err := r.bubblewrap.OpenTrees(r.Project, r.Owner)
-	if err != nil {
+// untie has v show the draft as it is afterwards.
+func (r *review) untie(ctx context.Context, v *View, untie draftjob.Untie) error {
+	v.unmount()
+	if err := r.withTrees(func(lowers draft.Lowers) error { return r.store.Untie(v.name, lowers, untie, r.Plan.Limits.Disk) }); err != nil {
 		return err
 	}
-	defer lowers.Close()
-	return r.store.Untie(name, lowers, untie, r.Plan.Limits.Disk)
+	return r.withTrees(func(lowers draft.Lowers) error { return v.mount(ctx, lowers, true) })
 }
 
 // round runs the reader and the writer once.
@@ -113,7 +128,7 @@ func (r *review) reconcile(ctx context.Context, v *View) (dropped bool, err erro
 		return false, err
 	}
 	defer found.Close()
-	if err := r.read(ctx, v, draftjob.ReadReconciliation, draftjob.MaxReport, found); err != nil {
+	if err := r.read(ctx, v, draftjob.ReadReconciliation, nil, draftjob.MaxReport, found); err != nil {
 		return false, err
 	}
 	if _, err := found.Seek(0, io.SeekStart); err != nil {

@@ -76,15 +76,15 @@ func answer(ctx context.Context, call *task.Call, request job.Review) (json.RawM
 		return json.Marshal(list)
 	}
 	var args struct {
-		Draft string
-		Paths []string
+		Draft, Shown string
+		Paths        []string
 	}
 	if err := r.Decode(&args); err != nil {
 		return nil, err
 	}
 	switch r.Op {
 	case control.ShowDraftOp:
-		d, err := r.show(ctx, args.Draft)
+		d, err := r.show(ctx, args.Draft, true)
 		if err != nil {
 			return nil, err
 		}
@@ -92,11 +92,11 @@ func answer(ctx context.Context, call *task.Call, request job.Review) (json.RawM
 	case control.DiffDraftOp:
 		return nil, r.diff(ctx, args.Draft, r.Args, func(pipe *os.File) error { return control.SendItem(client, control.None{}, pipe) })
 	case control.ApplyDraftOp:
-		return r.apply(ctx, args.Draft, r.Args, func(summary string) {
+		return r.apply(ctx, args.Draft, r.Args, args.Shown != "", func(summary string) {
 			call.Report(journal.Entry{Kind: journal.Draft, Action: "apply", Draft: args.Draft, Items: args.Paths, Detail: summary})
 		})
 	case control.DiscardDraftOp:
-		if err = r.store.Discard(args.Draft); err == nil {
+		if err = r.discard(ctx, args.Draft, args.Shown); err == nil {
 			call.Report(journal.Entry{Kind: journal.Draft, Action: "discard", Draft: args.Draft})
 		}
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"agentuser/internal/model/api"
+	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/root/covers"
@@ -48,16 +49,25 @@ func (r *review) begin(ctx context.Context) error {
 	return r.unusable
 }
 
-func (r *review) view(ctx context.Context, name string, renames bool) (*View, error) {
+func (r *review) view(ctx context.Context, name string, renames bool) (v *View, err error) {
 	if err := r.begin(ctx); err != nil {
 		return nil, err
 	}
+	err = r.withTrees(func(lowers draft.Lowers) error {
+		v, err = r.store.View(ctx, name, lowers, renames)
+		return err
+	})
+	return v, err
+}
+
+// withTrees gives f the project's folders, for one overlay.
+func (r *review) withTrees(f func(draft.Lowers) error) error {
 	lowers, err := r.bubblewrap.OpenTrees(r.Project, r.Owner)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer lowers.Close()
-	return r.store.View(ctx, name, lowers, renames)
+	return f(lowers)
 }
 
 func place(layer draft.Layer) string { return "/run/draft/" + string(layer) }
@@ -110,8 +120,8 @@ func endReader(ctx context.Context, reader *confined) error {
 }
 
 // read copies up to limit bytes of a reader's answer.
-func (r *review) read(ctx context.Context, v *View, task draftjob.ReaderTask, limit int64, answer io.Writer) error {
-	reader, err := r.startReader(ctx, v, task, nil)
+func (r *review) read(ctx context.Context, v *View, task draftjob.ReaderTask, args json.RawMessage, limit int64, answer io.Writer) error {
+	reader, err := r.startReader(ctx, v, task, args)
 	if err != nil {
 		return err
 	}
@@ -127,7 +137,7 @@ func (r *review) list(ctx context.Context) ([]api.Draft, error) {
 	}
 	drafts := []api.Draft{}
 	for _, name := range names {
-		d, err := r.show(ctx, name)
+		d, err := r.show(ctx, name, false)
 		if errors.Is(err, ErrNotFound) {
 			continue
 		} else if err := cmp.Or(err, ctx.Err()); err != nil {
@@ -138,7 +148,8 @@ func (r *review) list(ctx context.Context) ([]api.Draft, error) {
 	return drafts, nil
 }
 
-func (r *review) show(ctx context.Context, name string) (d api.Draft, err error) {
+// show describes a draft. With pin, it works out the digest too.
+func (r *review) show(ctx context.Context, name string, pin bool) (d api.Draft, err error) {
 	if d.Sessions, err = r.store.Sessions(name); err != nil { // which checks the name
 		return d, err
 	}
@@ -147,25 +158,47 @@ func (r *review) show(ctx context.Context, name string) (d api.Draft, err error)
 		return d, err
 	}
 	d.Name, d.Created, d.Size = name, made, found.Size
-	if err := r.count(ctx, name, &d.DraftCount); err != nil {
+	v, err := r.view(ctx, name, false)
+	if err == nil {
+		defer v.Close()
+		d.DraftCount, err = r.count(ctx, v, pin)
+	}
+	if err != nil {
 		d.Problem = err.Error()
 	}
 	return d, nil
 }
 
-func (r *review) count(ctx context.Context, name string, count *api.DraftCount) error {
+func (r *review) count(ctx context.Context, v *View, pin bool) (count api.DraftCount, err error) {
+	ctx, cancel := context.WithTimeout(ctx, countLimit)
+	defer cancel()
+	var answer bytes.Buffer
+	args, err := json.Marshal(change.DiffQuery{Pin: pin})
+	if err == nil {
+		err = r.read(ctx, v, draftjob.ReadCount, args, 16<<10, &answer)
+	}
+	if err == nil {
+		err = json.Unmarshal(answer.Bytes(), &count)
+	}
+	return count, err
+}
+
+// discard removes a draft. If shown is set, the draft must have that digest.
+func (r *review) discard(ctx context.Context, name, shown string) error {
+	if shown == "" {
+		return r.store.Discard(name)
+	}
 	v, err := r.view(ctx, name, false)
 	if err != nil {
 		return err
 	}
 	defer v.Close()
-	ctx, cancel := context.WithTimeout(ctx, countLimit)
-	defer cancel()
-	var answer bytes.Buffer
-	if err := r.read(ctx, v, draftjob.ReadCount, 16<<10, &answer); err != nil {
+	if count, err := r.count(ctx, v, true); err != nil {
 		return err
+	} else if count.Digest != shown {
+		return change.DraftChanged(r.Project.Name, name, "discarded")
 	}
-	return json.Unmarshal(answer.Bytes(), count)
+	return v.discard()
 }
 
 // diff gives send a pipe from a reader that compares the draft as args ask.

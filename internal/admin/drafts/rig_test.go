@@ -265,7 +265,7 @@ func (r *rig) json(value any) []byte {
 func (r *rig) round(choice change.Choice, progress []byte, through func(export *bytes.Buffer) io.Reader) (draftjob.Applied, error) {
 	r.t.Helper()
 	v := r.view()
-	export, inventory := r.read(v, reader.Query{Task: draftjob.ReadExport, Paths: choice.Paths}), r.json(r.inventory(v))
+	export, inventory := r.read(v, reader.Query{Task: draftjob.ReadExport, Paths: choice.Paths, Pin: choice.Shown != ""}), r.json(r.inventory(v))
 	v.Close()
 	request := draftjob.DraftRequest{
 		Project: draftjob.Trees{Dir: r.dir}, Rules: r.json(r.rules), Progress: progress,

@@ -82,7 +82,7 @@ func compareDraft(ctx context.Context, call *task.Call, session job.SessionChang
 	defer v.Close()
 	ctx, cancel := context.WithTimeout(ctx, sessionLimit)
 	defer cancel()
-	return r.read(ctx, v, draftjob.ReadSession, run.MaxChangesBytes, changes)
+	return r.read(ctx, v, draftjob.ReadSession, nil, run.MaxChangesBytes, changes)
 }
 
 // compareProject starts no reader if nothing has changed.

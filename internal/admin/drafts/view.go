@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/model/job"
 	"agentuser/internal/model/record"
@@ -41,6 +42,15 @@ func (s *Store) View(ctx context.Context, name string, lowers draft.Lowers, rena
 		return nil, err
 	}
 	v := &View{store: s, name: name}
+	if err := v.mount(ctx, lowers, renames); err != nil {
+		v.Close()
+		return nil, err
+	}
+	return v, nil
+}
+
+func (v *View) mount(ctx context.Context, lowers draft.Lowers, renames bool) error {
+	s, name := v.store, v.name
 	err := s.locked(name, func(use job.DraftUse, _ *draft.Overlay) (err error) {
 		v.InUse, v.Shared, v.entries, v.opened = use.Sessions > 0, use.Viewers > 1, use.Entries, tree.Now()
 		if _, err := created(s.dir(name)); err != nil {
@@ -54,14 +64,10 @@ func (s *Store) View(ctx context.Context, name string, lowers draft.Lowers, rena
 		}
 		return s.work(use, v.overlay, draftjob.DraftTask{Op: draftjob.TakeInventory, Renames: renames}, v.inventory)
 	})
-	if err == nil {
-		err = v.addBases(ctx)
-	}
 	if err != nil {
-		v.Close()
-		return nil, err
+		return err
 	}
-	return v, nil
+	return v.addBases(ctx)
 }
 
 func (v *View) addBases(ctx context.Context) error {
@@ -108,11 +114,29 @@ func (v *View) Project(layer draft.Layer) (*os.File, error) {
 
 // Close ends the view. Call it once.
 func (v *View) Close() {
+	v.unmount()
+	v.store.release()
+}
+
+// unmount keeps the view's hold, so the keeper goes on counting the sessions that enter.
+func (v *View) unmount() {
 	_ = v.inventory.Close()
 	if v.overlay != nil {
 		v.overlay.Close()
 	}
-	v.store.release()
+	v.inventory, v.overlay = nil, nil
+}
+
+// discard removes the draft, unless a session has had it since the view was opened.
+func (v *View) discard() error {
+	v.unmount()
+	return v.store.locked(v.name, func(use job.DraftUse, _ *draft.Overlay) error {
+		if use.Sessions == 0 && (v.InUse || use.Entries != v.entries) {
+			return change.DraftChanged(v.store.Project, v.name, "discarded")
+		}
+		use.Viewers-- // this one
+		return v.store.discard(v.name, use)
+	})
 }
 
 // Reconcile tells the draft what a reader of this view has found after an apply.

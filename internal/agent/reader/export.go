@@ -13,7 +13,7 @@ import (
 // export writes what a change.Importer reads.
 func (c *comparison) export(ctx context.Context, history *history, out io.Writer) error {
 	for i := range c.report.Changes {
-		if found := &c.report.Changes[i]; found.Runs && found.LeftOut == "" && found.New.Kind == tree.File {
+		if found := &c.report.Changes[i]; found.Runs && found.LeftOut == "" && found.New.Kind == tree.File && found.New.SHA256 == "" {
 			var err error
 			if found.New.SHA256, err = change.Digest(c.draft, found.Path); err != nil {
 				return err

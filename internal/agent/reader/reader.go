@@ -35,6 +35,7 @@ type Query struct {
 	Paths       []change.Path // for Diff and Export; none means all
 	ShowIgnored bool          // for Diff: fold nothing
 	NoPatches   bool          // for Diff: only count lines
+	Pin         bool          // for Count, Diff and Export: work out the digest
 	DropsSpent  bool          // for a reconciliation: what is spent needs no agreement
 	Complete    bool          // for a reconciliation: all is spent
 }
@@ -53,7 +54,10 @@ func Main(in io.Reader, out, complaints io.Writer) (ok bool) {
 
 func readQuery(in io.Reader) (q Query, err error) {
 	var request draftjob.DraftRequest
-	var args change.DiffQuery // an apply's paths have the same name
+	var args struct {
+		change.DiffQuery        // an apply's paths have the same name
+		Shown            string `json:"shown"`
+	}
 	input := json.NewDecoder(in)
 	if err = input.Decode(&request); request.Task == draftjob.ReadProjectSession {
 		err = input.Decode(&q.Since)
@@ -66,6 +70,7 @@ func readQuery(in io.Reader) (q Query, err error) {
 	q.Task, q.Project, q.Draft = request.Task, request.Project, request.Draft
 	q.DropsSpent, q.Complete = !request.InUse && !request.Shared, request.Complete
 	q.Paths, q.ShowIgnored, q.NoPatches = args.Paths, args.ShowIgnored, args.NoPatches
+	q.Pin = args.Pin || args.Shown != ""
 	return q, change.CheckPaths(q.Paths)
 }
 
@@ -104,9 +109,15 @@ func Run(ctx context.Context, q Query, out io.Writer) error {
 	if err := history.describe(ctx, &c.report); err != nil {
 		return err
 	}
+	if q.Pin || q.Task == draftjob.ReadCount {
+		c.report.Count = c.count(c.onlyHere(history))
+	}
+	if q.Pin {
+		c.pin()
+	}
 	switch q.Task {
 	case draftjob.ReadCount:
-		return json.NewEncoder(out).Encode(c.count(c.onlyHere(history)))
+		return json.NewEncoder(out).Encode(c.report.Count)
 	case draftjob.ReadDiff:
 		if err := c.present(ctx); err != nil {
 			return err

@@ -239,7 +239,7 @@ func (p printer) patch(c change.Change) {
 
 func (p printer) stat(changes []change.Change, lines int) {
 	const barWidth, nameWidth = 40, 50
-	var files, insertions, deletions, width, most int
+	var width, most int
 	for _, c := range changes {
 		if c.LeftOut == "" {
 			width, most = max(width, min(utf8.RuneCountInString(Name(c)), nameWidth)), max(most, c.Insertions+c.Deletions)
@@ -255,7 +255,6 @@ func (p printer) stat(changes []change.Change, lines int) {
 		if c.LeftOut != "" {
 			continue
 		}
-		files, insertions, deletions = files+max(c.Files, 1), insertions+c.Insertions, deletions+c.Deletions
 		if lines--; lines < 0 {
 			continue
 		}
@@ -268,9 +267,23 @@ func (p printer) stat(changes []change.Change, lines int) {
 	if lines < 0 {
 		p.line(plain, " and %d more", -lines)
 	}
-	if files > 0 {
-		p.line(plain, " %s changed, %s(+), %s(-)", Plural(files, "file"), Plural(insertions, "insertion"), Plural(deletions, "deletion"))
+	if totals := Totals(changes); totals != "" {
+		p.line(plain, " %s", totals)
 	}
+}
+
+// Totals counts files and lines, as git does. It is empty if no file changes.
+func Totals(changes []change.Change) string {
+	var files, insertions, deletions int
+	for _, c := range changes {
+		if c.LeftOut == "" {
+			files, insertions, deletions = files+max(c.Files, 1), insertions+c.Insertions, deletions+c.Deletions
+		}
+	}
+	if files == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s changed, %s(+), %s(-)", Plural(files, "file"), Plural(insertions, "insertion"), Plural(deletions, "deletion"))
 }
 
 // summary says what a count of lines does not.

@@ -11,9 +11,9 @@ const (
 	// ListDrafts takes a project's name.
 	ListDrafts control.Op[string, []Draft] = control.ListDraftsOp
 	// DraftNames is ListDrafts without the comparisons, which take time.
-	DraftNames   control.Op[string, []string]        = control.DraftNamesOp
-	ShowDraft    control.Op[DraftName, Draft]        = control.ShowDraftOp
-	DiscardDraft control.Op[DraftName, control.None] = control.DiscardDraftOp
+	DraftNames   control.Op[string, []string]           = control.DraftNamesOp
+	ShowDraft    control.Op[DraftName, Draft]           = control.ShowDraftOp
+	DiscardDraft control.Op[DraftDiscard, control.None] = control.DiscardDraftOp
 )
 
 // DraftCount is how much a draft has changed.
@@ -23,6 +23,14 @@ type DraftCount struct {
 	Commits int `json:"commits"`
 	// OnlyHere names the other branches, tags, stashes and repositories whose commits no apply brings over.
 	OnlyHere string `json:"only_here,omitempty"`
+	// Digest stands for all that the draft holds. A list of drafts has none.
+	Digest string `json:"digest,omitempty"`
+}
+
+// DraftDiscard asks to discard a draft. With Shown, that is done only if the draft still has that Digest.
+type DraftDiscard struct {
+	DraftName
+	Shown string `json:"shown,omitempty"`
 }
 
 // DraftName names one of a project's drafts.

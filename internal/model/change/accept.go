@@ -1,6 +1,12 @@
 package change
 
-import "agentuser/internal/model/control"
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"agentuser/internal/model/control"
+	"agentuser/internal/sys/hint"
+)
 
 // Accept shows the agent's changes to its copies of the protected files, and takes or drops them.
 const Accept control.Op[Acceptance, Waiting] = control.AcceptOp
@@ -20,4 +26,14 @@ type Waiting struct {
 	Report
 	// Tokens has one for each of the Changes, which stands for exactly its old and new content.
 	Tokens []string `json:"tokens"`
+}
+
+// DigestOfTokens stands for all the Tokens together.
+func (w Waiting) DigestOfTokens() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, w.Tokens)))
+}
+
+// WaitingChanged is ErrChanged for the changes that wait.
+func WaitingChanged(project string) error {
+	return hint.Errorf("nothing was done: a file %w", ErrChanged).Next("Look again with: agentuser accept %s", project)
 }

@@ -18,6 +18,8 @@ type Choice struct {
 	Confirmed []string `json:"confirmed,omitempty"`
 	// ConfirmAll accepts every protected change and deletion.
 	ConfirmAll bool `json:"confirm_all,omitempty"`
+	// Shown is the Digest of a diff of the same Paths. If the draft no longer has it, nothing is done.
+	Shown string `json:"shown,omitempty"`
 }
 
 // Outcome is what an apply did. Its text comes from a sandbox.

@@ -80,6 +80,8 @@ type Change struct {
 	Text    []byte `json:"text,omitempty"`
 	HasText bool   `json:"has_text,omitempty"`
 	Source  Path   `json:"source,omitempty"`
+	// Version tells apart the states of the files whose checksums are not known. Only a pinned draft has it.
+	Version string `json:"version,omitempty"`
 
 	// The rest is filled in only for a diff.
 	Files      int    `json:"files,omitempty"` // that moved, unchanged, with a renamed folder
@@ -144,6 +146,9 @@ type Report struct {
 	Notes   []string `json:"notes,omitempty"`
 	// IgnoredDeletions are the project's git-ignored files that an apply would delete.
 	IgnoredDeletions []Fold `json:"ignored_deletions,omitempty"`
+	// Digest, and for a draft Count, answer a query with Pin.
+	Digest string         `json:"digest,omitempty"`
+	Count  api.DraftCount `json:"count,omitzero"`
 
 	// The rest is for a comparison with a checkpoint.
 	Checkpoint *api.Checkpoint `json:"checkpoint,omitempty"`

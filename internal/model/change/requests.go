@@ -34,6 +34,9 @@ type CheckpointQuery struct {
 	NoPatches bool   `json:"no_patches,omitempty"`
 	// Backwards asks a diff for what an undo would do. It is refused where the undo would be.
 	Backwards bool `json:"backwards,omitempty"`
+	// Pin asks a diff for its Digest, which only the owner gets. An undo with Shown does just what that diff showed.
+	Pin   bool   `json:"pin,omitempty"`
+	Shown string `json:"shown,omitempty"`
 }
 
 // Undone is what an undo did.
@@ -56,6 +59,7 @@ type DiffQuery struct {
 	Paths       []Path `json:"paths,omitempty"` // relative to the project; none means all
 	ShowIgnored bool   `json:"show_ignored,omitempty"`
 	NoPatches   bool   `json:"no_patches,omitempty"`
+	Pin         bool   `json:"pin,omitempty"` // asks for the Digest
 }
 
 // DraftApply asks to apply a draft.

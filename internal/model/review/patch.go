@@ -2,7 +2,9 @@ package review
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -24,28 +26,37 @@ func describe(found *change.Change, oldTop, newTop change.Files, oldPath, newPat
 		after = found.Text
 	}
 	switch {
-	case errors.Join(oldErr, newErr) != nil:
-		found.NoPatch = "it changed while it was read"
+	case errors.Join(oldErr, newErr) != nil, !found.Merged && !isContentOf(found.New, after):
+		found.NoPatch = change.Unstable
 	case len(before) <= change.MaxText && bytes.Equal(before, after):
 	case bytes.IndexByte(before, 0) >= 0 || bytes.IndexByte(after, 0) >= 0:
 		found.Binary = true
 	case len(before) > change.MaxText || len(after) > change.MaxText:
 		found.NoPatch = "it is larger than 2 MiB"
 	default:
-		// Go's own anchored diff: n log n for any input, and short for any number of edits.
-		_, hunks, _ := strings.Cut(string(diff.Diff("a", before, "b", after)), "+++ b\n")
-		for line := range strings.Lines(hunks) {
-			switch line[0] {
-			case '+':
-				found.Insertions++
-			case '-':
-				found.Deletions++
-			}
-		}
-		if found.Patch = hunks; !utf8.ValidString(hunks) {
-			found.Patch = safetext.Block(hunks)
+		if Patch(found, before, after); !utf8.ValidString(found.Patch) {
+			found.Patch = safetext.Block(found.Patch)
 		}
 	}
+}
+
+// Patch gives a change the hunks that lead from one text to another, and counts their lines.
+func Patch(c *change.Change, before, after []byte) {
+	// Go's own anchored diff: n log n for any input, and short for any number of edits.
+	_, c.Patch, _ = strings.Cut(string(diff.Diff("a", before, "b", after)), "+++ b\n")
+	for line := range strings.Lines(c.Patch) {
+		switch line[0] {
+		case '+':
+			c.Insertions++
+		case '-':
+			c.Deletions++
+		}
+	}
+}
+
+// isContentOf keeps a patch from showing other text than a side's checksum stands for.
+func isContentOf(s change.Side, text []byte) bool {
+	return s.SHA256 == "" || s.Size > change.MaxText || s.SHA256 == fmt.Sprintf("%x", sha256.Sum256(text))
 }
 
 // content is a file's first change.MaxText+1 bytes, or a link's target.

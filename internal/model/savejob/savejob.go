@@ -64,6 +64,8 @@ type Task struct {
 	// For Diff, PrepareUndo and Restore: the client's change.CheckpointQuery.
 	Args    json.RawMessage
 	Manages bool
+	// Again says that PrepareUndo follows a Restore which has made files readable.
+	Again bool
 	// For Restore: what PrepareUndo has returned.
 	Saved, Target string
 }

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rogpeppe/go-internal/diff"
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/model/review"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/tree"
 )
@@ -77,8 +77,8 @@ func (c Change) Describe() change.Change {
 		d.Status = change.Modified
 		return d
 	}
-	_, hunks, _ := strings.Cut(string(diff.Diff("a", []byte(c.old.data), "b", []byte(c.new.data))), "+++ b\n")
-	d.Patch = safetext.Block(hunks)
+	review.Patch(&d, []byte(c.old.data), []byte(c.new.data))
+	d.Patch = safetext.Block(d.Patch)
 	return d
 }
 

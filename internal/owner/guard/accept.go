@@ -10,7 +10,6 @@ import (
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/job"
 	"agentuser/internal/owner/copies"
-	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/task"
 )
 
@@ -41,7 +40,7 @@ func compareCopies(_ context.Context, call *task.Call, q job.CopiesQuery) (answe
 
 	changes = slices.DeleteFunc(changes, func(c copies.Change) bool { return !slices.Contains(args.Tokens, c.Token()) })
 	if len(changes) != len(args.Tokens) {
-		return answer, hint.Errorf("nothing was done: a file has changed since it was shown").Next("Look again with: agentuser accept %s", q.Project.Name)
+		return answer, change.WaitingChanged(q.Project.Name)
 	}
 	for _, c := range changes {
 		if answer.Chosen = append(answer.Chosen, c.Path()); c.Conflict+c.Unfit != "" && !args.Discard {

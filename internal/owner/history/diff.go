@@ -24,6 +24,9 @@ func (s *store) diff(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	report, _, err := c.report()
+	if err == nil && c.query.Pin && c.Manages { // or a member could test guesses at a hidden file
+		report.Digest, err = c.digest()
+	}
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,9 @@ import (
 // prepareUndo saves the project, with every file that the undo will replace or remove.
 func (s *store) prepareUndo(ctx context.Context) (result savejob.Result, err error) {
 	c, differs, err := s.compare(ctx)
+	if err == nil {
+		err = c.checkShown()
+	}
 	if err != nil {
 		return result, err
 	}
@@ -30,14 +33,15 @@ func (s *store) prepareUndo(ctx context.Context) (result savejob.Result, err err
 		result.Answer, err = json.Marshal(change.Undone{To: c.then.ID})
 		return result, err
 	}
-	record := func(t *taken) { result.Saved = s.add(t, api.BeforeUndo, "to "+c.then.ID).ID }
+	record := func(t *taken) { c.now = s.add(t, api.BeforeUndo, "to "+c.then.ID) }
 	if err = s.save(ctx, snapshot.Scan{}, c.then, record); errors.Is(err, snapshot.ErrNoRoom) && len(c.query.Paths) > 0 {
 		err = s.save(ctx, snapshot.Scan{Only: c.query.Paths}, c.then, record)
 	}
 	if err != nil {
 		return result, hint.Errorf("nothing was undone, as the project could not be saved first: %w", err).Next("%s", hint.Of(err))
 	}
-	return result, nil
+	result.Saved = c.now.ID
+	return result, c.checkShown() // again, as it is the saved state that is undone
 }
 
 // restore takes the project from the checkpoint Saved to Target. Both are in the

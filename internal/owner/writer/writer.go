@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentuser/internal/model/api"
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/child"
@@ -60,7 +61,7 @@ func Run(ctx context.Context, in draftjob.DraftRequest, export, inventoryFile io
 	if err := change.CheckPaths(args.Paths); err != nil {
 		return applied, err
 	}
-	r := &round{DraftRequest: in, draft: args.Draft, save: save, renames: inventory.Renamed}
+	r := &round{DraftRequest: in, name: args.DraftName, save: save, renames: inventory.Renamed}
 	r.plan = plan{bases: change.IndexBases(inventory.Bases), renamed: inventory.Renamed, rules: rules.Resolve(in.Project.Dir), choice: args.Choice}
 	if earlier != nil {
 		was := earlier.Outcome
@@ -79,7 +80,7 @@ func Run(ctx context.Context, in draftjob.DraftRequest, export, inventoryFile io
 		return applied, err
 	}
 	o := r.outcome
-	if applied.Done = o.Done; o.Done && in.InUse {
+	if applied.Done = o.Done; o.Done && in.InUse && args.Shown == "" {
 		o.Notes = append(o.Notes, "The draft is in use: what was applied may be newer than a diff that you have read.")
 	}
 	applied.Complete = o.Done && !r.partial && !slices.ContainsFunc(r.steps, func(s step) bool { return s.skip })
@@ -94,7 +95,7 @@ func Run(ctx context.Context, in draftjob.DraftRequest, export, inventoryFile io
 type round struct {
 	draftjob.DraftRequest
 	plan
-	draft     string
+	name      api.DraftName
 	renames   []change.Rename
 	continues bool
 	save      Save
@@ -107,6 +108,9 @@ func (r *round) apply(ctx context.Context, export io.Reader) (untied draftjob.Un
 	}
 	r.outcome.Notes = report.Notes
 	if err := r.make(ctx, report.Changes); err != nil {
+		return untied, err
+	}
+	if err := r.checkShown(report); err != nil {
 		return untied, err
 	}
 	// The first round has asked, and its checkpoint has the files.
@@ -139,6 +143,20 @@ func (r *round) apply(ctx context.Context, export io.Reader) (untied draftjob.Un
 	return untied, nil
 }
 
+// checkShown refuses an export that is not the one which the owner has read. Later
+// rounds have other exports, so for those no session may have been in the draft meanwhile.
+func (r *round) checkShown(report change.Report) error {
+	switch {
+	case r.choice.Shown == "" || r.continues:
+	case r.choice.Shown != report.DigestOfDraft():
+		return change.DraftChanged(r.name.Project, r.name.Draft, "applied")
+	case r.InUse && !r.blocked() && r.untie(r.renames).Any():
+		return hint.Errorf("nothing was applied: the draft has renamed a folder and is in use, so more might arrive than was shown").
+			Next("End its sessions first. See them with: agentuser ps")
+	}
+	return nil
+}
+
 func (r *round) checkpoint() (string, error) {
 	doomed, err := wire.Buffer()
 	if err != nil {
@@ -163,7 +181,7 @@ func (r *round) receiveCommits(ctx context.Context, parts *change.Importer, sent
 		return nil, errors.Join(errors.New("the draft has commits, and the project no usable repository"), err)
 	}
 	arrival := &commits{repo: *repo, tip: sent.Tip, project: r.project, rules: r.rules}
-	if r.outcome.Branch, err = arrival.receive(ctx, parts, r.draft); err != nil {
+	if r.outcome.Branch, err = arrival.receive(ctx, parts, r.name.Draft); err != nil {
 		return nil, hint.Errorf("the draft's commits were refused: %w", err).Next("No file was changed. Put that right, then apply again.")
 	}
 	r.outcome.Commits = sent.Count
