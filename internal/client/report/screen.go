@@ -26,27 +26,43 @@ const (
 	tightest    = 4
 )
 
-// screen writes sections, each with its label beside its first line. No text of a
-// sandbox's can start in the left column, so none can pass for a section.
+// screen collects the lines of one section.
 type screen struct {
 	Options
-	tight int // how many lines each list gives up
-	out   strings.Builder
-	label string // for the next line
+	tight int      // how many lines each list gives up
+	lines []string // of the section that is being written
 }
 
-// Write writes r for a person.
+// Section is one part of a report. Its lines are escaped.
+type Section struct {
+	Label string   `json:"label"`
+	Lines []string `json:"lines"`
+}
+
+// Write writes r for a person, with each section's label beside its first line. No text of a
+// sandbox's can start in the left column, so none can pass for a section.
 func Write(w io.Writer, r Report, opts Options) error {
-	text := layOut(r, opts, 0)
-	for tight := 1; !opts.All && tight <= tightest && strings.Count(text, "\n") >= max(opts.Height, leastHeight); tight++ {
-		text = layOut(r, opts, tight)
+	var text strings.Builder
+	for _, section := range Sections(r, opts) {
+		for _, line := range section.Lines {
+			fmt.Fprintf(&text, "%-*s%s\n", labelWidth, section.Label, line)
+			section.Label = ""
+		}
 	}
-	_, err := io.WriteString(w, text)
+	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-func layOut(r Report, opts Options, tight int) string {
-	s := &screen{Options: opts, tight: tight}
+// Sections returns what Write writes.
+func Sections(r Report, opts Options) []Section {
+	sections, height := layOut(r, opts, 0)
+	for tight := 1; !opts.All && tight <= tightest && height >= max(opts.Height, leastHeight); tight++ {
+		sections, height = layOut(r, opts, tight)
+	}
+	return sections
+}
+
+func layOut(r Report, opts Options, tight int) (sections []Section, height int) {
 	for _, section := range []struct {
 		label string
 		write func(*screen, Report)
@@ -54,17 +70,16 @@ func layOut(r Report, opts Options, tight int) string {
 		{"Session", writeSession}, {"Look first", writeAttention}, {"Files", writeFiles}, {"Commits", writeCommits},
 		{"Refused", writeRefusals}, {"Hosts", writeHosts}, {"Commands", writeCommands}, {"Output", writeOutput}, {"Next", writeNext},
 	} {
-		s.label = section.label
-		section.write(s, r)
+		s := &screen{Options: opts, tight: tight}
+		if section.write(s, r); len(s.lines) > 0 {
+			sections, height = append(sections, Section{section.label, s.lines}), height+len(s.lines)
+		}
 	}
-	return s.out.String()
+	return sections, height
 }
 
 // whole writes a line without cutting it.
-func (s *screen) whole(text string) {
-	fmt.Fprintf(&s.out, "%-*s%s\n", labelWidth, s.label, safetext.Line(text))
-	s.label = ""
-}
+func (s *screen) whole(text string) { s.lines = append(s.lines, safetext.Line(text)) }
 
 // line writes text and then note. If they are too wide, text is cut, unless the note is long enough for a line of its own.
 func (s *screen) line(text, note string) {
