@@ -81,13 +81,27 @@ func TestLaptopNeedsOneCommand(t *testing.T) {
 	l.command(`echo 'exec python3 -u -m http.server 8000' | ssh -T -D "$2" -L "$3:localhost:8000" "$1" sh`, socks, local).start().expect("Serving")
 	l.sh(`curl -sS --socks5 "127.0.0.1:$2" http://127.0.0.1:8000/README; curl -sS "http://127.0.0.1:$3/README"`, socks, local).prints("hello\nhello")
 
-	l.command(`ssh "$1" tty`).terminal().wait().ok().says("/dev/pts/")
-	l.command(`ssh "$1" tty | cat`).terminal().wait().ok().says("not a tty")
-
 	later, others := newFolder(t, owner), newProject(t)
 	later.provision().ok()
 	l.sh(`ssh "$2@ws" id -un`, later.account()).prints(later.account())
 	l.sh(`ssh "$2@ws" id -un`, others.account()).fails("Permission denied")
+}
+
+func TestLaptopsTerminalIsGivenAndFilteredAsOnTheWorkstation(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t)
+	const readClipboard = "\x1b]52;c;?\a"
+	l.p.write("output", readClipboard+"end")
+	l.configure("")
+	// The second has the lines look for terminals as they do on macOS.
+	for _, change := range []string{appendLines, `sed -i "s,/proc/,/nowhere/,g" .ssh/config`} {
+		l.sh(change).ok()
+		l.command(`ssh "$1" tty`).terminal().wait().ok().says("/dev/pts/")
+		l.command(`ssh "$1" 'tty; true' | cat`).terminal().wait().ok().says("not a tty")
+		l.command(`echo | ssh "$1" cat output 2>/dev/null`).terminal().wait().ok().says("end").lacks(readClipboard)
+		l.command(`ssh "$1" 'cat output; cat output >&2' >kept`).terminal().wait().ok().says("end").lacks(readClipboard)
+		l.sh("cat kept").prints(readClipboard + "end")
+	}
 }
 
 func TestLaptopWorksUnderCommonSettingsAndShells(t *testing.T) {
@@ -111,8 +125,8 @@ func TestLaptopWorksUnderCommonSettingsAndShells(t *testing.T) {
 		l.entersQuietly("SHELL=" + shell)
 	}
 
-	l.sh(`sed -i '/KnownHostsCommand \//s/%H "[^"]*"/%H "$K"/g' .ssh/config; sed -i "s|\$K|$2|g" .ssh/config; ssh -oBatchMode=yes "$1" true`, l.sshd.hostKey).
-		fails("Host key verification failed")
+	l.sh(`sed -i "s|%H \"[^\"]*|%H \"$2|g" .ssh/config; ssh -oBatchMode=yes "$1" true`, l.sshd.hostKey). // pins another key
+														fails("Host key verification failed")
 }
 
 func TestLaptopNeverRunsAnAgentOverThePersonsOwnConnection(t *testing.T) {
@@ -136,7 +150,7 @@ func TestLaptopSaysWhatIsInTheWayAndItsCureWorks(t *testing.T) {
 	l := newLaptop(t)
 	for _, route := range []string{"ProxyJump bastion", "ProxyCommand ssh -W %h:%p bastion"} {
 		l.configure(route)
-		l.sh(appendLines + `; ssh "$1" true`).exits(255).says("an earlier ProxyJump or ProxyCommand", "to the top")
+		l.sh(appendLines+`; ssh "$1" true`).exits(255).says("an earlier ProxyJump or ProxyCommand", "to the top")
 		l.sh(prependLines).ok()
 		l.entersQuietly()
 	}
@@ -144,7 +158,7 @@ func TestLaptopSaysWhatIsInTheWayAndItsCureWorks(t *testing.T) {
 	port := sshPort()
 	forward := "RemoteForward " + port + " 127.0.0.1:" + sshHostServer(t, "127.0.0.1")
 	l.configure(forward)
-	l.sh(appendLines + `; ssh "$1" true`).exits(255).says("RemoteForward", "Match originalhost ws user YOU")
+	l.sh(appendLines+`; ssh "$1" true`).exits(255).says("RemoteForward", "Match originalhost ws user YOU")
 	for login, want := range map[string]string{string(l.p.owner): "closed", l.p.account(): "the host"} {
 		l.configure("Match originalhost ws user " + login + "\n" + forward)
 		l.sh(appendLines+`; ssh "$1" "curl -s 127.0.0.1:$2 || echo closed"`, port).prints(want)

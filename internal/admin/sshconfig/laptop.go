@@ -25,37 +25,41 @@ type Laptop struct {
 
 // laptopFormat is usually appended to a file, which may lack its last line end. It
 // may also come first, so it ends with a line that restores the top level.
-//
-// The inner ssh uses a ControlMaster that is there but does not become one, as it
-// ends with the agent's login. It forwards nothing. KnownHostsCommand pins the host
-// keys without a file, and is what needs OpenSSH 8.5.
+// KnownHostsCommand pins the host keys without a file, and is what needs OpenSSH 8.5.
 const laptopFormat = `
 # From "agentuser ssh-config %[1]s": agent-NAME@%[1]s enters a project through your
 # own login on %[1]s. These lines need OpenSSH 8.5, and may be moved to the top.
 %[2]s
-    ProxyCommand ssh -Tax -p %%p%[3]s -oControlMaster=no -oClearAllForwardings=yes -oPermitLocalCommand=no -oRemoteCommand=none %[1]s %[4]s %[5]s
-    HostKeyAlias %[6]s.%[1]s
-    KnownHostsCommand /usr/bin/env printf "%%%%s %%%%s\n"%[7]s
+    ProxyCommand %[3]s
+    HostKeyAlias ` + sshlogin.HostKeyAlias + `.%[1]s
+    KnownHostsCommand /usr/bin/env printf "%%%%s %%%%s\n"%[4]s
     PubkeyAuthentication no
     ControlPath none
     ForwardAgent no
     ForwardX11 no
     RemoteCommand none
-    SendEnv %[8]s
+    SendEnv ` + sentVariables + `
 # Give a command a terminal if ssh's stdin and stdout are both one: on Linux, and on macOS.
-%[2]s exec "%[9]s"
+%[2]s exec "` + bothEndsAreTerminals + `"
     RequestTTY yes
-%[2]s exec "%[10]s"
+%[2]s exec "exec /bin/sh -c '[ ! -d /proc/self ] && fds=0,1 && [ ` + countTerminals + ` = 2 ]'"
     RequestTTY yes
 # Stop if an earlier setting would lead the login past the sandbox, or open a way out of it.
-%[2]s exec "%[11]s"
+%[2]s exec "%[5]s"
 Host *
 # End of the lines from agentuser.
 `
 
-// bothEndsAreTerminalsWithoutProc is bothEndsAreTerminals for a system without /proc.
-const bothEndsAreTerminalsWithoutProc = `exec /bin/sh -c '[ ! -d /proc/self ] && PATH=$PATH:/usr/sbin` +
-	` && [ $(lsof -a -p $PPID -d 0,1 -Fn 2>/dev/null | grep -c -e ^n/dev/tty -e ^n/dev/pts/) = 2 ]'`
+// countTerminals says how many of the descriptors $fds of its parent, ssh, are a terminal. macOS has no /proc to ask.
+const countTerminals = `$(PATH=$PATH:/usr/sbin lsof -a -p $PPID -d $fds -Fn 2>/dev/null | grep -c -e ^n/dev/tty -e ^n/dev/pts/)`
+
+// proxyFormat logs in as the person, and tells the proxy there which of ssh's outputs
+// are a terminal, so that the gateway filters those. This inner ssh forwards nothing. It
+// uses a ControlMaster that is there but does not become one, as it ends with the agent's login.
+const proxyFormat = `/bin/sh -c '[ -t 2 ] && set -- stderr;` +
+	` if [ -d /proc/self ]; then [ -c /proc/$PPID/fd/1 ] && [ ! /proc/$PPID/fd/1 -ef /dev/null ];` +
+	` else fds=1; [ ` + countTerminals + ` = 1 ]; fi && set -- $@ stdout;` +
+	` exec ssh -Tax -p %%p%s -oControlMaster=no -oClearAllForwardings=yes -oPermitLocalCommand=no -oRemoteCommand=none %s %s ` + ProxyRole + ` $@'`
 
 // guardFormat stops a login that settings before our lines would spoil. ssh keeps
 // the first value that it reads, so appended lines cannot overrule those:
@@ -73,14 +77,14 @@ const guardFormat = `exec /bin/sh -c '[ $AGENTUSER_CHECKING ] && exit; set -f; I
 	` stop() { echo agentuser: $@ >&2; kill $$; };` +
 	` all=$(for who in a b; do AGENTUSER_CHECKING=1 ssh -G -l agent-+$who %[1]s 2>/dev/null; done);` +
 	` echo $all | grep ^controlpath | uniq -d | grep -q . &&` +
-	` stop an earlier ControlPath would run this outside the sandbox. %[3]s;` +
+	` stop an earlier ControlPath would run this outside the sandbox. ` + moveUp +
 	` echo $all | grep -q ^proxycommand.*%[2]s ||` +
-	` stop an earlier ProxyJump or ProxyCommand, or ssh -F, is in the way. %[3]s;` +
+	` stop an earlier ProxyJump or ProxyCommand, or ssh -F, is in the way. ` + moveUp +
 	` echo $all | grep -q ^remoteforward.[^/] &&` +
 	` stop a RemoteForward in ~/.ssh/config would be open to the agent. Move it below a line: Match originalhost %[1]s user YOU;` +
 	` exit 0'`
 
-const moveUp = "Move the lines from agentuser to the top of ~/.ssh/config"
+const moveUp = "Move the lines from agentuser to the top of ~/.ssh/config;"
 
 var (
 	// These have no meaning to ssh_config, to a shell or as an option.
@@ -120,9 +124,8 @@ func (l Laptop) Text() ([]byte, error) {
 	if strings.HasPrefix(l.Person, "agent-") { // made since setup last ran: the proxy must not lead to itself
 		users += ",!" + exactly(l.Person)
 	}
-	return fmt.Appendf(nil, laptopFormat, l.Host, "Match originalhost "+l.Host+" user "+users, login, binary, ProxyRole,
-		sshlogin.HostKeyAlias, pins, sentVariables, bothEndsAreTerminals, bothEndsAreTerminalsWithoutProc,
-		fmt.Sprintf(guardFormat, l.Host, binary, moveUp)), nil
+	return fmt.Appendf(nil, laptopFormat, l.Host, "Match originalhost "+l.Host+" user "+users,
+		fmt.Sprintf(proxyFormat, login, l.Host, binary), pins, fmt.Sprintf(guardFormat, l.Host, binary)), nil
 }
 
 // pinArguments gives printf each host key, after whichever name ssh looks for. An

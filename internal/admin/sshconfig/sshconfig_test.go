@@ -90,7 +90,7 @@ func TestLaptopLeavesOrdinaryAccountsAlone(t *testing.T) {
 	for user, want := range map[string]bool{"agent-x": true, "agent-smith": false, "agent-me": false, "alice": false} {
 		cmd := exec.Command("ssh", "-G", "-F", config, user+"@localhost")
 		cmd.Env = append(os.Environ(), "AGENTUSER_CHECKING=1") // the check would read the real ~/.ssh/config
-		if got := bytes.Contains(must(cmd.Output()), []byte(" /opt/agentuser proxy\n")); got != want {
+		if got := bytes.Contains(must(cmd.Output()), []byte(" /opt/agentuser proxy ")); got != want {
 			t.Errorf("%s uses the proxy: %t, want %t", user, got, want)
 		}
 	}

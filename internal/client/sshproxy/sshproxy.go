@@ -28,12 +28,17 @@ const relayBuffer = 64 << 10
 // With ProxyUseFdpass it gives a socket instead, and Proxy passes the connection
 // over that and returns.
 func Proxy(path string, fromSSH, toSSH *os.File) error {
+	return ProxyFor(screens.Screens{Stdout: sshWritesToATerminal(), Stderr: term.IsTerminal(unix.Stderr)}, path, fromSSH, toSSH)
+}
+
+// ProxyFor is Proxy for an ssh whose outputs are as s says. It may be on another machine.
+func ProxyFor(s screens.Screens, path string, fromSSH, toSSH *os.File) error {
 	service, err := connect(path)
 	if err != nil {
 		return err
 	}
 	defer service.Close()
-	if s := (screens.Screens{Stdout: sshWritesToATerminal(), Stderr: term.IsTerminal(unix.Stderr)}); s.Stdout || s.Stderr {
+	if s.Stdout || s.Stderr {
 		if _, err := service.Write(s.Line()); err != nil {
 			return err
 		}
