@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/root/mounts"
 	"agentuser/internal/sys/detached"
 	"agentuser/internal/sys/osthread"
 	"agentuser/internal/sys/safepath"
@@ -68,15 +69,10 @@ func (o *Overlay) Clone(layer Layer, side string, opts detached.Options) (clone 
 }
 
 // Refresh makes a layer forget what it remembers of the project, except for
-// files and folders that are open. The kernel does so at any reconfiguration.
+// files and folders that are open.
 func (o *Overlay) Refresh(layer Layer) error {
 	return o.inside(layer, "merged", func(top *os.File) error {
-		fd, err := unix.Fspick(int(top.Fd()), "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC)
-		if err != nil {
-			return os.NewSyscallError("fspick", err)
-		}
-		defer unix.Close(fd)
-		return os.NewSyscallError("fsconfig", unix.FsconfigReconfigure(fd))
+		return mounts.RefreshOverlay(int(top.Fd()), "")
 	})
 }
 

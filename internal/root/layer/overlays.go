@@ -180,9 +180,7 @@ func mountRun(root uint32) error {
 // forget does what it can: at worst, the sessions go on seeing some of the machine's old files.
 func forget() {
 	for _, name := range []string{string(system.Usr), string(system.Local), string(system.Usr) + ".public", string(system.Local) + ".public"} {
-		if fd, err := unix.Fspick(unix.AT_FDCWD, name, unix.FSPICK_CLOEXEC); err == nil {
-			_, _ = unix.FsconfigReconfigure(fd), unix.Close(fd)
-		}
+		_ = mounts.RefreshOverlay(unix.AT_FDCWD, name)
 	}
 }
 
