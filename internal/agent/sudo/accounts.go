@@ -52,10 +52,8 @@ type group struct {
 
 func (a accounts) groups() (all []group) {
 	for line := range strings.SplitSeq(a.group, "\n") {
-		if fields := strings.Split(line, ":"); len(fields) == 4 {
-			if gid, err := strconv.ParseUint(fields[2], 10, 32); err == nil {
-				all = append(all, group{people.Group{Name: fields[0], GID: uint32(gid)}, strings.Split(fields[3], ",")})
-			}
+		if g, members, err := people.ParseGroup(line); err == nil {
+			all = append(all, group{g, members})
 		}
 	}
 	return all

@@ -74,12 +74,18 @@ func GroupByName(ctx context.Context, name string) (Group, error) {
 	if err != nil {
 		return Group{}, fmt.Errorf("group %q: %w", name, err)
 	}
+	group, _, err := ParseGroup(line)
+	return group, err
+}
+
+// ParseGroup reads one line in the format of /etc/group.
+func ParseGroup(line string) (group Group, members []string, err error) {
 	fields := strings.Split(line, ":")
 	if len(fields) != 4 {
-		return Group{}, fmt.Errorf("malformed group entry %q", line)
+		return Group{}, nil, fmt.Errorf("malformed group entry %q", line)
 	}
 	gid, err := parseID(fields[2])
-	return Group{Name: fields[0], GID: gid}, err
+	return Group{Name: fields[0], GID: gid}, strings.FieldsFunc(fields[3], func(r rune) bool { return r == ',' }), err
 }
 
 // ParsePasswd reads one line in the format of /etc/passwd. Groups stays empty.
