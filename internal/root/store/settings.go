@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/stamp"
 )
 
 // maxSettings is more than any policy, configuration or store of secrets may
@@ -49,8 +49,8 @@ func Settings(ctx context.Context, users *people.Cache, p *record.Project) (job.
 	var seedErr error
 	s.Seed, seedErr = seed(p)
 	for _, path := range layout.MachineBundles() {
-		if s.AuthoritiesStamp = stamp(path); s.AuthoritiesStamp != "" {
-			s.Authorities = path
+		if _, err := os.Stat(path); err == nil {
+			s.Authorities, s.AuthoritiesStamp = path, stamp.Of(path)
 			break
 		}
 	}
@@ -58,7 +58,7 @@ func Settings(ctx context.Context, users *people.Cache, p *record.Project) (job.
 	for _, dir := range layout.ManagedSettings() {
 		paths, _ := filepath.Glob(dir + "/*") // the pattern is valid
 		for _, path := range paths {
-			s.Managed[path] = stamp(path)
+			s.Managed[path] = stamp.Of(path)
 		}
 	}
 	return s, errors.Join(rulesErr, secretsErr, ownersErr, seedErr)
@@ -71,15 +71,6 @@ func OwnersSecrets(p *record.Project) ([]byte, error) {
 		return nil, nil
 	}
 	return read(layout.OwnersSecrets(p.OwnerUID, p.Owner))
-}
-
-// stamp changes when a file does, and is empty if there is none.
-func stamp(path string) string {
-	var st syscall.Stat_t
-	if syscall.Stat(path, &st) != nil {
-		return ""
-	}
-	return fmt.Sprint(st.Ino, st.Size, st.Ctim.Nano())
 }
 
 // Rules returns just the configuration and a project's policy.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"agentuser/internal/sys/stamp"
 )
 
 // cacheTime is how long a change on a directory server can go unnoticed.
@@ -74,18 +74,9 @@ func (c *cached[T]) get(ctx context.Context, name string, lookUp func(context.Co
 }
 
 // A Stamp changes when the local account files do.
-type Stamp [4]struct {
-	inode   uint64
-	changed unix.Timespec
-}
+type Stamp [4]string
 
 // StampFiles returns the present Stamp.
-func StampFiles() (stamp Stamp) {
-	for i, path := range [...]string{"/etc/passwd", "/etc/group", "/etc/shadow", "/etc/nsswitch.conf"} {
-		var st unix.Stat_t
-		if unix.Stat(path, &st) == nil {
-			stamp[i].inode, stamp[i].changed = st.Ino, st.Ctim
-		}
-	}
-	return stamp
+func StampFiles() Stamp {
+	return Stamp{stamp.Of("/etc/passwd"), stamp.Of("/etc/group"), stamp.Of("/etc/shadow"), stamp.Of("/etc/nsswitch.conf")}
 }
