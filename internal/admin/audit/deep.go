@@ -10,7 +10,6 @@ import (
 	"syscall"
 
 	"agentuser/acl"
-	"agentuser/internal/admin/provision"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/mounttable"
 	"agentuser/internal/sys/safepath"
@@ -76,7 +75,7 @@ func (s search) wanted(uid uint32) bool {
 
 func (s search) mount(ctx context.Context, m mounttable.Mount) error {
 	root, err := safepath.OpenExact(m.Point)
-	if provision.IsGone(err) {
+	if safepath.IsGone(err) {
 		return nil // a mount further up hides it
 	} else if err != nil {
 		return err

@@ -35,7 +35,7 @@ func (s *survey) checkTrees(ctx context.Context, p *record.Project, owner people
 		}
 		root, err := provision.OpenAs(owner, path)
 		switch {
-		case provision.IsGone(err) && isWritePath:
+		case safepath.IsGone(err) && isWritePath:
 			// A write path need not exist.
 		case err != nil:
 			s.addError(p.Name, "folder", err)
@@ -202,7 +202,7 @@ func (s *survey) checkParents(projects []*record.Project) {
 		for dir := filepath.Dir(p.Dir); !seen[dir]; dir = filepath.Dir(dir) {
 			seen[dir] = true
 			uids, err := namedUsers(dir)
-			if err != nil && !provision.IsGone(err) && !errors.Is(err, acl.ErrUnsupported) && !errors.Is(err, os.ErrPermission) {
+			if err != nil && !safepath.IsGone(err) && !errors.Is(err, acl.ErrUnsupported) && !errors.Is(err, os.ErrPermission) {
 				s.addError(p.Name, "acl-parent", err)
 			}
 			for _, uid := range uids {

@@ -86,7 +86,7 @@ func (p *plan) hasMovedTo(ctx context.Context, path string) bool {
 		if marked, err := aclgrant.Marked(old, p.old.UID); marked || err != nil {
 			return false
 		}
-	} else if !IsGone(err) {
+	} else if !safepath.IsGone(err) {
 		return false
 	}
 	return markedAbove(p.old, owner, path) == path

@@ -35,7 +35,7 @@ func (h *Handover) locate(p *record.Project, wish string) (st unix.Statx_t, err 
 	}
 	for _, h.Dir = range places {
 		switch st, err = statExact(h.Dir); {
-		case IsGone(err):
+		case safepath.IsGone(err):
 			continue
 		case err != nil:
 			return st, err

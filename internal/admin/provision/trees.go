@@ -11,7 +11,6 @@ import (
 
 	"agentuser/acl"
 	"agentuser/internal/model/record"
-	"agentuser/internal/root/projectdir"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/hint"
@@ -158,14 +157,11 @@ func openForCleaning(owner people.User, path string) (*os.File, error) {
 	if errors.Is(err, os.ErrPermission) {
 		root, err = safepath.OpenExact(path)
 	}
-	if IsGone(err) {
+	if safepath.IsGone(err) {
 		return nil, errGone
 	}
 	return root, err
 }
-
-// IsGone reports whether OpenAs failed because the path is missing or holds a link by now.
-func IsGone(err error) bool { return projectdir.IsGone(err) }
 
 // restore hands the agent's files in one tree to the owner and takes the agent's
 // entries off it. It returns what it could not reach.

@@ -13,6 +13,7 @@ import (
 	"agentuser/internal/root/projectdir"
 	"agentuser/internal/root/store"
 	"agentuser/internal/sys/people"
+	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/task"
 )
 
@@ -49,7 +50,7 @@ func handBack(ctx context.Context, p *record.Project, owner people.User) (entrie
 			entries += report.Visited
 			_ = root.Close()
 		}
-		if !IsGone(failure) {
+		if !safepath.IsGone(failure) {
 			err = errors.Join(err, failure)
 		}
 	}

@@ -9,9 +9,7 @@
 package projectdir
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -32,11 +30,6 @@ func Admits(p *record.Project, folder *os.File) (bool, error) {
 		return aclgrant.Marked(folder, p.UID)
 	}
 	return aclgrant.Granted(folder, p.UID)
-}
-
-// IsGone reports whether a path could not be opened because it is missing or holds a link by now.
-func IsGone(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR)
 }
 
 // HandleOf returns nil if the folder's filesystem has no handles.
@@ -61,7 +54,7 @@ func Moved(p *record.Project, dir string, owner people.User) (move *record.Move)
 		marked, err = isMarked(p, dir)
 		return err
 	})
-	if marked || err != nil && !IsGone(err) {
+	if marked || err != nil && !safepath.IsGone(err) {
 		return nil
 	}
 	to := find(p, handle, dir, owner)
@@ -104,7 +97,7 @@ func find(p *record.Project, handle *record.Handle, old string, owner people.Use
 func pathOf(handle *record.Handle, old string) (string, error) {
 	how := &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	above, err := unix.Openat2(unix.AT_FDCWD, filepath.Dir(old), how)
-	if IsGone(err) {
+	if safepath.IsGone(err) {
 		return pathOf(handle, filepath.Dir(old))
 	} else if err != nil {
 		return "", err

@@ -127,6 +127,11 @@ func OpenNoLinks(dir int, path string) (int, error) {
 	})
 }
 
+// IsGone reports whether a path could not be opened because it is missing or holds a link by now.
+func IsGone(err error) bool {
+	return errors.Is(err, os.ErrNotExist) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR)
+}
+
 // Within reports whether path is dir or lies beneath it. Both must be clean.
 func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))

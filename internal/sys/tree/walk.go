@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/safepath"
 )
 
 // minSharedFiles is the least number of files that are worth another goroutine.
@@ -196,7 +198,7 @@ func (d *Dir) openFolder(name string) (*Dir, error) {
 	const flags = unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	var unreadable error
 	fd, err := unix.Openat(d.fd, name, flags|unix.O_RDONLY, 0)
-	if err != nil && !isGone(err) {
+	if err != nil && !safepath.IsGone(err) {
 		unreadable = fmt.Errorf("%w: %w", ErrUnreadable, err)
 		fd, err = unix.Openat(d.fd, name, flags|unix.O_PATH, 0)
 	}
@@ -231,13 +233,9 @@ func refuseMount(at int, name string) error {
 // cachedStat makes statx follow no link, mount nothing and ask no server.
 const cachedStat = unix.AT_SYMLINK_NOFOLLOW | unix.AT_NO_AUTOMOUNT | unix.AT_STATX_DONT_SYNC
 
-func isGone(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
-}
-
 // reasonFor turns the error of a system call into a reason for Leave.
 func reasonFor(call string, err error) error {
-	if isGone(err) {
+	if safepath.IsGone(err) {
 		return ErrGone
 	}
 	return os.NewSyscallError(call, err)
