@@ -6,9 +6,10 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/procstat"
 )
 
 const (
@@ -116,12 +117,13 @@ func (c *caller) open(found node, flags int, mode uint32) (err error) {
 
 // terminal finds the caller's controlling terminal.
 func (c *caller) terminal() (node, error) {
-	const field, ptsMajor = 4, 136 // tty_nr, counted from the end of the process's name
+	const ptsMajor = 136
 	text, err := os.ReadFile("/proc/" + strconv.Itoa(c.Thread) + "/stat")
 	if err != nil {
 		return node{}, err
 	}
-	device, _ := strconv.ParseUint(strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))[field], 10, 64)
+	line, _ := procstat.Parse(string(text)) // a line that cannot be read names no terminal
+	device, _ := strconv.ParseUint(line[procstat.Terminal], 10, 64)
 	if unix.Major(device) == ptsMajor {
 		if found, _, err := (lookup{caller: c}).find(unix.AT_FDCWD, "/dev/pts/"+strconv.Itoa(int(unix.Minor(device)))); err == nil {
 			return found, nil

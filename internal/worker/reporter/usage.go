@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"agentuser/internal/model/run"
+	"agentuser/internal/sys/procstat"
 )
 
 // ticksPerSecond is the unit of times in /proc, on every architecture that Go has for Linux.
@@ -19,14 +20,12 @@ func usageBeneath(top int) *run.Usage {
 	for _, entry := range entries {
 		pid := entry.Name()
 		stat, _ := os.ReadFile("/proc/" + pid + "/stat") // it may have ended, or be no process
-		// These follow the name, which may hold anything. See proc_pid_stat(5).
-		const parent, firstTime, times = 1, 11, 4
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		if _, err := strconv.Atoi(pid); err != nil || len(fields) < firstTime+times {
+		line, err := procstat.Parse(string(stat))
+		if err != nil || line[procstat.PID] != pid { // "self" is a second name
 			continue
 		}
-		children[fields[parent]] = append(children[fields[parent]], pid)
-		for _, text := range fields[firstTime : firstTime+times] {
+		children[line[procstat.Parent]] = append(children[line[procstat.Parent]], pid)
+		for _, text := range line[procstat.UserTime : procstat.ChildrenSystemTime+1] {
 			n, _ := strconv.ParseInt(text, 10, 64)
 			ticks[pid] += n
 		}
