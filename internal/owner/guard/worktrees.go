@@ -2,16 +2,14 @@ package guard
 
 import (
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"agentuser/internal/sys/git"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/safepath"
-	"agentuser/internal/sys/tree"
 )
 
 // A linked worktree that the agent has made gets no covers, so that a later session can
@@ -67,27 +65,8 @@ func (f *finder) liesInSandbox(gitDir string) bool {
 	dotGit := filepath.Clean(f.pointer(gitDir+"/gitdir", "", gitDir))
 	within := func(dir string) bool { return safepath.Within(dotGit, dir) }
 	if within("/tmp") || within("/var/tmp") { // the owner has others of these names
-		return within(f.cfg.Project.Dir) || !leadsTo(dotGit, gitDir)
+		// The path is the agent's word, and the answer tells it of nothing but its own repository.
+		return within(f.cfg.Project.Dir) || !git.LeadsTo(dotGit, gitDir)
 	}
 	return within(f.cfg.Project.Dir) || within(layout.SandboxHome(f.cfg.Project.Name)) || slices.ContainsFunc(f.cfg.Write, within)
-}
-
-// leadsTo reports whether the machine has a .git file there for this git directory.
-// The path is the agent's word, and the answer tells it of nothing but its own repository.
-func leadsTo(dotGit, gitDir string) bool {
-	dir, err := tree.OpenExact(filepath.Dir(dotGit))
-	if err != nil {
-		return false
-	}
-	defer dir.Close()
-	if info, _ := dir.Stat(".git"); info.Kind != tree.File {
-		return false
-	}
-	file, err := dir.Read(".git")
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, unix.PathMax))
-	return filepath.Clean(under(filepath.Dir(dotGit), strings.TrimSpace(strings.TrimPrefix(string(text), "gitdir: ")))) == gitDir
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/sys/git"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/tree"
 )
@@ -51,7 +52,7 @@ func (s *store) findOthers() *others {
 	for _, name := range names {
 		own := "worktrees/" + name
 		at := beside(filepath.Join(common, own), line(own+"/gitdir"))
-		if !safepath.Within(at, s.Project.Dir) && !safepath.Within(at, common) && leadsTo(at, filepath.Join(common, own)) {
+		if !safepath.Within(at, s.Project.Dir) && !safepath.Within(at, common) && git.LeadsTo(at, filepath.Join(common, own)) {
 			o.own[change.Path(".git/"+own)] = true
 			checkedOut(own + "/HEAD")
 		}
@@ -65,17 +66,6 @@ func beside(dir, path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(dir, path)
-}
-
-// leadsTo reports whether dotGit is the .git file of the worktree whose git directory is gitDir.
-func leadsTo(dotGit, gitDir string) bool {
-	worktree, err := tree.OpenExact(filepath.Dir(dotGit))
-	if err != nil {
-		return false
-	}
-	defer worktree.Close()
-	text, _ := change.ReadStart(worktree, ".git", unix.PathMax)
-	return beside(filepath.Dir(dotGit), strings.TrimPrefix(strings.TrimSpace(string(text)), "gitdir: ")) == gitDir
 }
 
 // usedElsewhere is no reason to tell anybody: an object too many changes nothing.
