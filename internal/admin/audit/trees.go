@@ -17,6 +17,7 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/root/projectdir"
 	"agentuser/internal/root/store"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
@@ -232,7 +233,7 @@ func (s *survey) reportParent(below *record.Project, dir string, uid uint32) {
 
 func (s *survey) grantCovers(uid uint32, path string) bool {
 	p := s.byUID[uid]
-	return p != nil && slices.ContainsFunc(p.Trees(), func(tree string) bool { return safepath.Within(path, tree) })
+	return p != nil && pathinfo.WithinAny(path, p.Trees()...)
 }
 
 // namedUsers reads the ACLs at a path that holds no link.

@@ -3,11 +3,11 @@ package sudo
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/people"
 )
 
@@ -64,11 +64,11 @@ func quote(words []string) string {
 func find(name, dir string) (string, error) {
 	if !strings.Contains(name, "/") {
 		for _, folder := range filepath.SplitList(securePath) {
-			if path := folder + "/" + name; isProgram(path) {
+			if path := folder + "/" + name; pathinfo.IsProgram(path) {
 				return path, nil
 			}
 		}
-	} else if (dir == "" || filepath.IsAbs(name)) && isProgram(name) || dir != "" && !filepath.IsAbs(name) && isProgram(dir+"/"+name) {
+	} else if (dir == "" || filepath.IsAbs(name)) && pathinfo.IsProgram(name) || dir != "" && !filepath.IsAbs(name) && pathinfo.IsProgram(dir+"/"+name) {
 		return name, nil
 	}
 	err := fmt.Errorf("%s: command not found", name)
@@ -76,11 +76,6 @@ func find(name, dir string) (string, error) {
 		return "", hint.Errorf("%w", err).Next("It is built into the shell. Use sudo -s for a shell, or sudo -D for another directory.")
 	}
 	return "", err
-}
-
-func isProgram(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // summary is the value of SUDO_COMMAND. Its arguments are cut short, as one variable holds less than a command line.

@@ -91,8 +91,8 @@ func (p *paths) consider(path string, write bool) {
 	case unix.Faccessat(unix.AT_FDCWD, target, permission, unix.AT_EACCESS) != nil:
 	case info.Mode()&fs.ModeCharDevice != 0:
 		p.withhold(path, "is a device, which only `devices` under [files] can grant")
-	case withinAny(target, "/dev", "/proc", "/run", "/sys", "/tmp"), !info.IsDir() && !info.Mode().IsRegular():
-	case withinAny(target, "/etc", "/var") && !safepath.Within(path, p.Home):
+	case pathinfo.WithinAny(target, "/dev", "/proc", "/run", "/sys", "/tmp"), !info.IsDir() && !info.Mode().IsRegular():
+	case pathinfo.WithinAny(target, "/etc", "/var") && !safepath.Within(path, p.Home):
 		p.system = append(p.system, path)
 	case write:
 		p.considerWrite(path, target)
@@ -235,8 +235,4 @@ func covered(path string, grants map[string]int) bool {
 		}
 	}
 	return false
-}
-
-func withinAny(path string, folders ...string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return safepath.Within(path, folder) })
 }

@@ -155,7 +155,7 @@ func times(n int) string {
 }
 
 func writeHosts(s *screen, r Report) {
-	hosts := slices.SortedStableFunc(slices.Values(r.Hosts), func(a, b run.Host) int { return cmp.Compare(b.Sent, a.Sent) })
+	hosts := slices.SortedStableFunc(slices.Values(r.Hosts), run.MostSentFirst)
 	some(s, hosts, 6, len(hosts), func(h run.Host) {
 		name := h.Host
 		if h.Port != 443 {

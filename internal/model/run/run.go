@@ -2,7 +2,10 @@
 // sandbox, and is not escaped.
 package run
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Wish names a session. Without an ID it is the caller's last, in Project if that is set.
 type Wish struct {
@@ -110,6 +113,9 @@ type Risk struct {
 	// What says what happened to it, as a phrase.
 	What string `json:"what"`
 }
+
+// MostSentFirst is the order in which a run's hosts are listed.
+func MostSentFirst(a, b Host) int { return cmp.Compare(b.Sent, a.Sent) }
 
 // Network is what the filter saw.
 type Network struct {

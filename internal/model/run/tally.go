@@ -2,11 +2,10 @@ package run
 
 import (
 	"cmp"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
+	"agentuser/internal/model/job"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
@@ -74,10 +73,7 @@ func subject(e journal.Entry) string {
 }
 
 func destination(e journal.Entry) string {
-	if e.Port == 0 {
-		return e.Host
-	}
-	return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
+	return job.Destination{Host: e.Host, Port: e.Port}.HostPort()
 }
 
 // host returns the place to count e in. In a full list that is the place of the host that

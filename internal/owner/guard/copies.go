@@ -10,6 +10,7 @@ import (
 
 	"agentuser/internal/model/preset"
 	"agentuser/internal/owner/copies"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/safepath"
 )
 
@@ -124,7 +125,7 @@ func (p *plan) items() (items []copies.Item) {
 		item, found := p.item(path, p.offered[path])
 		holdsRepo := func(r repo) bool { return safepath.Within(r.gitDir, path) }
 		switch {
-		case !found, liesIn(path, whole), withheld.holds(path):
+		case !found, pathinfo.WithinSet(path, whole), withheld.holds(path):
 			continue
 		// What goes back by itself would pass through the cover of a folder.
 		case covered.holds(filepath.Dir(path)), item.Kind == copies.Settings && covered.holds(path):
@@ -140,15 +141,6 @@ func (p *plan) items() (items []copies.Item) {
 		items = append(items, item)
 	}
 	return items
-}
-
-func liesIn(path string, paths map[string]bool) bool {
-	for ; path != "/"; path = filepath.Dir(path) {
-		if paths[path] {
-			return true
-		}
-	}
-	return false
 }
 
 // copiedParts returns the paths at and beneath which an item's copy replaces all covers.

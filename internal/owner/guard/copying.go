@@ -15,6 +15,7 @@ import (
 
 	"agentuser/internal/model/cover"
 	"agentuser/internal/owner/copies"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/wire"
 )
@@ -150,7 +151,7 @@ func (s *Session) useCopies(p *plan, first bool) {
 		}
 		covers[shown.Path] = shown
 	}
-	maps.DeleteFunc(p.covers, func(path string, _ cover.Cover) bool { return liesIn(path, replaced) })
+	maps.DeleteFunc(p.covers, func(path string, _ cover.Cover) bool { return pathinfo.WithinSet(path, replaced) })
 	maps.Copy(p.covers, covers)
 }
 

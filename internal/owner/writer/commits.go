@@ -18,6 +18,7 @@ import (
 	"agentuser/internal/model/change"
 	"agentuser/internal/model/draftjob"
 	"agentuser/internal/sys/git"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/tree"
 )
 
@@ -206,10 +207,8 @@ func (c *commits) differing(ctx context.Context, diff ...string) (map[string]boo
 // anyWithin reports whether one of paths is among others, or lies beneath one of them.
 func anyWithin(paths, others map[string]bool) bool {
 	for path := range paths {
-		for ; path != "." && path != "/"; path = filepath.Dir(path) {
-			if others[path] {
-				return true
-			}
+		if pathinfo.WithinSet(path, others) {
+			return true
 		}
 	}
 	return false

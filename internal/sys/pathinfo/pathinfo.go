@@ -76,6 +76,16 @@ func WithinAny(path string, folders ...string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool { return safepath.Within(path, folder) })
 }
 
+// WithinSet is WithinAny for a set of clean paths, in which "/" and "." do not count.
+func WithinSet(path string, folders map[string]bool) bool {
+	for ; path != "." && path != "/"; path = filepath.Dir(path) {
+		if folders[path] {
+			return true
+		}
+	}
+	return false
+}
+
 // HoldsAny reports whether folder has an entry with one of the names.
 func HoldsAny(folder string, names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool {

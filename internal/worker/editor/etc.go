@@ -9,7 +9,7 @@ import (
 	"agentuser/internal/model/dotfiles"
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/layout"
-	"agentuser/internal/sys/safepath"
+	"agentuser/internal/sys/pathinfo"
 )
 
 // profile stands in for the distribution's, which would reset PATH.
@@ -44,7 +44,7 @@ func generatedEtc(p *record.Project, shell string) map[string]string {
 func shellsOf(p *record.Project, read []string) []string {
 	shell := p.Shell
 	system := slices.Contains([]string{"/bin", "/usr/bin", "/usr/local/bin"}, filepath.Dir(shell))
-	granted := slices.ContainsFunc(read, func(dir string) bool { return safepath.Within(shell, dir) })
+	granted := pathinfo.WithinAny(shell, read...)
 	refuses := slices.Contains([]string{"nologin", "false", "true"}, filepath.Base(shell))
 	if (system || granted) && !refuses && !strings.ContainsAny(shell, ":\n") {
 		return []string{shell, "/bin/bash"}

@@ -97,7 +97,7 @@ func (s *session) addNetwork(r *run.Run, l *log, last time.Time) error {
 	if r.Network, r.Beside = tally.Network, tally.Beside; file == nil || err != nil {
 		r.Network, err = l.network(s.stream, s.start, last)
 	}
-	slices.SortStableFunc(r.Hosts, func(a, b run.Host) int { return cmp.Compare(b.Sent, a.Sent) })
+	slices.SortStableFunc(r.Hosts, run.MostSentFirst)
 	return err
 }
 
