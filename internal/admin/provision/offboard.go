@@ -165,7 +165,7 @@ func (pr Provisioner) Offboard(ctx context.Context, d *Departure, report func(fa
 		}))
 	}
 	for _, planned := range d.Fates {
-		fate, notes, err := pr.settle(ctx, d, planned)
+		fate, notes, err := pr.offboardProject(ctx, d, planned)
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", planned.Name, err))
 			continue
@@ -195,8 +195,8 @@ func (pr Provisioner) whileOwned(d *Departure, name string, f func(*record.Proje
 	return err
 }
 
-// settle looks at the project again, as it may have got a draft before its sessions ended.
-func (pr Provisioner) settle(ctx context.Context, d *Departure, planned Fate) (fate Fate, notes []string, err error) {
+// offboardProject looks at the project again, as it may have got a draft before its sessions ended.
+func (pr Provisioner) offboardProject(ctx context.Context, d *Departure, planned Fate) (fate Fate, notes []string, err error) {
 	p, err := store.Load(planned.Name)
 	if err != nil {
 		return fate, nil, err

@@ -24,7 +24,7 @@ import (
 type copying struct {
 	// The agent can make a sync take long, so it runs apart from the renewal of the covers.
 	listener listener
-	syncing  chore
+	syncing  coalescer
 	// due has, for each of the agents' settings that the session has seen, when it gets its cover.
 	due map[string]time.Time
 	// started holds the tokens of the changes that waited at the start, and is nil before that.

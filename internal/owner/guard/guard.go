@@ -131,7 +131,7 @@ type Session struct {
 	started int64
 
 	listener listener
-	renewal  chore
+	renewal  coalescer
 	stop     context.CancelFunc
 
 	git      gitLayout
@@ -152,7 +152,7 @@ type Session struct {
 func (w *Watcher) Begin(cfg Config, apply func([]cover.Cover) error) (*Session, error) {
 	s := &Session{
 		watcher: w, cfg: cfg, apply: apply, started: tree.Now(),
-		renewal: newChore(), baseline: baseline{}, hookDirs: map[string]bool{}, copying: copying{syncing: newChore()},
+		renewal: newCoalescer(), baseline: baseline{}, hookDirs: map[string]bool{}, copying: copying{syncing: newCoalescer()},
 	}
 	s.listener, s.copying.listener = listener{watcher: w, wake: s.wake}, listener{watcher: w, wake: s.wake}
 	if cfg.Copies != nil {

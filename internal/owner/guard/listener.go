@@ -41,19 +41,19 @@ func (l *listener) follow(look func(watch func(dir int, name string) error) erro
 
 func (l *listener) release() { l.watcher.rewatch(l, l.watched, nil) }
 
-// A chore is work that is done once more whenever it has been asked for.
-type chore struct{ asked, stopped chan struct{} }
+// A coalescer does its work once more whenever it has been asked to, however often that was.
+type coalescer struct{ asked, stopped chan struct{} }
 
-func newChore() chore { return chore{make(chan struct{}, 1), make(chan struct{})} }
+func newCoalescer() coalescer { return coalescer{make(chan struct{}, 1), make(chan struct{})} }
 
-func (c chore) ask() {
+func (c coalescer) ask() {
 	select {
 	case c.asked <- struct{}{}:
 	default:
 	}
 }
 
-func (c chore) run(ctx context.Context, do func()) {
+func (c coalescer) run(ctx context.Context, do func()) {
 	defer close(c.stopped)
 	// The agent can cause events at will, and must not keep the keeper busy with them.
 	pace := rate.NewLimiter(50, 50)

@@ -104,7 +104,7 @@ func (w *writer) obey(order job.LogOrder, given ...*os.File) (reply job.LogReply
 		if order.Tally.Sum {
 			reply.Summary = w.tallies.summary(order.Stream, *order.Tally)
 		}
-		err = w.log.Append(order.Stream, w.tallies.settle(order.Stream, *order.Tally)...)
+		err = w.log.Append(order.Stream, w.tallies.flush(order.Stream, *order.Tally)...)
 	default:
 		files, err = w.shelves.of(order.Stream, order.Record).begin(order.Record)
 	}

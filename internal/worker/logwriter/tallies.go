@@ -132,8 +132,8 @@ func (t *tally) traffic() (lines []journal.Entry) {
 	return lines
 }
 
-// settle saves a tally now. After the last order, it returns the traffic of processes that have lingered.
-func (ts *tallies) settle(stream journal.Stream, order job.TallyOrder) (lines []journal.Entry) {
+// flush saves a tally now. After the last order, it returns the traffic of processes that have lingered.
+func (ts *tallies) flush(stream journal.Stream, order job.TallyOrder) (lines []journal.Entry) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := ts.get(stream, order.Session)
