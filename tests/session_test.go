@@ -69,6 +69,19 @@ func TestRunFindsTheProjectAndLeavesArgumentsAlone(t *testing.T) {
 	bob.agentuser(t, "run", p.name, "--", "pwd").fails("not a member")
 }
 
+func TestTheServiceLocatesAPathOnlyForMembers(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write("sub/file", "")
+	// bob gets to the folder, as if its modes let him.
+	asBob := func() result {
+		return root.command(t, "setpriv", "--reuid=bob", "--regid=bob", "--init-groups", "agentuser", "run", "--", "pwd").in(p.path("sub")).run()
+	}
+	asBob().fails("none of your projects").lacks(p.name)
+	alice.agentuser(t, "share", p.name, "bob").ok()
+	asBob().prints(p.path("sub"))
+}
+
 func (c *command) with(args ...string) *command {
 	c.Args = append(c.Args, args...)
 	return c

@@ -23,7 +23,7 @@ import (
 // holds the current folder. subdir is the current folder relative to the
 // project, or "" when it lies outside.
 func (a *app) locate(ctx context.Context, name string) (project, subdir string, err error) {
-	projects, err := api.List.Call(ctx, a.client, control.None{})
+	projects, err := a.projectsAround(ctx, name != "")
 	if err != nil {
 		return "", "", err
 	}
@@ -35,6 +35,19 @@ func (a *app) locate(ctx context.Context, name string) (project, subdir string, 
 		return "", "", a.whyNoneHere(ctx)
 	}
 	return project, subdir, nil
+}
+
+// projectsAround returns at least those of the caller's projects that hold the current folder.
+// It lists them all if the service cannot pick them out, or finds none where one is needed.
+func (a *app) projectsAround(ctx context.Context, noneWillDo bool) (projects []api.Project, err error) {
+	located, err := control.Locate.Call(ctx, a.client, currentFolder())
+	if err != nil || len(located) == 0 && !noneWillDo {
+		return api.List.Call(ctx, a.client, control.None{})
+	}
+	for _, p := range located {
+		projects = append(projects, api.Project{Name: p.Name, Dir: p.Dir})
+	}
+	return projects, nil
 }
 
 // currentFolder has no links in it, as a record's has none.

@@ -5,7 +5,16 @@ const (
 	Ping Op[None, Service] = "ping"
 	// MayProvision says whether the caller is in the admin's self-service group.
 	MayProvision Op[None, bool] = "may-provision"
+	// Locate returns those of the caller's projects that hold a path. It is for the start of a
+	// session, where the child that lists all projects would take as long as the rest.
+	Locate Op[string, []Located] = "locate"
 )
+
+// Located is a project and its folder.
+type Located struct {
+	Name string `json:"name"`
+	Dir  string `json:"dir"`
+}
 
 // Service describes the running monitor.
 type Service struct {

@@ -45,6 +45,7 @@ func attempts() []attempt {
 		{"ping", bySocket, `{}`, "", all},
 		{"list", orStopped, `{}`, "", all},
 		{"may-provision", bySocket, `{}`, "", all},
+		{"locate", bySocket, `"/"`, "", all},
 		{"ps", orOrphans, `{}`, "", all},
 		{"outdated", bySocket, `{}`, "", all},
 		{"add-keys", bySocket, `[]`, "", all},

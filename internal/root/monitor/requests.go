@@ -47,6 +47,7 @@ func (s *Server) requests() []row {
 		answer(control.KnownKey, byDoor, anyone, nil, knownKey),
 		answer(control.Login, byDoor, members, s.inCredentials, s.login),
 		answer(control.MayProvision, bySocket, anyone, nil, s.mayProvision),
+		answer(control.Locate, bySocket, anyone, nil, s.locate),
 		answer(monitorapi.Log, bySocket, root, nil, s.logFor),
 		answer(monitorapi.Refresh, bySocket, root, nil, s.refreshFor),
 		answer(monitorapi.Await, bySocket, root, nil, s.await),
