@@ -44,13 +44,14 @@ func InitSupervised(setModes func(tty int, modes []byte) error, supervisor Super
 	}
 	parent.SetLimit(commandLimit)
 	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-spare"), 0) // for ps; it would be a descriptor's number
+	if err := sayHello(parent); err != nil {
+		return err
+	}
 	var c confinement
 	if err := parent.Receive(&c); err != nil {
 		return err
 	}
-	if err := sayHello(parent); err != nil {
-		return err
-	}
+	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-init"), 0)
 	if err := drop.To(c.identity()); err != nil {
 		return err
 	}
@@ -145,7 +146,6 @@ func (c confinement) identity() drop.Identity {
 }
 
 func sayHello(parent *wire.Conn) error {
-	_ = os.WriteFile("/proc/self/comm", []byte("agentuser-init"), 0)
 	namespace, err := os.Open("/proc/self/ns/mnt")
 	if err != nil {
 		return err

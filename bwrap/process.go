@@ -55,13 +55,13 @@ type Stdio struct {
 // The conversation with init, in order. After that, init takes any number of
 // syscall.Signal values, and says the command's Exit once.
 type (
+	hello       struct{} // from init, still root, with its mount namespace and a pidfd
 	confinement struct { // to init
 		UID, GID uint32
 		Seccomp  Seccomp
 		// Namespaced says that the Sandbox has Users.
 		Namespaced bool
 	}
-	hello struct{} // from init, still root, with its mount namespace and a pidfd
 	// Command, to init, with the Record of its Orders.
 	started struct { // from init, with the Stdio
 		Failure, Unsupervised *hint.Failure
@@ -110,7 +110,7 @@ func Start(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 // Confine lets the init of a Prestart go on. It fails if that has died.
 func (p *Process) Confine() error { return p.control.Send(p.confinement) }
 
-// Prestart is Start, but init waits, still root, until Confine is called.
+// Prestart is Start, but init waits, still root, until Confine is called. Ready may come before that.
 func Prestart(sandbox Sandbox, start func(*exec.Cmd) error) (*Process, error) {
 	path, err := Path()
 	if err != nil {

@@ -73,6 +73,7 @@ type view struct {
 	*Bubblewrap
 	Spec
 	description *sandbox.Description
+	ahead       *sandbox.Ahead // nil unless the sandbox came with its system attached
 	ownerEnv    map[string]string
 	env         []string
 
@@ -114,7 +115,9 @@ func (b *Bubblewrap) buildView(ctx context.Context, spec Spec) (_ *view, err err
 		}
 	}
 	if spec.Draft == "" && spec.folders == nil {
-		v.Process = b.takeSpare(skeleton, network)
+		if h := b.takeSpare(skeleton, v.description, network); h != nil {
+			v.Process, v.namespace, v.ahead = h.process, h.namespace, h.ahead
+		}
 	}
 	if v.Process == nil {
 		if v.Process, err = b.Start(skeleton, network.Enter); err != nil {
@@ -169,7 +172,12 @@ func (v *view) build(ctx context.Context) error {
 	} else if warning != nil {
 		Notify(v.Session, warning.Error())
 	}
-	if v.namespace, err = Attach(v.Process, contents); err != nil && v.sudo != nil {
+	if v.namespace != nil {
+		err = add(v.namespace, contents)
+	} else {
+		v.namespace, err = Attach(v.Process, contents)
+	}
+	if err != nil && v.sudo != nil {
 		return hint.Errorf("%w", err).Next("If that path was changed with sudo, drop those changes with: %s", layer.ResetCommand(v.Project.Name, v.Draft))
 	} else if err != nil {
 		return err
@@ -198,15 +206,27 @@ func (v *view) build(ctx context.Context) error {
 
 // Attach puts contents in a sandbox. It returns the namespace even with an error, for the caller to close.
 func Attach(process *bwrap.Process, contents *sandbox.Contents) (*mounts.Namespace, error) {
+	namespace, err := namespaceOf(process)
+	if err != nil {
+		return nil, err
+	}
+	return namespace, add(namespace, contents)
+}
+
+// namespaceOf waits until bwrap has built the skeleton.
+func namespaceOf(process *bwrap.Process) (*mounts.Namespace, error) {
 	file, err := process.Ready()
 	if err != nil {
 		return nil, err
 	}
-	namespace := mounts.NewNamespace(file)
+	return mounts.NewNamespace(file), nil
+}
+
+func add(namespace *mounts.Namespace, contents *sandbox.Contents) error {
 	if err := namespace.Add(contents.Additions); err != nil {
-		return namespace, hint.Errorf("build the sandbox: %w", err).Next("Look for that path in the policy, or run: agentuser doctor")
+		return hint.Errorf("build the sandbox: %w", err).Next("Look for that path in the policy, or run: agentuser doctor")
 	}
-	return namespace, nil
+	return nil
 }
 
 func (v *view) Run(command bwrap.Command) (bwrap.Stdio, error) {

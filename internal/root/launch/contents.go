@@ -43,7 +43,7 @@ func (v *view) openContents(ctx context.Context) (*sandbox.Contents, error) {
 	if err := makeTmp(p.Name, v.Draft); err != nil {
 		return nil, err
 	}
-	sources := sandbox.Sources{Owner: v.Owner, Map: idmap}
+	sources := sandbox.Sources{Owner: v.Owner, Map: idmap, Ahead: v.ahead}
 	contents, err := v.description.Open(sources)
 	if err != nil {
 		return nil, err
@@ -67,6 +67,12 @@ func (v *view) openContents(ctx context.Context) (*sandbox.Contents, error) {
 		return nil, err
 	}
 	contents.Trees = append(contents.Trees, v.Extra...)
+	if v.ahead != nil {
+		if err := v.description.Unbury(contents); err != nil {
+			contents.Close()
+			return nil, err
+		}
+	}
 	if v.Plan.Containers { // most clients look for the engine's socket there
 		contents.Links = append(contents.Links, safepath.Link{Path: "/var/run", Target: "/run"})
 	}

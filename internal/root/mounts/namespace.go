@@ -115,6 +115,25 @@ type Additions struct {
 	Sockets map[string]*os.File
 }
 
+// AddAhead adds some files and trees before Add, and leaves the root writable for that.
+// None of the trees may have a Root or be Scratch.
+func (n *Namespace) AddAhead(files []File, trees []Tree) error {
+	return n.inside(func() error {
+		p := placer{}
+		if err := p.allow("/"); err != nil {
+			return err
+		}
+		if err := n.addNodes(p, Additions{Files: files}); err != nil {
+			return err
+		}
+		return n.addTrees(p, outerFirst(trees), false)
+	})
+}
+
+func outerFirst(trees []Tree) []Tree {
+	return slices.SortedStableFunc(slices.Values(trees), func(a, b Tree) int { return cmp.Compare(a.Path, b.Path) })
+}
+
 // Add adds the additions, outer trees first, and makes the sandbox's root
 // read-only. It follows no link. The caller still closes the trees' mounts.
 func (n *Namespace) Add(f Additions) error {
@@ -128,7 +147,7 @@ func (n *Namespace) Add(f Additions) error {
 		if err := errors.Join(p.allow("/"), p.allow("/dev")); err != nil {
 			return err
 		}
-		trees := slices.SortedStableFunc(slices.Values(f.Trees), func(a, b Tree) int { return cmp.Compare(a.Path, b.Path) })
+		trees := outerFirst(f.Trees)
 		if err := n.addTrees(p, trees, true); err != nil {
 			return err
 		}

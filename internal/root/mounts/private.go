@@ -1,11 +1,9 @@
 package mounts
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -57,7 +55,7 @@ func (n *Namespace) AddPrivate(agent people.User, private Private) error {
 		if err := p.allow(private.Path); err != nil {
 			return err
 		}
-		for _, tree := range slices.SortedStableFunc(slices.Values(private.Trees), func(a, b Tree) int { return cmp.Compare(a.Path, b.Path) }) {
+		for _, tree := range outerFirst(private.Trees) {
 			if err := p.attach(tree); err != nil {
 				failures = append(failures, fmt.Errorf("%s: %w", tree.Path, err))
 			}

@@ -28,6 +28,8 @@ type Sources struct {
 	Owner people.User
 	// Map is nil unless the project's ownership is mapped.
 	Map *detached.IDMap
+	// Ahead, if set, is in the sandbox already, and is left out. Call Unbury then.
+	Ahead *Ahead
 }
 
 // Contents is a Description with its sources opened.
@@ -41,6 +43,8 @@ type Contents struct {
 	Granted []job.Tree
 	// Notices name the policy's paths that are missing or do not work as asked.
 	Notices []string
+
+	system []string // where the machine's own trees are, whether among the Trees or attached ahead
 }
 
 // Close releases the mounts. Those that have been attached stay.
@@ -58,9 +62,10 @@ func (c *Contents) Close() {
 // Open makes a detached mount of everything that the sandbox shows beyond its
 // skeleton and the project's own folders, which come from OpenProject or from a
 // draft. The project's /tmp must exist.
-func (d *Description) Open(sources Sources) (*Contents, error) {
-	c, err := d.OpenSystem()
-	if err != nil {
+func (d *Description) Open(sources Sources) (c *Contents, err error) {
+	if ahead := sources.Ahead; ahead != nil {
+		c = &Contents{Additions: mounts.Additions{Links: ahead.links}, system: ahead.trees}
+	} else if c, err = d.OpenSystem(); err != nil {
 		return nil, err
 	}
 	if err = d.openOwn(c); err == nil {
@@ -81,7 +86,7 @@ func (c *Contents) add(source *os.File, tree mounts.Tree, opts detached.Options)
 }
 
 func (c *Contents) has(path string) bool {
-	return slices.ContainsFunc(c.Trees, func(t mounts.Tree) bool { return t.Path == path })
+	return slices.Contains(c.system, path) || slices.ContainsFunc(c.Trees, func(t mounts.Tree) bool { return t.Path == path })
 }
 
 // addOwn shows at place a folder that root keeps for the project.
@@ -121,6 +126,7 @@ func (d *Description) openSystem(c *Contents) error {
 		c.Links = append(c.Links, links...)
 		if there := safepath.Within(source.Name(), "/usr") || d.Layer != nil && safepath.Within(source.Name(), "/etc"); !there {
 			err = c.add(source, mounts.Tree{Path: source.Name()}, detached.Options{ReadOnly: true, Recursive: true})
+			c.system = append(c.system, source.Name())
 		}
 		if err := errors.Join(err, source.Close()); err != nil {
 			return err

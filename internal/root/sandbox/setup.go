@@ -24,7 +24,7 @@ func (d *Description) AddSetup(c *Contents, set dotfiles.Set, sources Sources) e
 	for _, file := range bounded(set.Files) {
 		if room -= len(file.Data); room < 0 || !d.mayMake(file.Path) || !withinAny(file.Path, sources.Owner.Home, "/etc") {
 			c.Notices = append(c.Notices, fmt.Sprintf("the sandbox cannot have the owner's %.200s", file.Path))
-		} else if !slices.ContainsFunc(c.Files, func(own mounts.File) bool { return nested(own.Path, file.Path) }) {
+		} else if !d.taken(c, file.Path) {
 			c.Files = append(c.Files, mounts.File{Path: file.Path, Content: file.Data, Executable: file.Executable})
 		}
 	}
@@ -40,6 +40,13 @@ func (d *Description) AddSetup(c *Contents, set dotfiles.Set, sources Sources) e
 		d.addPrivate(c, path)
 	}
 	return err
+}
+
+// taken reports whether one of the sandbox's files, or of the machine's trees, is in the way of a file at path.
+func (d *Description) taken(c *Contents, path string) bool {
+	inTheWay := func(file mounts.File) bool { return nested(file.Path, path) }
+	return slices.ContainsFunc(d.Files, inTheWay) || slices.ContainsFunc(c.Files, inTheWay) ||
+		slices.ContainsFunc(c.system, func(tree string) bool { return nested(tree, path) })
 }
 
 func bounded[T any](list []T) []T { return list[:min(len(list), dotfiles.MaxPaths+1)] }
