@@ -81,7 +81,7 @@ const guardFormat = `exec /bin/sh -c '[ $AGENTUSER_CHECKING ] && exit; set -f; I
 	` echo $all | grep -q ^proxycommand.*%[2]s ||` +
 	` stop an earlier ProxyJump or ProxyCommand, or ssh -F, is in the way. ` + moveUp +
 	` echo $all | grep -q ^remoteforward.[^/] &&` +
-	` stop a RemoteForward in ~/.ssh/config would be open to the agent. Move it below a line: Match originalhost %[1]s user YOU;` +
+	` stop a RemoteForward in ~/.ssh/config would be open to the agent. Move it to the end, below the line: Match originalhost %[1]s user YOU;` +
 	` exit 0'`
 
 const moveUp = "Move the lines from agentuser to the top of ~/.ssh/config;"
