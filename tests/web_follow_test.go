@@ -19,7 +19,7 @@ func TestDashboardFollowsAProjectAndAsksBeforeStoppingAnothersSession(t *testing
 	p.owner.agentuser(t, "share", p.name, string(member)).ok()
 	b := openTab(t, startDashboard(t, member).String())
 	b.press(p.name, "Projects")
-	b.expect("No drafts", p.dir)
+	b.expect("No drafts", "What the agent can reach")
 
 	p.owner.agentuser(t, "allow", p.name, "news.example.com").ok()
 	eventually(t, "the new host", func() bool {
@@ -51,7 +51,7 @@ func TestDashboardFollowsAProjectAndAsksBeforeStoppingAnothersSession(t *testing
 		t.Errorf("a former member still sees:\n%s", text)
 	}
 	p.owner.agentuser(t, "share", p.name, string(member)).ok()
-	b.expect(p.dir)
+	b.expect("What the agent can reach")
 }
 
 func TestDashboardFollowsTheServiceAndTheAudit(t *testing.T) {
@@ -75,7 +75,7 @@ func TestDashboardFollowsTheServiceAndTheAudit(t *testing.T) {
 	b.photograph("stopped")
 
 	root.agentuser(t, "setup").ok()
-	b.expect("Nothing is running", "No drafts", p.dir)
+	b.expect("Nothing is running", "No drafts", "What the agent can reach")
 	b.expectRow("refused.example.com:80", "refused", "Allow")
 	if text := b.eval("document.body.innerText"); strings.Contains(text, "not running") || strings.Contains(text, "unknown") {
 		t.Errorf("the service is back, and the page says:\n%s", text)
@@ -100,6 +100,10 @@ func TestDashboardKeepsAQuestionThroughAReload(t *testing.T) {
 	b.answer("Once", h.name)
 	waiting.wait().prints("hello from " + h.name)
 	b.expectRow(h.name+":80", "asks first", "approved by the owner", "Allow")
+
+	// Once the last page has been gone for a while, nobody is watching.
+	must(t, chromedp.Do(b.ctx, chromedp.Navigate("about:blank")))
+	p.sshCommand(p.owner, "curl -sS http://"+h.name).timeout(5 * time.Minute).run().says("nobody is watching")
 }
 
 // newTab opens an address in the same browser, with nothing inherited, as a middle click does.

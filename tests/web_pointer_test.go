@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 )
@@ -110,8 +109,7 @@ func TestDashboardFitsNarrowWindows(t *testing.T) {
 	p := ownProject(t)
 	long := strings.Repeat("long", 15) + "." + strings.Repeat("name", 15) + ".example.com"
 	p.ssh("curl http://" + long + " http://short.example.com").ok()
-	p.draft("fix").ssh("echo new >file").ok()
-	p.sshCommand(p.owner, "echo ready; sleep 1000 # "+strings.Repeat("x", 300)).timeout(5 * time.Minute).start().expect("ready")
+	p.draft(strings.Repeat("w", 24)).startSleeping(p.owner, strings.Repeat("x", 300))
 	b := openProject(t, p)
 	for _, page := range []string{p.name, "Overview"} {
 		b.press(page, "Projects")

@@ -10,6 +10,7 @@ import (
 	"agentuser/internal/model/control"
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/logquery"
+	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/netrule"
 )
 
@@ -67,7 +68,7 @@ func (h *history) load(ctx context.Context, client control.Client) error {
 	for _, q := range []logquery.Query{
 		{Last: 4 * maxHosts, Kinds: []journal.Kind{journal.Network}},
 		{Last: 10 * maxRuns, Kinds: []journal.Kind{journal.Session}},
-		{Last: 10 * maxActivity},
+		{Last: 25 * maxActivity},
 	} {
 		q.Project, q.Until = h.project, h.began
 		err := logquery.Read(ctx, client, q, func(e journal.Entry) error {
@@ -94,11 +95,11 @@ func (h *history) add(e journal.Entry) {
 	switch {
 	case isConnection(e):
 		h.addAttempt(e)
+	case e.Kind == journal.Session && e.Action == "end":
+		h.ends = keepNewest(h.ends, e, maxRuns)
+	case e.Kind == journal.Session && e.Action == "start" && e.Verdict != journal.Refused: // it is among the sessions, or the ends
 	case e.Kind != journal.Login && e.Action != "traffic":
 		h.activity = keepNewest(h.activity, e, maxActivity)
-	}
-	if e.Kind == journal.Session && e.Action == "end" {
-		h.ends = keepNewest(h.ends, e, maxRuns)
 	}
 }
 
@@ -115,7 +116,9 @@ func (h *history) addAttempt(e journal.Entry) {
 	if !e.Time.Before(a.last.Time) {
 		a.last = e
 	}
-	a.count += max(e.Count, 1)
+	if e.Reason != string(netreason.Revoked) { // a connection that is cut has been counted
+		a.count += max(e.Count, 1)
+	}
 	if h.hosts[dest] = a; len(h.hosts) > maxHosts {
 		delete(h.hosts, slices.MinFunc(slices.Collect(maps.Keys(h.hosts)), func(a, b netrule.Dest) int {
 			return h.hosts[a].last.Time.Compare(h.hosts[b].last.Time)

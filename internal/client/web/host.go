@@ -86,6 +86,8 @@ func lastly(e journal.Entry) string {
 	case netreason.Granted, netreason.SecretHost, netreason.PublicMode, netreason.DeniedByAdmin,
 		netreason.NetworkOff, netreason.Blocked, netreason.NotAllowed, netreason.NotPublic, netreason.OwnAddress:
 		return ""
+	case netreason.Revoked: // Explain speaks of the present, and the host may be allowed again
+		return "cut by a change of the rules"
 	}
 	if e.Detail == "" {
 		return netrule.Explain(reason)

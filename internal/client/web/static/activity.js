@@ -1,4 +1,4 @@
-// The log's latest lines, other than connections.
+// The log's latest lines, other than those of connections and of sessions, which have lists of their own.
 
 import { badge, clock, el } from "./dom.js";
 import { listCard, projectCell } from "./list.js";
@@ -13,5 +13,5 @@ export function activityCard(project) {
       el("td", a.human),
       el("td.wide", a.summary));
   return listCard("Recent activity", ["When", "Kind", !project && "Project", "Person", "What"],
-    state.recent && (state.recent.activity ?? []).map(row), "Nothing has happened yet.");
+    state.recent && (state.recent.activity ?? []).map(row), "Nothing else has happened lately.");
 }

@@ -34,7 +34,7 @@ export function polled(signal, load, draw, every = 3000, hint = () => {}) {
       loaded = Date.now();
     } catch (error) {
       if (!state.problem) [drawn, loaded] = [failure(error), undefined];
-      else if (!loaded) drawn = empty("This cannot be shown until the service answers.");
+      else if (!loaded) drawn = el("div.card", el("p.note", "This cannot be shown until the service answers."));
     }
     busy = false;
     if (signal.aborted) return;

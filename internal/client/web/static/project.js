@@ -25,12 +25,13 @@ function draftsCard(project, drafts) {
 }
 
 export function project(signal, name) {
-  const lastOf = (...kinds) => () => state.recent?.activity?.find((a) => kinds.includes(a.kind))?.time;
+  const lastOf = (...kinds) => state.recent?.activity?.find((a) => kinds.includes(a.kind))?.time;
+  const draftsHint = () => [lastOf("draft"), state.recent?.runs?.[0]?.id, state.sessions.filter((s) => s.project === name).length].join();
   const hosts = hostsCard(name);
   const body = el("div",
     live(el("div"), ["tick"], () => [state.recent?.failures?.map(failure), sessionsCard(name), hosts()], signal),
-    polled(signal, () => call("drafts", name, signal), (drafts) => draftsCard(name, drafts), draftsInterval, lastOf("draft", "session")),
-    polled(signal, () => call("project", name, signal), reachCard, reachInterval, lastOf("policy", "secret", "share")),
+    polled(signal, () => call("drafts", name, signal), (drafts) => draftsCard(name, drafts), draftsInterval, draftsHint),
+    polled(signal, () => call("project", name, signal), reachCard, reachInterval, () => lastOf("policy", "secret", "share")),
     live(el("div"), ["tick"], () => [runsCard(name), activityCard(name)], signal));
   return [heading(name, el("code", `ssh agent-${name}@localhost`)), body];
 }

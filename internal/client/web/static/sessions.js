@@ -30,7 +30,7 @@ export function sessionsCard(project) {
       el("td.wide", runLink(s), s.outdated && el("span.why", "runs on an older agentuser")),
       el("td", s.human),
       el("td.muted", known && age(s.started)),
-      el("td.muted.usage", known && s.usage && usage(s.usage)),
+      el("td.muted", known && s.usage && usage(s.usage)),
       el("td.actions", known && button("Stop", "bad", () => stop(s)))));
   return listCard("Sessions", ["State", "Project", "Command", "Person", "Age", "Project's use", ""],
     state.heard && state.sessions.filter((s) => !project || s.project === project).map(row),
