@@ -24,7 +24,10 @@ func TestRunPageHasTheReportAndUndoesWhatItShowed(t *testing.T) {
 	if shown := strings.ReplaceAll(b.textsOf(".report :is(dt, span)"), "|", " "); fmt.Sprint(strings.Fields(shown)) != fmt.Sprint(strings.Fields(strings.ReplaceAll(printed, "|", " "))) {
 		t.Errorf("the page has\n%s\nand the command\n%s", shown, printed)
 	}
+	b.wantTexts(".buttons button", "Undo")
 	b.fitsBothWidths("run")
+	b.press("Show whole lists", "")
+	b.expect("Shorten the lists")
 
 	b.press("Undo", "against checkpoint")
 	b.expect("These are removed:\n\nwork", "In git: branch")
@@ -64,6 +67,9 @@ func TestRunPageFollowsARunThatIsGoing(t *testing.T) {
 	b.visit("run", p.name, p.lastRun(p.owner))
 	b.expect("draft fix", "+drafted")
 	b.wantTexts(".buttons button", "Apply|Discard")
+	b.press("Apply", "The draft")
+	b.agree()
+	b.expect("Applied 1 file.")
 	b.visit("run", p.name, "0123456789")
 	b.wantTexts("main .report", "")
 	b.expect(strings.TrimPrefix(strings.SplitN(p.owner.agentuser(t, "report", "0123456789").exits(1).stderr, "\n", 2)[0], "agentuser: "))

@@ -60,6 +60,9 @@ func (r *reviewer) act(ctx context.Context, o order) (result, error) {
 	say := func(format string, args ...any) { fmt.Fprintf(&text, format, args...) }
 	// A tab that is closed must not stop the work half way.
 	err := r.carryOut(context.WithoutCancel(ctx), decision.Dialog{Client: r.client, Printf: say, Notef: say}, o)
+	if errors.Is(err, change.ErrChanged) {
+		err = hint.Errorf("%w", err).Next("The new state is shown below.")
+	}
 	return result{Lines: linesOf(text.String()), Failure: hint.Pack(err)}, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"agentuser/internal/client/render"
 	"agentuser/internal/model/change"
 	"agentuser/internal/sys/safetext"
+	"agentuser/internal/sys/tree"
 )
 
 // How much of a diff a page gets. It says what is left out, and names the command that shows all.
@@ -54,6 +55,9 @@ func viewOf(diff change.Report, command ...string) changesView {
 	room := maxPatches
 	for _, c := range changes[:len(changes)-view.Unlisted] {
 		file := fileView{Change: c, Name: render.Name(c), Facts: render.Facts(c)}
+		if c.Old.Kind != tree.File && c.New.Kind != tree.File { // a link's target is among the facts, and is no text
+			c.Patch, file.Insertions, file.Deletions = "", 0, 0
+		}
 		file.Patch, file.Cut = startOf(c.Patch, min(room, maxPatchBytes))
 		room -= len(file.Patch)
 		view.Files = append(view.Files, file)

@@ -16,6 +16,7 @@ function title(file, isNews, name) {
   return [
     badge(file.status, { added: "good", deleted: "bad" }[file.status]),
     name,
+    file.new?.kind === "link" && badge("link", "warn"),
     file.runs && badge("can run on the owner's side", "warn"),
     file.conflict && badge("conflict", "bad"),
     file.left_out && badge("never applied"),

@@ -9,6 +9,15 @@ import { call, changed, changes, manages, state } from "./store.js";
 
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
+// The comparisons that are under way. An action waits for them, as the service would refuse it meanwhile.
+const comparing = new Set();
+
+function compare(source, subject, signal) {
+  const answer = call(`review/${source}`, subject, signal).then((view) => ({ view }), (error) => ({ error }));
+  comparing.add(answer);
+  return answer.finally(() => comparing.delete(answer));
+}
+
 // sessionsIn changes whenever a session of the project starts or ends.
 export const sessionsIn = (project) =>
   JSON.stringify([state.sessions.filter((s) => s.project === project).map((s) => s.id), state.recent?.runs?.[0]?.id]);
@@ -33,7 +42,7 @@ class Review {
   buttons = el("span.buttons");
   totals = el("p.totals", "Loading…");
   remark = el("div");
-  outcome = el("div", { role: "status" });
+  outcome = el("div.outcome", { role: "status", tabIndex: -1 });
   notice = el("div.notice", { role: "status" });
   diff = el("div");
 
@@ -71,7 +80,7 @@ class Review {
     if (this.ended || (this.busy && !replace)) return;
     const mine = ++this.asked;
     this.loading = true;
-    const answer = await call(`review/${this.source}`, this.subject, this.signal).then((view) => ({ view }), (error) => ({ error }));
+    const answer = await compare(this.source, this.subject, this.signal);
     if (mine !== this.asked || this.signal.aborted) return;
     this.loading = false;
     if (answer.error) this.fail(answer.error, replace);
@@ -111,6 +120,8 @@ class Review {
     this.asked++;
     this.tick();
     fill(this.outcome, empty("Working…"));
+    this.outcome.focus(); // the button that had it is now disabled
+    await Promise.all(comparing);
     const order = { ...this.subject, action: offer.action, shown: view.digest, choices };
     const result = await call("review/act", order).catch((failure) => ({ lines: [], failure }));
     fill(this.outcome,

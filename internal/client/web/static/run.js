@@ -37,7 +37,9 @@ export function run(signal, project, id) {
   }, { signal });
 
   async function load() {
-    latest = await call("review/report", { id, all }, signal);
+    const report = await call("review/report", { id, all }, signal);
+    if (report.project !== project) throw { message: `${id} is a session of ${report.project}, not of ${project}` };
+    latest = report;
     addDiffs();
     return latest;
   }
