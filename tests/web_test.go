@@ -98,7 +98,7 @@ func TestDashboardInChromium(t *testing.T) {
 	running.wait().fails("stopped by alice")
 
 	b.press("fix", "changed")
-	b.expect("can run on your side", `println("hello, world")`, "+"+markup)
+	b.expect("can run on the owner's side", `println("hello, world")`, "+"+markup)
 	b.photograph("diff")
 	if got := b.eval(`[document.title, document.querySelectorAll("main img").length]`); got != "agentuser,0" {
 		t.Errorf("text became markup: %s", got)
