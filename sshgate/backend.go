@@ -130,6 +130,13 @@ type Process interface {
 	Close() error
 }
 
+// SlowToEnd is a Process whose Wait may return long after its command has ended. Without this, a
+// command whose output has ended is soon taken to be running on, and its Exit's Notice is given up.
+type SlowToEnd interface {
+	// Exited is closed during Wait, once the command has ended.
+	Exited() <-chan struct{}
+}
+
 // Exit is how a command ended.
 type Exit struct {
 	// Status should be 128+n after signal n, and StatusFailed if it is unknown.

@@ -218,8 +218,14 @@ func (s *session) await(process Process) int {
 	if s.command.Terminal == nil {
 		patience = time.After(noticeGrace)
 	}
+	var windingUp <-chan struct{}
+	if slow, ok := process.(SlowToEnd); ok {
+		windingUp = slow.Exited()
+	}
 	for {
 		select {
+		case <-windingUp:
+			windingUp, patience = nil, nil
 		case exit := <-exited:
 			if !s.outputEnded {
 				s.tell(exit.Notice)

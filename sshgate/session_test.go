@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"github.com/google/go-cmp/cmp"
@@ -197,6 +198,38 @@ func TestNoticesSurroundTheOutput(t *testing.T) {
 	check(t, session.RequestPty("xterm", 24, 80, nil))
 	check(t, session.Run("echo during >&2"))
 	if got := stderr.String(); got != "before\r\nduring\nafter\r\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+// slowToEnd takes longer to wind up than the server waits for a command without output.
+type slowToEnd struct {
+	wrapped
+	exited chan struct{}
+}
+
+func (s *slowToEnd) Exited() <-chan struct{} { return s.exited }
+
+func (s *slowToEnd) Wait() sshgate.Exit {
+	exit := s.wrapped.Wait()
+	close(s.exited)
+	time.Sleep(3 * time.Second)
+	return exit
+}
+
+func TestTheClosingNoticeOutlastsASlowEnd(t *testing.T) {
+	process := &slowToEnd{exited: make(chan struct{})}
+	client := connect(t, local{start: func(ctx context.Context, c sshgate.Command) (sshgate.Process, error) {
+		_, err := process.start(ctx, c)
+		return process, err
+	}})
+	_, _, err := client.SendRequest("no-more-sessions@openssh.com", true, nil) // as a plain ssh does
+	check(t, err)
+	session := must(client.NewSession())
+	var stderr strings.Builder
+	session.Stderr = &stderr
+	check(t, session.Run("true"))
+	if got := stderr.String(); got != "before\nafter\n" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -92,7 +92,8 @@ func (s *Session) Signal(signal syscall.Signal) error {
 	return s.exchange.Conn.Send(control.Action{Signal: signal})
 }
 
-// Wait returns when the command has ended or another client has attached.
+// Wait returns when the command has ended or another client has attached. If it
+// returns Exited, which only a Launch with TellExit can, call it again.
 func (s *Session) Wait() (control.SessionEvent, error) {
 	var event control.SessionEvent
 	_, _, err := s.exchange.Next(&event)

@@ -41,6 +41,8 @@ type Launch struct {
 	Detachable bool `json:"detachable,omitempty"`
 	// Discard removes the draft when the session ends.
 	Discard bool `json:"discard,omitempty"`
+	// TellExit asks for a SessionEvent with Exited. It is ignored with a Terminal.
+	TellExit bool `json:"tell_exit,omitempty"`
 }
 
 // Check refuses a launch that contradicts itself, or leaves the project.
@@ -124,6 +126,8 @@ type SessionEvent struct {
 	Status int `json:"status"`
 	// Detached means that the session goes on, with another client.
 	Detached bool `json:"detached,omitempty"`
+	// Exited means only that the command has ended. The last event follows when the session has been wound up.
+	Exited bool `json:"exited,omitempty"`
 }
 
 // Action is what a client may send while it has a session.

@@ -138,10 +138,12 @@ func tellEnd(c *call, ended store.Session) error {
 func (sess *session) attend(c *call, watching *viewer, first control.SessionEvent, pipes []*os.File) error {
 	_ = control.SendItem(c.conn, first, pipes...) // a client that has left ends c.ctx
 	wire.CloseAll(pipes)
-	var evicted <-chan struct{}
+	var evicted, exited <-chan struct{}
 	if watching != nil {
 		evicted = watching.evicted
 		defer sess.unwatch(watching)
+	} else if sess.TellExit {
+		exited = sess.exited
 	}
 	for gone := c.ctx.Done(); ; {
 		select {
@@ -154,6 +156,9 @@ func (sess *session) attend(c *call, watching *viewer, first control.SessionEven
 			}
 		case <-evicted:
 			return control.SendItem(c.conn, control.SessionEvent{ID: first.ID, Detached: true})
+		case <-exited:
+			exited = nil
+			_ = control.SendItem(c.conn, control.SessionEvent{ID: first.ID, Exited: true})
 		case <-sess.ended:
 			return tellEnd(c, sess.ending())
 		case <-gone:

@@ -121,6 +121,7 @@ func (k *keeper) stop(s keeperapi.Stopping) ([]string, error) {
 // supervise follows a session from its command's start to the end of its last process.
 func (sess *session) supervise() {
 	exit := sess.view.Wait()
+	close(sess.exited)
 	if sess.terminal != nil {
 		sess.terminal.Order(job.ConsoleFinish, control.Size{})
 	}

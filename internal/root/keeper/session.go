@@ -40,8 +40,9 @@ type session struct {
 	engine   *engine.Hold       // nil without containers
 	view     launch.View
 
-	ended chan struct{} // the command has ended, and listing.End is set
-	dead  chan struct{} // so has every other process
+	exited chan struct{} // the command has ended
+	ended  chan struct{} // and listing.End is set
+	dead   chan struct{} // so has every other process
 
 	comparing sync.Mutex // held while its changes are worked out
 	compared  bool       // that has been done for its end; guarded by comparing

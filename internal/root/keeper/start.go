@@ -37,7 +37,10 @@ func (k *keeper) admit(c *call, l control.Launch, abort context.CancelCauseFunc)
 	}
 	id := make([]byte, 5)
 	_, _ = rand.Read(id) // never fails
-	sess = &session{keeper: k, Launch: l, lingers: c.Plan.Linger, abort: abort, ended: make(chan struct{}), dead: make(chan struct{})}
+	sess = &session{
+		keeper: k, Launch: l, lingers: c.Plan.Linger, abort: abort,
+		exited: make(chan struct{}), ended: make(chan struct{}), dead: make(chan struct{}),
+	}
 	sess.listing = store.Session{ProjectUID: k.Project.UID, Person: c.Person, Detachable: l.Detachable, SessionInfo: control.SessionInfo{
 		ID: hex.EncodeToString(id), Project: k.Project.Name, Draft: l.Draft, Human: c.Human, Command: l.Describe(), Started: time.Now(),
 	}}

@@ -24,7 +24,7 @@ type account struct {
 func (a account) Person() uint32 { return a.uid }
 
 func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Process, error) {
-	launch := control.Launch{Line: []byte(command.Line), SFTP: command.Kind == sshgate.SFTP, Env: command.Env}
+	launch := control.Launch{Line: []byte(command.Line), SFTP: command.Kind == sshgate.SFTP, Env: command.Env, TellExit: true}
 	if command.Kind == sshgate.Exec && command.Line == "" {
 		launch.Line = []byte(":") // an empty line would ask for a login shell
 	}
@@ -35,7 +35,7 @@ func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Pr
 	if err != nil {
 		return nil, shown{err}
 	}
-	p := process{Session: session, stdout: session.Stdout}
+	p := process{Session: session, stdout: session.Stdout, exited: make(chan struct{})}
 	if session.Stderr != nil { // else a console filters the output
 		p.stderr = session.Stderr
 		if a.screens != (screens.Screens{}) && sshgate.IsSole(ctx) { // else it may be another ssh's, such as scp's
@@ -49,6 +49,7 @@ func (a account) Start(ctx context.Context, command sshgate.Command) (sshgate.Pr
 type process struct {
 	*api.Session
 	stdout, stderr io.ReadCloser
+	exited         chan struct{}
 }
 
 func (p process) Streams() (stdin io.WriteCloser, stdout, stderr io.ReadCloser) {
@@ -96,8 +97,15 @@ func (p process) Notice() string { return strings.Join(p.Notices, "\n") }
 
 func (p process) Resize(size sshgate.Size) error { return p.Session.Resize(controlSize(size)) }
 
+// Exited implements sshgate.SlowToEnd.
+func (p process) Exited() <-chan struct{} { return p.exited }
+
 func (p process) Wait() sshgate.Exit {
 	event, err := p.Session.Wait()
+	if event.Exited {
+		close(p.exited)
+		event, err = p.Session.Wait()
+	}
 	if err != nil {
 		return sshgate.Exit{Status: sshgate.StatusFailed, Notice: shown{err}.Error()}
 	}
