@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"agentuser/internal/sys/procstat"
 )
 
 // process is what a stat file in /proc says. Anybody may read that.
@@ -42,25 +44,20 @@ func readProcess(dir int, path string) (process, error) {
 	return parseProcess(string(line[:n]))
 }
 
-// parseProcess numbers the fields as proc_pid_stat(5) does. The name is the process's to choose.
-func parseProcess(line string) (p process, err error) {
-	const state, parent, flags, startTime, exitSignal = 3, 4, 9, 22, 38
+func parseProcess(text string) (process, error) {
 	const forkNoExec = 0x40 // PF_FORKNOEXEC
-	pid, rest, _ := strings.Cut(line, " (")
-	end := strings.LastIndexByte(rest, ')')
-	fields := strings.Fields(rest[end+1:])
-	if end < 0 || len(fields) <= exitSignal-state {
-		return p, unix.EIO
+	line, err := procstat.Parse(text)
+	if err != nil {
+		return process{}, err
 	}
-	number := func(text string) uint64 {
-		n, failure := strconv.ParseUint(text, 10, 64)
+	number := func(field int) uint64 {
+		n, failure := strconv.ParseUint(line[field], 10, 64)
 		err = errors.Join(err, failure)
 		return n
 	}
-	field := func(n int) string { return fields[n-state] }
-	p = process{
-		pid: int(number(pid)), parent: int(number(field(parent))), born: number(field(startTime)), name: rest[:end],
-		state: field(state)[0], thread: field(exitSignal) == "-1", forkedOnly: number(field(flags))&forkNoExec != 0,
+	p := process{
+		pid: int(number(procstat.PID)), parent: int(number(procstat.Parent)), born: number(procstat.StartTime), name: line[procstat.Name],
+		state: line[procstat.State][0], thread: line[procstat.ExitSignal] == "-1", forkedOnly: number(procstat.Flags)&forkNoExec != 0,
 	}
 	return p, err
 }
