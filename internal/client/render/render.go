@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"agentuser/internal/model/change"
+	"agentuser/internal/sys/plural"
 	"agentuser/internal/sys/safetext"
 	"agentuser/internal/sys/tree"
 )
@@ -85,12 +86,7 @@ func Write(w io.Writer, r change.Report, opts Options) error {
 }
 
 // Plural is a number with its noun.
-func Plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return strconv.Itoa(n) + " " + noun + "s"
-}
+func Plural(n int, noun string) string { return plural.Of(n, noun, noun+"s") }
 
 // Name is the path of a change as a person reads it. It is escaped.
 func Name(c change.Change) string {

@@ -8,6 +8,7 @@ import (
 	"agentuser/internal/model/journal"
 	"agentuser/internal/model/netreason"
 	"agentuser/internal/model/run"
+	"agentuser/internal/sys/plural"
 )
 
 // maxRefusals bounds those that a session's summary names.
@@ -63,27 +64,20 @@ func deeds(r run.Run) string {
 	var done []string
 	if c := r.Changes; c != nil {
 		if files := c.Added + c.Modified + c.Renamed + c.Deleted; files > 0 {
-			done = append(done, fmt.Sprintf("%s changed (+%d -%d)", count(files, "file", "files"), c.Insertions, c.Deletions))
+			done = append(done, fmt.Sprintf("%s changed (+%d -%d)", plural.Of(files, "file", "files"), c.Insertions, c.Deletions))
 		} else if c.Ignored > 0 {
-			done = append(done, count(c.Ignored, "file", "files")+" changed that git ignores")
+			done = append(done, plural.Of(c.Ignored, "file", "files")+" changed that git ignores")
 		}
 		if c.CommitCount > 0 {
-			done = append(done, count(c.CommitCount, "commit", "commits"))
+			done = append(done, plural.Of(c.CommitCount, "commit", "commits"))
 		}
 	}
 	if len(r.Pushes) > 0 {
-		done = append(done, count(len(r.Pushes), "push", "pushes"))
+		done = append(done, plural.Of(len(r.Pushes), "push", "pushes"))
 	}
 	line := strings.Join(done, ", ")
 	if concerns := r.Concerns(); concerns > 0 {
-		line = strings.TrimPrefix(line+"; "+count(concerns, "thing needs", "things need")+" a look", "; ")
+		line = strings.TrimPrefix(line+"; "+plural.Of(concerns, "thing needs", "things need")+" a look", "; ")
 	}
 	return line
-}
-
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprint(n, " ", many)
 }
