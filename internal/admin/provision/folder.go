@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"agentuser/accounts"
 	"agentuser/internal/model/exposure"
@@ -16,6 +15,7 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
 	"agentuser/internal/sys/safetext"
@@ -72,12 +72,12 @@ func findFolder(caller people.User, path string) (found folder, err error) {
 		if err != nil {
 			return err
 		}
-		found = folder{path: file.Name(), uid: ownerOf(info), mode: info.Mode()}
+		found = folder{path: file.Name(), uid: pathinfo.Owner(info), mode: info.Mode()}
 		for _, link := range links {
 			if info, err = os.Lstat(link.Path); err != nil {
 				return err
 			}
-			found.links = append(found.links, ownedLink{link.Path, ownerOf(info)})
+			found.links = append(found.links, ownedLink{link.Path, pathinfo.Owner(info)})
 		}
 		return nil
 	})
@@ -92,13 +92,6 @@ func findFolder(caller people.User, path string) (found folder, err error) {
 		return found, hint.Errorf("%s leads to %q", path, found.path).Next("Rename that folder.")
 	}
 	return found, nil
-}
-
-func ownerOf(info fs.FileInfo) uint32 {
-	if st, ok := info.Sys().(*syscall.Stat_t); ok {
-		return st.Uid
-	}
-	return ^uint32(0)
 }
 
 const narrowerFolder = "Name a folder that holds only the project, with --dir."

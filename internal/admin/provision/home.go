@@ -14,6 +14,7 @@ import (
 	"agentuser/internal/model/record"
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/pathinfo"
 )
 
 // keptHome is the note beside a home that outlived its project.
@@ -112,7 +113,7 @@ func hasSystems(name string) bool {
 // one that an interrupted run began.
 func holdsOthersFiles(home string, p *record.Project) bool {
 	info, err := os.Lstat(home)
-	if err != nil || ownerOf(info) == p.UID {
+	if err != nil || pathinfo.Owner(info) == p.UID {
 		return false
 	}
 	entries, err := os.ReadDir(home)

@@ -19,6 +19,7 @@ import (
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
 	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safetext"
 )
@@ -233,7 +234,7 @@ func (p *plan) checkRoot(root *os.File) error {
 	if err != nil {
 		return err
 	}
-	if ownerOf(info) != p.owner.UID {
+	if pathinfo.Owner(info) != p.owner.UID {
 		return fmt.Errorf("%s does not belong to %s", root.Name(), p.owner.Name)
 	}
 	clone := fmt.Sprintf("for example: sudo install -d -o %s /srv/%s && git clone %s /srv/%[2]s", p.owner.Name, p.project.Name, safetext.Shell(p.project.Dir))

@@ -19,6 +19,7 @@ import (
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/child"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/pathinfo"
 )
 
 // PolicyMode is the mode of a policy file. Owners reach it through the service.
@@ -60,7 +61,7 @@ func (p *plan) discover(ctx context.Context) (err error) {
 // planPolicy tries --allow on the policy that is there, or on an empty one.
 func (p *plan) planPolicy(ctx context.Context) error {
 	// An admin prepares a policy for one person by giving them the file. Its folder stays root's alone.
-	if info, err := os.Stat(layout.Policy(p.project.Name)); err == nil && p.old == nil && !p.Caller.isRoot() && ownerOf(info) != p.owner.UID {
+	if info, err := os.Stat(layout.Policy(p.project.Name)); err == nil && p.old == nil && !p.Caller.isRoot() && pathinfo.Owner(info) != p.owner.UID {
 		return p.nameTaken(ctx, "an administrator has prepared a policy under it, and has not given that to you")
 	}
 	text, err := readPolicy(p.project.Name)

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"agentuser/internal/sys/osthread"
+	"agentuser/internal/sys/pathinfo"
 	"agentuser/internal/sys/people"
 	"agentuser/internal/sys/safepath"
 )
@@ -39,7 +40,7 @@ func findCommonDir(owner people.User, dir string) (common string, err error) {
 		if safepath.Within(dir, target) {
 			return fmt.Errorf("%s holds the project, and perhaps other checkouts", target)
 		}
-		if info, err := os.Stat(target); err != nil || ownerOf(info) != owner.UID {
+		if info, err := os.Stat(target); err != nil || pathinfo.Owner(info) != owner.UID {
 			return fmt.Errorf("%s does not belong to %s", target, owner.Name)
 		}
 		common = target

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"agentuser/internal/sys/hint"
+	"agentuser/internal/sys/pathinfo"
 )
 
 const self = "/proc/self/exe"
@@ -31,7 +32,7 @@ func CheckBinary(path string) error {
 		switch {
 		case err != nil:
 			return err
-		case ownerOf(info) != 0 || info.Mode().Perm()&0o022 != 0:
+		case pathinfo.Owner(info) != 0 || info.Mode().Perm()&0o022 != 0:
 			return fmt.Errorf("others than root can change %s", path)
 		case info.Mode().Perm()&0o011 != 0o011:
 			return fmt.Errorf("%s is not open to all users", path)

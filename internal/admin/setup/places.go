@@ -12,6 +12,7 @@ import (
 	"agentuser/internal/sys/atomicfile"
 	"agentuser/internal/sys/hint"
 	"agentuser/internal/sys/layout"
+	"agentuser/internal/sys/pathinfo"
 )
 
 // Place is a file or folder that belongs to root and has one right mode.
@@ -71,8 +72,8 @@ func (p Place) Check() error {
 		return err
 	case info.Mode().Type() != p.Mode.Type():
 		return fmt.Errorf("%s is not the kind of file that it should be", p.Path)
-	case ownerOf(info) != 0:
-		return fmt.Errorf("%s belongs to uid %d, not to root", p.Path, ownerOf(info))
+	case pathinfo.Owner(info) != 0:
+		return fmt.Errorf("%s belongs to uid %d, not to root", p.Path, pathinfo.Owner(info))
 	case info.Mode().Perm() != p.Mode.Perm():
 		return fmt.Errorf("%s has mode %04o, not %04o", p.Path, info.Mode().Perm(), p.Mode.Perm())
 	}
@@ -81,8 +82,8 @@ func (p Place) Check() error {
 
 // checkNotPlanted refuses a link that is not root's: on Ubuntu, syslog can write in /var/log.
 func checkNotPlanted(path string) error {
-	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 && ownerOf(info) != 0 {
-		return fmt.Errorf("%s is a link that uid %d made", path, ownerOf(info))
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 && pathinfo.Owner(info) != 0 {
+		return fmt.Errorf("%s is a link that uid %d made", path, pathinfo.Owner(info))
 	}
 	return nil
 }
@@ -132,11 +133,4 @@ func makePublicFolder(path string) error {
 		return err
 	}
 	return Place{path, fs.ModeDir | 0o755}.Repair()
-}
-
-func ownerOf(info fs.FileInfo) uint32 {
-	if st, ok := info.Sys().(*syscall.Stat_t); ok {
-		return st.Uid
-	}
-	return ^uint32(0)
 }
