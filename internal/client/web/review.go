@@ -77,7 +77,7 @@ func (r *reviewer) draft(ctx context.Context, s subject) (changesView, error) {
 	if diff.Differs() {
 		view.Offers = append(view.Offers, offerApply(s.DraftName, diff))
 	}
-	view.Offers = append(view.Offers, offerDiscard(s.DraftName, diff))
+	view.Offers = boundTo(diff, s.Project, append(view.Offers, offerDiscard(s.DraftName, diff))...)
 	return view, nil
 }
 
@@ -89,7 +89,7 @@ func (r *reviewer) since(ctx context.Context, s subject) (changesView, error) {
 	view := viewOf(diff, "diff", s.Project, "--since", diff.Checkpoint.ID)
 	if diff.Differs() {
 		question := fmt.Sprintf("Take %s back to checkpoint %s (%s)?", s.Project, diff.Checkpoint.ID, render.Occasion(*diff.Checkpoint))
-		view.Offers = []offer{{Action: undo, Label: "Undo", Question: question, Lists: undoLists(diff)}}
+		view.Offers = boundTo(diff, s.Project, offer{Action: undo, Label: "Undo", Question: question, Lists: undoLists(diff)})
 	}
 	return view, nil
 }

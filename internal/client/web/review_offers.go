@@ -53,6 +53,26 @@ func withItems(lists ...list) []list {
 	return slices.DeleteFunc(lists, func(l list) bool { return len(l.Items) == 0 })
 }
 
+// onlyIfWhole takes the checkbox from a list that was shortened, as it would confirm more than was shown.
+func onlyIfWhole(name api.DraftName, l list) list {
+	if len(l.Items) > maxListed {
+		l.Choice, l.Question = "", ""
+		l.Items = append(l.Items, fmt.Sprintf("They are too many to confirm here, and are left out. To take them: agentuser draft apply %s %s", name.Project, name.Draft))
+	}
+	return l
+}
+
+// boundTo refuses the offers if the project's keeper is too old to act on nothing but the diff that it gave.
+func boundTo(diff change.Report, project string, offers ...offer) []offer {
+	for i := range offers {
+		if diff.Digest == "" {
+			offers[i].Refusal = hint.Pack(hint.Errorf("%s still runs an older agentuser, which cannot do that from here", project).
+				Next("Use the command line, or first end the project's sessions with: agentuser stop %s", project))
+		}
+	}
+	return offers
+}
+
 func offerApply(name api.DraftName, diff change.Report) offer {
 	protected := func(c change.Change) bool { return c.Runs && c.LeftOut == "" }
 	conflicts := func(c change.Change) bool { return c.Conflict != "" }
@@ -67,8 +87,8 @@ func offerApply(name api.DraftName, diff change.Report) offer {
 	return offer{
 		Action: apply, Label: "Apply", Question: fmt.Sprintf("Apply the draft %s to %s?", name.Draft, name.Project),
 		Lists: withItems(
-			list{decision.ProtectedHeading, names(diff.Changes, protected), takeProtected, decision.ProtectedQuestion},
-			list{decision.DeletionsHeading, deletionsOf(diff), deleteIgnored, decision.DeletionsQuestion},
+			onlyIfWhole(name, list{decision.ProtectedHeading, names(diff.Changes, protected), takeProtected, decision.ProtectedQuestion}),
+			onlyIfWhole(name, list{decision.DeletionsHeading, deletionsOf(diff), deleteIgnored, decision.DeletionsQuestion}),
 			list{"Conflicts:", names(diff.Changes, conflicts), skipConflicts, "Leave them in the draft, and apply the rest? Otherwise no file is changed."},
 			list{Heading: "These are applied:", Items: append(besides, names(diff.Changes, others)...)},
 		),

@@ -23,8 +23,8 @@ func DraftChanged(project, draft, done string) error {
 // Unstable is the reason for not showing a file that is being written.
 const Unstable = "it changed while it was read"
 
-// DigestOfDraft stands for all that an apply of r would bring over, and all that a discard would
-// lose. r must be a pinned report as it is exported, without renames and folds.
+// DigestOfDraft stands for all that an apply of r would bring over. Of side branches and nested
+// repositories, which only a discard concerns, it has just the names, as the question does. r must be a pinned report as it is exported, without renames and folds.
 func (r Report) DigestOfDraft() string {
 	hash := sha256.New()
 	for _, c := range r.Changes {

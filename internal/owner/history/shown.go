@@ -49,7 +49,7 @@ func (c *comparison) checkShown() error {
 	digest, err := c.digest()
 	if err == nil && digest != c.query.Shown {
 		return hint.Errorf("nothing was undone: the project %w", change.ErrChanged).
-			Next("Look again with: agentuser diff %s --since %s", c.Project.Name, c.then.ID)
+			Next("Look again with: agentuser diff %[1]s --since %[2]s\nThen undo with: agentuser undo %[1]s --to %[2]s", c.Project.Name, c.then.ID)
 	}
 	return err
 }
