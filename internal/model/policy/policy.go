@@ -88,7 +88,7 @@ type Limits struct {
 	Memory    int64   `json:"memory,omitzero"` // bytes
 	CPUs      float64 `json:"cpus,omitzero"`
 	Processes int64   `json:"processes,omitzero"`
-	Disk      int64   `json:"disk,omitzero"` // bytes, in the home, /tmp and drafts
+	Disk      int64   `json:"disk,omitzero"` // bytes, in the home, /tmp, drafts, installs and containers
 }
 
 // Unlimited is a limit that a Policy lifts. In a Resolved, that is zero.

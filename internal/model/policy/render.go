@@ -74,7 +74,7 @@ func explain(key string) string {
 		"limits.memory":        `For all of the project's sessions together. Each limit may be "unlimited".`,
 		"limits.cpus":          "Processors' worth of time.",
 		"limits.processes":     "Threads count too.",
-		"limits.disk":          "The agent's home, /tmp and drafts.",
+		"limits.disk":          "The agent's home, /tmp, drafts, installs and containers.",
 	}[key]
 }
 
