@@ -16,6 +16,9 @@
 // The Server of gliderlabs/ssh does the handshake and routes channels and
 // requests. The handlers are this package's own and work on x/crypto's raw
 // channels, because those of gliderlabs act in the server's process and network.
+//
+// The package works around several habits of gliderlabs/ssh 0.3.8, each noted where it matters.
+// serve_test.go and conn_test.go test them, so run those after upgrading either library.
 package sshgate
 
 import (

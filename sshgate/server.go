@@ -116,6 +116,7 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, door Door) error {
 
 // config offers no algorithm that rests on SHA-1, and no slow Diffie-Hellman
 // group with which a stranger could keep the server busy.
+// It lacks sntrup761x25519 because x/crypto does.
 func config(l *login) *ssh.ServerConfig {
 	return &ssh.ServerConfig{
 		Config: ssh.Config{

@@ -61,7 +61,7 @@ func TestEveryCommandLineInTheManualExists(t *testing.T) {
 	for _, page := range pages(t) {
 		for _, match := range line.FindAllStringSubmatch(readPage(t, page), -1) {
 			words, _, _ := strings.Cut(quoted.ReplaceAllString(match[1], " VALUE"), " -- ")
-			if prose := strings.Fields(words)[0]; prose == "refused" || prose == "assumes" {
+			if prose := strings.Fields(words)[0]; prose == "refused" || prose == "lets" {
 				continue
 			}
 			cmd, args, err := newRoot(newApp()).Find(strings.Fields(words))

@@ -27,6 +27,9 @@ import (
 // locate finds the project's folder, which an admin may have moved to wish. Unless
 // the admin names it, it must be the very folder that was provisioned: somebody who
 // can rename folders there could have put another of the old owner's in its place.
+//
+// After the admin has moved the folder to another filesystem, a draft's changes to files
+// that checkpoints leave out count as conflicts.
 func (h *Handover) locate(p *record.Project, wish string) (st unix.Statx_t, err error) {
 	nameIt := fmt.Sprintf("Say where it is with: sudo agentuser transfer %s %s --dir FOLDER. Or run: sudo agentuser deprovision %[1]s", p.Name, h.To.Name)
 	places := []string{p.Dir, wish}

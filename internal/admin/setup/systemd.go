@@ -24,6 +24,11 @@ const (
 //go:embed *.service
 var packagedUnits embed.FS
 
+// unitNames returns the monitor's unit, and the one whose cgroup holds the keepers, the gateway
+// and the projects. There are two because systemd cannot start a process in a cgroup that hands
+// its controllers down. With the projects' groups beneath its own, the monitor could not be
+// restarted while a project runs. The monitor starts the second unit's processes, so they
+// inherit the first unit's restrictions.
 func unitNames() []string { return []string{unitName, "agentuser-projects.service"} }
 
 // hasSystemd makes the test that sd_booted(3) documents.

@@ -47,6 +47,9 @@ const dropInHeader = `# Written by "agentuser setup", which replaces it. To chan
 //
 // ProxyUseFdpass stays off. ssh runs the proxy in the user's $SHELL, and with that
 // option one byte of a start-up file's greeting ends the login.
+// Without it ssh skips a greeting, unless that has over 1,000 lines, a NUL, or a carriage
+// return inside a line. Somebody whose shell prints nothing may turn it on, which saves the
+// proxy's copying.
 const blocksFormat = `
 Match %[1]s
     # The kernel tells the service who connected, so no key is needed.

@@ -3,6 +3,13 @@ package supervisor
 // Only the kernel can start a program. So for execve the supervisor looks, writes its line, and lets the
 // call go on. A caller that changes its memory or the file at that moment makes the line wrong and
 // escapes the rules, but there is a line: a call that looks as if it would fail is answered here, and never goes on.
+//
+// A file that is executable and still fails to start, such as a script whose interpreter is missing,
+// has a line. Code that a program loads into itself has none, as nothing is started.
+//
+// A signal that arrives before the supervisor has taken the call makes execve fail with EINTR, unless
+// its handler has SA_RESTART. Programs that fork first are not affected, and bash restarts the call.
+// dash is affected if a background job ends just as the same shell runs exec.
 
 import (
 	"errors"

@@ -8,6 +8,46 @@
 // Only the kernel can start a program, so the rules for commands are no such guard: see exec.go.
 //
 // The thread never waits for a FIFO or a lease. It tries such a call again, between others.
+//
+// As a thread of init, it costs a login no further process, and there is no moment
+// after an exec in which the agent could trace it. The sandbox ends if init does.
+//
+// # Where it differs from the kernel
+//
+// There is no supervisor before Linux 5.19, in a container that has a seccomp
+// listener, or if kernel.yama.ptrace_scope is 2 or 3. Then openat2 gives ENOSYS, and
+// chmod with the setuid or setgid bit gives EPERM. The same holds for a caller that
+// is not dumpable, as its memory cannot be read. Otherwise:
+//
+//   - A caller under Landlock gets ENOSYS from openat2, except with O_PATH.
+//   - If the caller is being traced or has a seccomp filter of its own, O_PATH gives a
+//     descriptor that is open for reading. It gives ENOSYS for anything but a readable
+//     file or folder, and under Landlock.
+//   - A path into /proc/PID gives EACCES if that is init's, or belongs to another
+//     process in a nested sandbox or outside the caller's. Files such as status and
+//     cmdline can still be opened.
+//   - Root of a nested user namespace has only the agent's rights over files.
+//   - A call gives EINTR, with nothing done, if a signal arrives before the supervisor
+//     has it and the handler lacks SA_RESTART. That includes execve and the unlinks of
+//     replace.go. Python, for one, does not repeat an unlink.
+//   - An open that waits for a FIFO or a lease is tried again every 5 ms.
+//   - A terminal that openat2 opens never becomes the controlling one.
+//   - With mapped ownership, chmod of another group's setgid folder gives EPERM unless
+//     it drops the bit, as the kernel would clear that unnoticed.
+//
+// # With sudo
+//
+// A file of root's, or of an account that a package has added, may get the setuid and
+// setgid bits, which give no right in a sandbox. A file of the agent's or in the
+// agent's group may not get the latter, and nothing of the agent's the former.
+// Creating a file with either bit gives EPERM for everybody. dpkg, install, tar and
+// cp -p create it first, and then call chmod.
+//
+// Root's signals to the agent's processes arrive as if from pid 1 and the agent's uid.
+// They do not arrive without a supervisor, from a statically linked program, for
+// SIGURG, through tgkill, or through kill with 0 or -1. A program of root's that needs
+// the usual layout of memory, such as one built with ThreadSanitizer, must be started
+// with `sudo setarch "$(uname -m)"`.
 package supervisor
 
 import (

@@ -3,6 +3,10 @@ package supervisor
 // A process that is not dumpable keeps its memory from the supervisor. ssh-agent and gpg-agent
 // make themselves so, and a program that may be executed but not read starts so. Its call goes on
 // unread, and the supervisor watches what becomes of the process, as anybody may.
+//
+// A very brief program may get only a name, or only its parent. If the new program cannot be read
+// either, keeps the caller's name and arguments, and starts another at once, it looks like a failed
+// attempt and gets no line.
 
 import (
 	"cmp"

@@ -6,6 +6,10 @@
 //	err = osthread.Run(func() error { return group.Start(cmd) })
 //
 // Package cgroups finds the trees, and makes the one folder that is used in each.
+//
+// A project's group exists while it has a keeper. It also holds the project's filter and its
+// next, half-built sandbox, which therefore count towards the limits. The keeper and the helpers
+// are outside it. On v2 the service needs a cgroup to itself, which systemd gives it and a shell does not.
 package cgroup
 
 import (

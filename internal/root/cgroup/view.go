@@ -12,6 +12,9 @@ const mountPoint = "/sys/fs/cgroup"
 // ShownIn returns the sandbox with this group, read-only, where runtimes look for
 // their limits. The group is the root of the sandbox's cgroup namespace, so it
 // lies where a whole hierarchy would, and no other group can be seen.
+//
+// Java, .NET, Node, Go from 1.25 and Rust read it. Programs that read no cgroup get the
+// limit on CPUs from the variables that package editor sets.
 func (g *Group) ShownIn(sandbox bwrap.Sandbox) bwrap.Sandbox {
 	show := func(dir, name string) bwrap.Mount {
 		return bwrap.Mount{Kind: bwrap.ReadOnly, Path: filepath.Join(mountPoint, name), Target: dir}

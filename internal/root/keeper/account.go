@@ -13,6 +13,7 @@ import (
 
 // What is kept for a session's report. The log writer counts its network, and a child works
 // out its changes at its end, before anybody else makes theirs.
+// A checkpoint at the end would not do, as it would change what undo goes back to.
 
 const (
 	// compareTime bounds that child's work.

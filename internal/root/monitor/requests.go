@@ -8,6 +8,21 @@
 // To read it in order: serve.go starts everything; call.go reads a request;
 // access.go decides who may, and subject.go about what; door.go admits SSH
 // clients; keepers.go starts and finds keepers; sessions.go talks to them.
+//
+// The rest of long-lived root, which `go list -deps ./internal/root/...` names, reads
+// best in this order:
+//
+//  1. Package keeperapi is all that a keeper can be asked. In package keeper, keeper.go
+//     is its life, start.go a session's start, and ending.go its end.
+//  2. Package launch builds a view, sandbox says what is in it, and mounts attaches that.
+//  3. Packages netns, cgroup and draft hold the other parts of a view. Packages layer
+//     and engine run only for a project with sudo or containers.
+//  4. Packages covers, filter, terminal and eventlog talk to the helpers that see an
+//     agent's data. Package job is all that they say to each other.
+//  5. Package store reads the files. Packages child and drop give every process its identity.
+//
+// Packages commands, drafts and checkpoints come next. They run as root for a request
+// that the monitor has allowed.
 package monitor
 
 import (

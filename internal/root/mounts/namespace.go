@@ -6,6 +6,10 @@
 // namespace (Namespace). Each step works on the descriptor from the one
 // before, so nothing can be swapped in between, and the machine's own mount
 // table never changes.
+//
+// Bubblewrap cannot make these mounts, because it follows links in sources and
+// destinations, and leaves mount points behind. It starts as root, without a user
+// namespace of its own, which also keeps `cp -a` working on files with ACLs.
 package mounts
 
 import (

@@ -6,6 +6,8 @@
 // requests.
 //
 // Over TCP the monitor takes the gateway's word for which key signed.
+//
+// If the gateway dies, its ssh connections end. Sessions that were started with `run` go on.
 package gateway
 
 import (

@@ -9,6 +9,10 @@
 //
 // It cannot stop the sandbox from using a key at its host, nor a host that is
 // willing to disclose the key in some other form from doing so.
+//
+// For a host without a secret, an answer arrives as it was sent. Only the words after its
+// status code, the order and case of its headers' names, and the headers that concern
+// the connection itself may differ.
 package inject
 
 import (

@@ -36,6 +36,7 @@ func lookupFor(kind dnsmessage.Type) lookup {
 }
 
 // lookUp asks the machine's resolver. It never says that a name does not exist, as each has a stand-in.
+// The upstream proxy is not used.
 func lookUp(ctx context.Context, name string, kind dnsmessage.Type) ([]dnsmessage.ResourceBody, dnsmessage.RCode) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()

@@ -37,6 +37,8 @@ func Usual() netip.Prefix {
 }
 
 // Spare is for a project that has real hosts in Usual. It is set aside for benchmarks.
+// A project gets it once a rule names an address in Usual. Guards against request forgery refuse
+// it. An address that running sessions were already given for a name is refused until they end.
 func Spare() netip.Prefix {
 	return netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 0}), rangeBits)
 }
