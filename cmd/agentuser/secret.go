@@ -74,8 +74,7 @@ filter swaps for the key in HTTPS requests to its hosts.
 With --only, those hosts get no other credential in a header or a URL, so the agent cannot
 send the project to another account there. A new value keeps that; --only=false ends it.
 
-These variables need no --host:
-  ` + strings.Join(preset.SecretVariables(), "\n  "),
+Well-known variables need no --host, and --help lists them.`,
 		Example: `  agentuser secret set --all ANTHROPIC_API_KEY
   agentuser secret set myproj GITLAB_TOKEN --host gitlab.com --header Private-Token < token.txt`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -99,6 +98,10 @@ These variables need no --host:
 			return a.setSecret(cmd.Context(), &scope, s, cmd.Flags().Changed("only"))
 		},
 	}
+	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) { // only now, or every command would wait for the presets to be read
+		cmd.Long += "\n  " + strings.Join(preset.SecretVariables(), "\n  ")
+		cmd.Root().HelpFunc()(cmd, args)
+	})
 	scope.addFlag(cmd)
 	cmd.Flags().StringSliceVar(&s.Hosts, "host", nil, "a `HOST[:PORT]` that may be sent the key; can be repeated")
 	cmd.Flags().StringVar(&s.Header, "header", "", "the `name` of the header that carries it, if not Authorization, x-api-key or x-goog-api-key")

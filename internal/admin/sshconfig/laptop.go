@@ -86,17 +86,17 @@ const guardFormat = `exec /bin/sh -c '[ $AGENTUSER_CHECKING ] && exit; set -f; I
 
 const moveUp = "Move the lines from agentuser to the top of ~/.ssh/config;"
 
-var (
+const (
 	// These have no meaning to ssh_config, to a shell or as an option.
-	plainHost   = regexp.MustCompile(`^[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}$`)
-	plainPerson = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]*$`)
+	plainHost   = `^[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}$`
+	plainPerson = `^[A-Za-z0-9_][A-Za-z0-9_.@-]*$`
 
-	firstBlock = regexp.MustCompile(`(?m)^Match user (\S+) .*\n(?:\s*#.*\n)*\s*ProxyCommand (\S+) ` + ProxyRole + `$`)
+	firstBlock = `(?m)^Match user (\S+) .*\n(?:\s*#.*\n)*\s*ProxyCommand (\S+) ` + ProxyRole + `$`
 )
 
 // CheckHost returns an error unless host can be a Laptop's Host.
 func CheckHost(host string) error {
-	if !plainHost.MatchString(host) {
+	if !regexp.MustCompile(plainHost).MatchString(host) {
 		return hint.Errorf("%.60q is not a host's name or address", host).
 			Next("Give what you type after ssh to reach this machine, without USER@. It can have up to 253 letters, digits and ._:-")
 	}
@@ -108,7 +108,7 @@ func (l Laptop) Text() ([]byte, error) {
 	if err := CheckHost(l.Host); err != nil {
 		return nil, err
 	}
-	block := firstBlock.FindStringSubmatch(string(l.DropIn))
+	block := regexp.MustCompile(firstBlock).FindStringSubmatch(string(l.DropIn))
 	if block == nil {
 		return nil, errors.New("the ssh drop-in is not as setup wrote it")
 	}
@@ -118,7 +118,7 @@ func (l Laptop) Text() ([]byte, error) {
 		return nil, err
 	}
 	var login string // a name such as CORP\alice is left to the laptop's own settings
-	if plainPerson.MatchString(l.Person) {
+	if regexp.MustCompile(plainPerson).MatchString(l.Person) {
 		login = " -l " + l.Person
 	}
 	if strings.HasPrefix(l.Person, "agent-") { // made since setup last ran: the proxy must not lead to itself
