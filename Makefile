@@ -66,11 +66,11 @@ bench: ## measure against the peers; ROWS='login|draft' picks groups
 	scripts/deps test srt
 	$(end_to_end) -timeout 90m -tags bench -run '^TestBench$$/^($(or $(ROWS),.*))$$' -v
 
-# Each checkout has its own cache. A shared one gives findings under another checkout's paths, and reads the nolint comments there.
+# Cached findings name the path where they were made, and nolint comments are read from there. So each path has its own cache.
 lint: ## go vet and golangci-lint, on tagged files too
 	scripts/deps lint
 	go vet -tags agents,bench,manual,packages,stress ./...
-	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(tools)/lint/golangci-lint run
+	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache$(CURDIR)' $(tools)/lint/golangci-lint run
 
 dist: bin/share ## put static binaries, .deb and .rpm packages in dist/
 	scripts/deps nfpm
